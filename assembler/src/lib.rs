@@ -1,0 +1,1 @@
+//! Turns PTX and assembly text into programs for warpsim.

@@ -1,0 +1,1 @@
+//! The machine instructions that warpsim runs.

@@ -1,0 +1,1 @@
+//! What warpsim runs: workloads, arguments, buffers and checks.

@@ -1,0 +1,1 @@
+//! Profiles from warpsim as text and JSON.

@@ -1,0 +1,1 @@
+//! The functional engine and the timing model of warpsim.
