@@ -1,1 +1,34 @@
 //! The machine instructions that warpsim runs.
+//!
+//! PTX is a virtual ISA, so timing it as written misleads. This ISA is shaped like the hardware's: 32-bit
+//! physical registers, predicates, uniform registers, constant operands and convergence barriers. One SASS
+//! instruction is one [`Instruction`].
+//!
+//! An instruction is either [`Compute`], whose meaning on 32 lanes is declared here, or one of the other
+//! [`Op`]s, which touch memory or control flow and so are carried out by an engine.
+
+pub mod abi;
+pub mod compute;
+mod instruction;
+mod lanes;
+mod memory;
+mod op;
+mod operand;
+mod pipe;
+mod program;
+mod special;
+mod target;
+
+pub use compute::Compute;
+pub use instruction::{Guard, Instruction, Pc};
+pub use lanes::{Frame, LaneMask, Location, PREDICATE_SLOTS, Row, WARP_SIZE};
+pub use memory::{Access, Atomic, AtomicOp, AtomicType, CacheHint, Scope, Space, Width};
+pub use op::{BarrierMode, BranchKind, Op, Service};
+pub use operand::{Modifier, Operand, OperandKind, Register, RegisterFile, Shape, Value};
+pub use pipe::Pipe;
+pub use program::{
+    ConstantBank, Dim3, Initialiser, Kernel, Origin, Parameter, ParameterKind, Program, Region, RegisterHome,
+    Relocation, Signature, SourceFile, SourceLine, Variable, VariableId,
+};
+pub use special::SpecialRegister;
+pub use target::Target;

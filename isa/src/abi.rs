@@ -1,0 +1,50 @@
+//! What a kernel finds where when it starts. The offsets are sm_90's, so both front ends share them.
+
+/// The constant bank that the launch fills: sizes, windows and parameters.
+pub const LAUNCH_BANK: u8 = 0;
+/// The constant bank of a kernel's jump tables, function tables and wide literals.
+pub const TABLE_BANK: u8 = 2;
+/// The constant bank of a program's `.const` variables.
+pub const USER_BANK: u8 = 3;
+/// The constant bank that holds the addresses of a program's `.global` variables.
+pub const ADDRESS_BANK: u8 = 4;
+/// The size of a constant bank.
+pub const BANK_BYTES: u32 = 1 << 16;
+
+/// In the launch bank: the block's size, as three `u32`.
+pub const BLOCK_SIZE: u32 = 0x00;
+/// In the launch bank: the grid's size, as three `u32`.
+pub const GRID_SIZE: u32 = 0x0c;
+/// In the launch bank: [`SHARED_WINDOW`], as a `u64`.
+pub const SHARED_WINDOW_BASE: u32 = 0x18;
+/// In the launch bank: [`LOCAL_WINDOW`], as a `u64`.
+pub const LOCAL_WINDOW_BASE: u32 = 0x20;
+/// In the launch bank: the initial stack pointer, [`STACK_TOP`].
+pub const STACK_POINTER: u32 = 0x28;
+/// In the launch bank: the bytes of dynamic shared memory.
+pub const DYNAMIC_SHARED_BYTES: u32 = 0x2c;
+/// In the launch bank: the launch's number, as a `u64`.
+pub const GRID_ID: u32 = 0x30;
+/// In the launch bank: the generic address of the launch bank itself, as a `u64`.
+pub const LAUNCH_BANK_ADDRESS: u32 = 0xc0;
+/// In the launch bank: the generic address of the user bank, as a `u64`.
+pub const USER_BANK_ADDRESS: u32 = 0xd0;
+/// In the launch bank: the number of SMs.
+pub const SM_COUNT: u32 = 0x10c;
+/// In the launch bank: where the kernel's parameters start.
+pub const PARAMETERS: u32 = 0x210;
+
+/// The shared address of a block's first byte: static variables, then dynamic shared memory.
+pub const SHARED_START: u32 = 0x400;
+/// The local address just above a thread's stack, which grows down.
+pub const STACK_TOP: u32 = 0x00ff_fdc0;
+
+/// The generic address of shared address 0.
+pub const SHARED_WINDOW: u64 = 0x7f01_0000_0000;
+/// The generic address of local address 0.
+pub const LOCAL_WINDOW: u64 = 0x7f02_0000_0000;
+/// The size of either window.
+pub const WINDOW_BYTES: u64 = 1 << 24;
+
+/// The block barriers that a block may use.
+pub const BLOCK_BARRIERS: usize = 16;
