@@ -1,1 +1,3 @@
 //! Turns PTX and assembly text into programs for warpsim.
+
+mod builtin;
