@@ -10,12 +10,11 @@ use super::{
 
 /// Appends to the current block of a function. Registers may be assigned any number of times.
 ///
-/// Blocks are laid out in the order in which they are entered. A block that is never terminated exits.
+/// A block that is never terminated exits.
 #[derive(Debug)]
 pub(crate) struct Builder {
     function: Function,
     current: BlockId,
-    entered: Vec<BlockId>,
     /// Given to what is appended from now on.
     pub origin: Origin,
     /// Given to the instructions that are appended from now on, but not to terminators.
@@ -27,8 +26,7 @@ impl Builder {
     pub(crate) fn new(name: &str, results: usize) -> Self {
         let blocks = vec![Block::default()];
         let function = Function { name: name.to_owned(), blocks, results, ..Function::default() };
-        let (current, entered) = (Function::ENTRY, vec![Function::ENTRY]);
-        Self { function, current, entered, origin: Origin::default(), guard: None }
+        Self { function, current: Function::ENTRY, origin: Origin::default(), guard: None }
     }
 
     /// A new 32-bit register.
@@ -134,7 +132,6 @@ impl Builder {
         let block = &mut self.function[self.current];
         (block.terminator, block.origin) = (terminator, self.origin);
         self.current = next;
-        self.entered.push(next);
     }
 
     pub(crate) fn finish(mut self) -> Function {

@@ -15,6 +15,8 @@ pub(crate) enum Word {
         bank: u8,
         offset: u32,
     },
+    /// The local address of the function's stack frame.
+    Frame,
     /// A value that nothing set, so that any bits will do.
     Undefined,
 }

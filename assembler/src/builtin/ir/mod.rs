@@ -9,6 +9,8 @@
 
 mod builder;
 mod instruction;
+mod query;
+mod text;
 
 use std::ops::{Index, IndexMut};
 

@@ -1,0 +1,165 @@
+//! Gives each bundle of one file the first registers that are free wherever it lives.
+//!
+//! On SSA form, taking live ranges in order of their start needs no more registers than are ever live at once.
+//! Tuples and coalescing spoil that, so several orders are tried and the best is kept.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::ranges::{Point, Ranges};
+use super::{Bundle, alignment};
+use crate::builtin::ir::Reg;
+
+/// What must be placed in one register file.
+pub(super) struct Problem<'a> {
+    pub bundles: &'a [Bundle],
+    pub ranges: &'a Ranges,
+    /// The registers that may be used, in order of preference.
+    pub available: Vec<u16>,
+    /// At each call, how many registers the callee may overwrite, counting from the first of the file.
+    pub clobbers: Vec<(Point, u16)>,
+    /// For each register, those that it is copied to or from.
+    pub partners: &'a [Vec<Reg>],
+    /// For each register, those that are read together with it, and how often.
+    pub rivals: &'a [Vec<(Reg, f32)>],
+}
+
+pub(super) struct Solution {
+    pub places: Vec<Option<u16>>,
+    /// The bundles that found no place.
+    pub homeless: Vec<usize>,
+    /// One more than the highest register used.
+    pub used: u16,
+}
+
+#[derive(Clone, Copy)]
+enum Order {
+    ByStart,
+    WideFirst,
+    LongFirst,
+    /// Whatever cannot be spilled is sure of a place, and what is left out is cheap to spill.
+    BusyFirst,
+}
+
+impl Problem<'_> {
+    /// Stops searching at a solution with no more than `goal` registers.
+    pub(super) fn solve(&self, goal: u16) -> Solution {
+        let mut best = self.attempt(Order::WideFirst, None);
+        for order in [Order::ByStart, Order::LongFirst, Order::BusyFirst] {
+            if best.homeless.is_empty() && best.used <= goal {
+                break;
+            }
+            let other = self.attempt(order, None);
+            if self.cost(&other) < self.cost(&best) {
+                best = other;
+            }
+        }
+        best
+    }
+
+    /// Looks for a solution within `budget` registers in which operands that are read together lie in different
+    /// banks.
+    pub(super) fn spread_over_banks(&self, budget: u16) -> Option<Solution> {
+        let attempts = [Order::WideFirst, Order::LongFirst].into_iter().map(|order| self.attempt(order, Some(budget)));
+        attempts.into_iter().find(|solution| solution.homeless.is_empty() && solution.used <= budget)
+    }
+
+    fn cost(&self, solution: &Solution) -> (f32, u16) {
+        let spilled = solution.homeless.iter().map(|&index| self.bundles[index].spill_cost(self.ranges));
+        (spilled.sum(), solution.used)
+    }
+
+    fn attempt(&self, order: Order, bank_budget: Option<u16>) -> Solution {
+        let size = self.available.iter().max().map_or(0, |&last| usize::from(last) + 1);
+        let mut file = File { taken: vec![None; size] };
+        self.available.iter().for_each(|&register| file.taken[usize::from(register)] = Some(BTreeMap::new()));
+        for &(point, count) in &self.clobbers {
+            for taken in file.taken.iter_mut().take(count.into()).flatten() {
+                taken.insert(point, point + 1);
+            }
+        }
+        let mut solution = Solution { places: vec![None; self.partners.len()], homeless: Vec::new(), used: 0 };
+        for index in self.sorted(order) {
+            let bundle = &self.bundles[index];
+            let Some(first) = self.choose(bundle, &file, &solution.places, bank_budget) else {
+                solution.homeless.push(index);
+                continue;
+            };
+            for (&reg, register) in bundle.regs.iter().zip(first..) {
+                solution.places[reg.index()] = Some(register);
+                solution.used = solution.used.max(register + 1);
+                if let Some(taken) = &mut file.taken[usize::from(register)] {
+                    taken.extend(self.spans(reg).map(|span| (span.start, span.end)));
+                }
+            }
+        }
+        solution
+    }
+
+    fn spans(&self, reg: Reg) -> impl Iterator<Item = Range<Point>> {
+        self.ranges.segments[reg.index()].iter().map(|segment| segment.start..segment.end)
+    }
+
+    fn sorted(&self, order: Order) -> Vec<usize> {
+        let mut indices: Vec<_> = (0..self.bundles.len()).collect();
+        indices.sort_by_cached_key(|&index| {
+            let bundle = &self.bundles[index];
+            let start = bundle.regs.iter().filter_map(|&reg| self.spans(reg).next()).map(|span| span.start).min();
+            let rank = match order {
+                Order::ByStart => 0,
+                Order::WideFirst => bundle.regs.len() as u64,
+                Order::LongFirst => bundle.length(self.ranges),
+                Order::BusyFirst if bundle.is_spillable => bundle.weight(self.ranges).to_bits().into(),
+                Order::BusyFirst => u64::from(u32::MAX) + bundle.regs.len() as u64,
+            };
+            (bundle.pinned.is_none(), Reverse(rank), start)
+        });
+        indices
+    }
+
+    fn choose(&self, bundle: &Bundle, file: &File, places: &[Option<u16>], bank_budget: Option<u16>) -> Option<u16> {
+        let fits = |&first: &u16| {
+            usize::from(first) % alignment(bundle.regs.len()) == 0
+                && bundle.regs.iter().zip(first..).all(|(&reg, register)| file.is_free(register, self.spans(reg)))
+        };
+        if bundle.pinned.is_some() {
+            return bundle.pinned.filter(fits);
+        }
+        let partners = bundle.regs.iter().zip(0..).flat_map(|(reg, offset)| {
+            self.partners[reg.index()].iter().filter_map(move |partner| places[partner.index()]?.checked_sub(offset))
+        });
+        let preferred = bank_budget.and_then(|budget| {
+            let bank = self.quieter_bank(bundle, places)?;
+            self.available.iter().copied().filter(|&register| register < budget && register % 2 == bank).find(fits)
+        });
+        partners.take(MOST_PARTNERS).find(fits).or(preferred).or_else(|| self.available.iter().copied().find(fits))
+    }
+
+    /// The bank that holds less of what a single register is read with.
+    fn quieter_bank(&self, bundle: &Bundle, places: &[Option<u16>]) -> Option<u16> {
+        let [reg] = bundle.regs[..] else { return None };
+        let mut load = [0.0; 2];
+        for &(rival, frequency) in &self.rivals[reg.index()] {
+            if let Some(register) = places[rival.index()] {
+                load[usize::from(register % 2)] += frequency;
+            }
+        }
+        (load[0] != load[1]).then_some(u16::from(load[0] > load[1]))
+    }
+}
+
+/// How many of a bundle's copies are tried as hints.
+const MOST_PARTNERS: usize = 8;
+
+/// For each usable register, the start and end of each stretch in which it is taken.
+struct File {
+    taken: Vec<Option<BTreeMap<Point, Point>>>,
+}
+
+impl File {
+    fn is_free(&self, register: u16, mut spans: impl Iterator<Item = Range<Point>>) -> bool {
+        let Some(Some(taken)) = self.taken.get(usize::from(register)) else { return false };
+        spans.all(|span| taken.range(..span.end).next_back().is_none_or(|(_, &end)| end <= span.start))
+    }
+}

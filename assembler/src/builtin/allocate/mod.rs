@@ -1,0 +1,229 @@
+//! Register allocation.
+//!
+//! The function leaves SSA form with a copy for every constraint ([`isolate`]), and most copies are then removed
+//! ([`coalesce`]). What remains are bundles: registers that must be consecutive. File by file, these are given
+//! places ([`assign`]), and those that do not fit are spilled ([`spill`]) until the rest do. General registers
+//! come last, since the other files spill into them.
+
+mod assign;
+mod coalesce;
+mod isolate;
+mod ranges;
+mod spill;
+
+use isa::{Op, RegisterFile};
+
+use self::assign::{Problem, Solution};
+use self::ranges::{CLOBBER, Point};
+pub(super) use self::ranges::{POINTS_PER_INSTRUCTION, Ranges};
+use super::analysis::Cfg;
+use super::ir::{Destination, Function, Instruction, Opcode, Reg};
+
+/// `R1`, as in SASS.
+pub(super) const STACK_POINTER: u16 = 1;
+
+/// How many registers of each file a function and its callees may overwrite, counting from the first.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Footprint([u16; 5]);
+
+impl Footprint {
+    pub(super) const EVERYTHING: Self = Self([u16::MAX; 5]);
+
+    pub(super) fn of(self, file: RegisterFile) -> u16 {
+        self.0[file as usize]
+    }
+
+    pub(super) fn union(self, other: Self) -> Self {
+        Self(std::array::from_fn(|file| self.0[file].max(other.0[file])))
+    }
+}
+
+/// What the allocator is given besides the function.
+pub(super) struct Request<'a> {
+    pub is_kernel: bool,
+    /// The general registers that may be used.
+    pub limit: u16,
+    /// The general registers that cost no occupancy, given how many are needed.
+    pub affordable: &'a dyn Fn(u16) -> u16,
+    pub clobbers: &'a dyn Fn(Opcode) -> Footprint,
+    /// The bytes of the frame that are taken already.
+    pub frame_bytes: u32,
+    pub coalesce: bool,
+    pub choose_banks: bool,
+}
+
+/// Where each register of the rewritten function lives.
+#[derive(Debug)]
+pub(super) struct Allocation {
+    pub places: Vec<Option<u16>>,
+    /// The function's own, without its callees'.
+    pub footprint: Footprint,
+    pub frame_bytes: u32,
+    pub cfg: Cfg,
+}
+
+/// A file has too few registers for what cannot be spilled from it.
+#[derive(Debug)]
+pub(super) struct Exhausted(pub RegisterFile);
+
+/// Registers that must be consecutive, and aligned.
+#[derive(Clone, Debug)]
+struct Bundle {
+    regs: Destination,
+    /// The place that the calling convention gives it.
+    pinned: Option<u16>,
+    is_spillable: bool,
+}
+
+impl Bundle {
+    fn new(regs: Destination) -> Self {
+        Self { regs, pinned: None, is_spillable: true }
+    }
+
+    fn is_spillable(&self) -> bool {
+        self.is_spillable && self.pinned.is_none()
+    }
+
+    fn length(&self, ranges: &Ranges) -> u64 {
+        let segments = self.regs.iter().flat_map(|reg| &ranges.segments[reg.index()]);
+        segments.map(|segment| u64::from(segment.end - segment.start)).sum()
+    }
+
+    fn spill_cost(&self, ranges: &Ranges) -> f32 {
+        if self.is_spillable() { self.regs.iter().map(|reg| ranges.traffic[reg.index()]).sum() } else { f32::INFINITY }
+    }
+
+    /// What spilling it costs for each register that this frees for one instruction.
+    fn weight(&self, ranges: &Ranges) -> f32 {
+        self.spill_cost(ranges) / self.length(ranges).max(1) as f32
+    }
+}
+
+/// What the first register of a tuple must be a multiple of.
+fn alignment(words: usize) -> usize {
+    words.next_power_of_two().min(4)
+}
+
+pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Exhausted> {
+    use RegisterFile::{Convergence, General, Predicate, Uniform, UniformPredicate};
+    isolate::split_twin_edges(function);
+    let cfg = Cfg::arrange(function);
+    let mut bundles = isolate::run(function, request.is_kernel);
+    if request.coalesce {
+        bundles = coalesce::run(function, &cfg, bundles);
+    }
+    let (places, footprint) = (Vec::new(), Footprint::default());
+    let mut allocation = Allocation { places, footprint, frame_bytes: request.frame_bytes, cfg };
+    for file in [Uniform, UniformPredicate, Convergence, Predicate, General] {
+        let in_file = bundles.iter().filter(|bundle| function.files[bundle.regs[0].index()] == file);
+        let bundles = with_singles(function, file, in_file.cloned().collect());
+        if bundles.is_empty() {
+            continue;
+        }
+        let solution = allocate_file(function, file, bundles, request, &mut allocation)?;
+        allocation.footprint.0[file as usize] = solution.used;
+        allocation.places.resize(function.files.len(), None);
+        allocation.places.iter_mut().zip(solution.places).for_each(|(place, new)| *place = new.or(*place));
+    }
+    Ok(allocation)
+}
+
+/// Adds a bundle for each register of the file that is in use and in none.
+fn with_singles(function: &Function, file: RegisterFile, mut bundles: Vec<Bundle>) -> Vec<Bundle> {
+    let mut covered: Vec<_> = function.files.iter().map(|&other| other != file).collect();
+    if !covered.contains(&false) {
+        return bundles;
+    }
+    bundles.iter().flat_map(|bundle| &bundle.regs).for_each(|reg| covered[reg.index()] = true);
+    // A lane cannot break out of a barrier that has been saved.
+    let breaks = function.instructions().filter(|instruction| instruction.op() == Some(Op::ConvergeBreak));
+    let broken = breaks.filter_map(|instruction| instruction.sources[0].words[0].reg()).map(|reg| (reg, false));
+    let written = function.blocks.iter().flat_map(|block| block.writes()).map(|reg| (reg, true));
+    for (reg, is_spillable) in broken.chain(written) {
+        if !std::mem::replace(&mut covered[reg.index()], true) {
+            bundles.push(Bundle { is_spillable, ..Bundle::new([reg][..].into()) });
+        }
+    }
+    bundles
+}
+
+fn allocate_file(
+    function: &mut Function,
+    file: RegisterFile,
+    mut bundles: Vec<Bundle>,
+    request: &Request<'_>,
+    allocation: &mut Allocation,
+) -> Result<Solution, Exhausted> {
+    let is_general = file == RegisterFile::General;
+    let available: Vec<_> = match file {
+        RegisterFile::General => (0..request.limit).filter(|&register| register != STACK_POINTER).collect(),
+        _ => (0..file.size()).collect(),
+    };
+    loop {
+        let ranges = Ranges::compute(function, &allocation.cfg, |reg| function.files[reg.index()] == file);
+        let (pressure, mut spilled) = spill::relieve_pressure(&bundles, &ranges, available.len());
+        if spilled.is_empty() {
+            let (partners, rivals) = neighbours(function, &allocation.cfg, file);
+            let (available, clobbers) = (available.clone(), clobbers(function, file, request));
+            let problem =
+                Problem { bundles: &bundles, ranges: &ranges, available, clobbers, partners: &partners, rivals: &rivals };
+            let solution = problem.solve(if is_general { (request.affordable)(pressure as u16 + 1) } else { u16::MAX });
+            if solution.homeless.is_empty() {
+                let budget = (request.affordable)(solution.used).min(solution.used + SPARE_FOR_BANKS);
+                let spread = (is_general && request.choose_banks).then(|| problem.spread_over_banks(budget));
+                return Ok(spread.flatten().unwrap_or(solution));
+            }
+            spilled = solution.homeless;
+        }
+        // A uniform register that was fetched on one path could overwrite what another path holds.
+        if file.is_uniform() || spilled.iter().any(|&index| !bundles[index].is_spillable()) {
+            return Err(Exhausted(file));
+        }
+        spilled.sort_unstable();
+        let spilled: Vec<_> = spilled.into_iter().rev().map(|index| bundles.swap_remove(index)).collect();
+        bundles.extend(spill::rewrite(function, &spilled, &mut allocation.frame_bytes));
+    }
+}
+
+/// How many more registers may be used to keep operands in different banks.
+const SPARE_FOR_BANKS: u16 = 2;
+
+fn clobbers(function: &Function, file: RegisterFile, request: &Request<'_>) -> Vec<(Point, u16)> {
+    let steps = function.blocks.iter().flat_map(|block| block.instructions.iter().map(Some).chain([None]));
+    let calls = steps.zip(0..).filter_map(|(step, index)| Some((step.filter(|one| one.is_call())?, index)));
+    calls.map(|(call, index)| (index * POINTS_PER_INSTRUCTION + CLOBBER, (request.clobbers)(call.opcode).of(file))).collect()
+}
+
+type Rivals = Vec<Vec<(Reg, f32)>>;
+
+/// For each register, those that it is copied to or from, and those that it is read together with.
+fn neighbours(function: &Function, cfg: &Cfg, file: RegisterFile) -> (Vec<Vec<Reg>>, Rivals) {
+    let mut partners = vec![Vec::new(); function.files.len()];
+    let mut rivals = vec![Vec::new(); function.files.len()];
+    let in_file = |reg: &Reg| function.files[reg.index()] == file;
+    for block in function.block_ids() {
+        let mut previous: Option<&Instruction> = None;
+        for instruction in &function[block].instructions {
+            if let Some((to, from)) = instruction.as_copy()
+                && let Some(from) = from.reg().filter(in_file)
+            {
+                partners[to.index()].push(from);
+                partners[from.index()].push(to);
+            }
+            // An operand that the last instruction read in the same position comes from the reuse cache.
+            let is_reused = |position: usize| {
+                previous.and_then(|last| last.sources.get(position)).map(|source| &source.words)
+                    == Some(&instruction.sources[position].words)
+            };
+            let fetched = (0..instruction.sources.len()).filter(|&position| instruction.compute().is_some() && !is_reused(position));
+            let read: Destination =
+                fetched.filter_map(|position| instruction.sources[position].words[0].reg()).filter(in_file).take(3).collect();
+            for &reg in &read {
+                let others = read.iter().filter(|&&other| other != reg);
+                rivals[reg.index()].extend(others.map(|&other| (other, cfg.frequency(block))));
+            }
+            previous = Some(instruction);
+        }
+    }
+    (partners, rivals)
+}

@@ -1,0 +1,119 @@
+//! Removes the instructions and block parameters that no effect depends on.
+//!
+//! Liveness spreads backwards from effects and terminators, so a value that only feeds itself round a loop goes
+//! too. What a guarded instruction leaves in the other lanes is live only if something may read those lanes.
+
+use crate::builtin::ir::{Condition, Function, Instruction, Reg, Word};
+
+pub(crate) fn run(function: &mut Function) {
+    let demands = Marker::mark(function);
+    let is_live = |reg: &Reg| demands[reg.index()] != Demand::None;
+    let kept: Vec<Vec<bool>> =
+        function.blocks.iter().map(|block| block.parameters.iter().map(is_live).collect()).collect();
+    for (index, block) in function.blocks.iter_mut().enumerate() {
+        if index > 0 {
+            block.parameters.retain(is_live);
+        }
+        block.instructions.retain(|one| one.has_effect() || one.writes().any(|reg| is_live(&reg)));
+        block.instructions.iter_mut().for_each(|instruction| trim(instruction, &demands));
+        for edge in block.terminator.edges_mut() {
+            let mut keep = kept[edge.to.index()].iter();
+            edge.arguments.retain(|_| keep.next() == Some(&true));
+        }
+    }
+    function.names.retain(|name| name.words.iter().all(|word| word.reg().as_ref().is_some_and(is_live)));
+}
+
+/// Discards the results that nothing reads.
+fn trim(instruction: &mut Instruction, demands: &[Demand]) {
+    let (guard, is_call) = (instruction.guard, instruction.is_call());
+    let mut previous = std::mem::take(&mut instruction.otherwise).into_iter();
+    for destination in &mut instruction.destinations {
+        let is_read = is_call || destination.iter().any(|reg| demands[reg.index()] != Demand::None);
+        for (reg, word) in destination.iter().zip(&mut previous).filter(|_| is_read) {
+            let is_seen = demands[reg.index()].reaches_beyond(guard);
+            instruction.otherwise.push(if is_seen { word } else { Word::Undefined });
+        }
+        if !is_read {
+            destination.clear();
+        }
+    }
+}
+
+/// The lanes in which a value is read.
+#[derive(Clone, Copy, PartialEq)]
+enum Demand {
+    None,
+    Under(Condition),
+    All,
+}
+
+impl Demand {
+    fn reaches_beyond(self, guard: Option<Condition>) -> bool {
+        self != Self::None && guard.map(Self::Under) != Some(self)
+    }
+}
+
+enum Definition<'a> {
+    Result(&'a Instruction, usize),
+    Parameter(Vec<Word>),
+}
+
+struct Marker {
+    demands: Vec<Demand>,
+    pending: Vec<Reg>,
+}
+
+impl Marker {
+    fn mark(function: &Function) -> Vec<Demand> {
+        let mut this = Self { demands: vec![Demand::None; function.files.len()], pending: Vec::new() };
+        let mut definitions: Vec<_> = function.files.iter().map(|_| Definition::Parameter(Vec::new())).collect();
+        for block in &function.blocks {
+            for instruction in &block.instructions {
+                for (position, reg) in instruction.writes().enumerate() {
+                    definitions[reg.index()] = Definition::Result(instruction, position);
+                }
+                if instruction.has_effect() {
+                    this.demand_sources(instruction);
+                }
+            }
+            block.terminator.operands().iter().for_each(|&word| this.demand(word, Demand::All));
+            for edge in block.terminator.edges() {
+                for (parameter, &argument) in function[edge.to].parameters.iter().zip(&edge.arguments) {
+                    if let Definition::Parameter(arguments) = &mut definitions[parameter.index()] {
+                        arguments.push(argument);
+                    }
+                }
+            }
+        }
+        while let Some(reg) = this.pending.pop() {
+            match &definitions[reg.index()] {
+                Definition::Parameter(arguments) => arguments.iter().for_each(|&word| this.demand(word, Demand::All)),
+                &Definition::Result(instruction, position) => {
+                    this.demand_sources(instruction);
+                    if let Some(&previous) = instruction.otherwise.get(position)
+                        && this.demands[reg.index()].reaches_beyond(instruction.guard)
+                    {
+                        this.demand(previous, Demand::All);
+                    }
+                }
+            }
+        }
+        this.demands
+    }
+
+    fn demand_sources(&mut self, instruction: &Instruction) {
+        let lanes = instruction.guard.map_or(Demand::All, Demand::Under);
+        instruction.sources.iter().flat_map(|source| &source.words).for_each(|&word| self.demand(word, lanes));
+        instruction.guard.iter().for_each(|guard| self.demand(guard.predicate, Demand::All));
+    }
+
+    fn demand(&mut self, word: Word, lanes: Demand) {
+        let Word::Reg(reg) = word else { return };
+        let old = self.demands[reg.index()];
+        if old != lanes && old != Demand::All {
+            self.demands[reg.index()] = if old == Demand::None { lanes } else { Demand::All };
+            self.pending.push(reg);
+        }
+    }
+}
