@@ -9,8 +9,6 @@
 
 mod builder;
 mod instruction;
-mod query;
-mod text;
 
 use std::ops::{Index, IndexMut};
 
