@@ -8,6 +8,7 @@
 //! [`Op`]s, which touch memory or control flow and so are carried out by an engine.
 
 pub mod abi;
+mod atomic;
 pub mod compute;
 mod instruction;
 mod lanes;

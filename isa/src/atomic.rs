@@ -1,0 +1,71 @@
+//! What an atomic leaves in memory.
+
+use crate::compute::numeric::{Half2, canonical, flush_if, propagate};
+use crate::compute::{Mode, Type};
+use crate::{Atomic, AtomicOp, AtomicType, Space};
+
+impl Atomic {
+    /// The value that replaces `old`. Bits beyond the type's size are ignored, and are zero in the result.
+    #[inline]
+    pub fn apply(&self, old: u128, a: u128, b: u128) -> u128 {
+        let bits = 8 * self.ty.width().bytes();
+        let size = u128::MAX >> (128 - bits);
+        let (old, a) = (old & size, a & size);
+        let is_signed = matches!(self.ty, AtomicType::S32 | AtomicType::S64);
+        let ordered = |x: u128| x ^ u128::from(is_signed) << (bits - 1);
+        let new = match self.op {
+            AtomicOp::Add => self.add(old as u64, a as u64).into(),
+            AtomicOp::Min | AtomicOp::Max if self.half_mode().is_some() => self.half_extreme(old, a),
+            AtomicOp::Min => std::cmp::min_by_key(old, a, |&x| ordered(x)),
+            AtomicOp::Max => std::cmp::max_by_key(old, a, |&x| ordered(x)),
+            AtomicOp::Inc if old >= a => 0,
+            AtomicOp::Inc | AtomicOp::Count => old.wrapping_add(1),
+            AtomicOp::Dec if old == 0 || old > a => a,
+            AtomicOp::Dec => old - 1,
+            AtomicOp::And => old & a,
+            AtomicOp::Or => old | a,
+            AtomicOp::Xor => old ^ a,
+            AtomicOp::Exch => a,
+            AtomicOp::Cas | AtomicOp::CasSpin if old == a => b,
+            AtomicOp::Cas | AtomicOp::CasSpin => old,
+        };
+        new & size
+    }
+
+    #[inline]
+    fn add(&self, old: u64, a: u64) -> u64 {
+        match (self.ty, self.half_mode()) {
+            (AtomicType::F32, _) => {
+                let flush = |x: f32| flush_if(self.space != Space::Shared, x);
+                canonical(flush(flush(f32::from_bits(old as u32)) + flush(f32::from_bits(a as u32)))).into()
+            }
+            (AtomicType::F64, _) => {
+                let (old, a) = (f64::from_bits(old), f64::from_bits(a));
+                propagate(old + a, [a, old]).to_bits()
+            }
+            (_, Some(mode)) => {
+                let (old, a) = (Half2::unpack(old as u32, mode), Half2::unpack(a as u32, mode));
+                old.mul_add(Half2::splat(1.0), a, mode).pack(mode).into()
+            }
+            (_, None) => old.wrapping_add(a),
+        }
+    }
+
+    fn half_extreme(&self, old: u128, a: u128) -> u128 {
+        let mode = self.half_mode().unwrap_or(Mode::PLAIN);
+        let sources = [old as u64, a as u64, u64::from(self.op == AtomicOp::Min)];
+        let extreme = crate::Compute { opcode: crate::compute::Opcode::MinMaxHalf, mode };
+        extreme
+            .evaluate(&sources.map(|bits| (bits, crate::Modifier::empty())))
+            .map_or(old, |new| new[0].into())
+    }
+
+    #[inline]
+    fn half_mode(&self) -> Option<Mode> {
+        match self.ty {
+            AtomicType::F16 | AtomicType::F16x2 => Some(Mode { ty: Type::F16x2, ..Mode::PLAIN }),
+            AtomicType::Bf16 | AtomicType::Bf16x2 => Some(Mode { ty: Type::Bf16x2, ..Mode::PLAIN }),
+            _ => None,
+        }
+    }
+}
