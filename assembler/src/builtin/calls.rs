@@ -42,7 +42,9 @@ pub(super) struct Component {
 pub(super) fn callees(call: Opcode, functions: &Functions) -> Vec<FunctionId> {
     match call {
         Opcode::Call(callee) => vec![callee],
-        Opcode::CallIndirect => functions.iter().filter(|(_, one)| one.address_taken).map(|(&id, _)| id).collect(),
+        Opcode::CallIndirect => {
+            functions.iter().filter(|(_, one)| one.address_taken).map(|(&id, _)| id).collect()
+        }
         _ => Vec::new(),
     }
 }
@@ -59,7 +61,8 @@ fn all_callees(function: &Function, functions: &Functions) -> Vec<FunctionId> {
 pub(super) fn bottom_up(kernel: &Function, functions: &Functions) -> Vec<Component> {
     let mut graph = DiGraph::<FunctionId, ()>::new();
     let mut nodes = BTreeMap::new();
-    let mut pending: Vec<_> = all_callees(kernel, functions).into_iter().map(|callee| (None, callee)).collect();
+    let mut pending: Vec<_> =
+        all_callees(kernel, functions).into_iter().map(|callee| (None, callee)).collect();
     while let Some((caller, id)) = pending.pop() {
         let Some(function) = functions.get(&id) else { continue };
         let node = *nodes.entry(id).or_insert_with(|| {
@@ -92,7 +95,9 @@ pub(super) fn isolate(function: &mut Function) {
         let block = &mut function[id];
         if let Terminator::Return(words) = &block.terminator {
             let origin = block.origin;
-            block.instructions.extend(results.iter().zip(words).map(|(&to, &from)| Instruction::copy(to, from, origin)));
+            block
+                .instructions
+                .extend(results.iter().zip(words).map(|(&to, &from)| Instruction::copy(to, from, origin)));
             block.terminator = Terminator::Jump(end.into());
             function[end].origin = origin;
         }
@@ -159,7 +164,8 @@ fn splice(caller: &mut Function, site: BlockId, callee: &Function, first_slot: u
     let Some(call) = caller[site].instructions.pop() else { return };
     let (first_reg, first_block) = (caller.files.len() as u32, caller.blocks.len() as u32);
     let moved = |reg: Reg| Reg(reg.0 + first_reg);
-    let onward = std::mem::replace(&mut caller[site].terminator, Terminator::Jump(BlockId(first_block).into()));
+    let onward =
+        std::mem::replace(&mut caller[site].terminator, Terminator::Jump(BlockId(first_block).into()));
     caller.files.extend(&callee.files);
     caller.names.extend(callee.names.iter().map(|name| Name {
         text: name.text.clone(),
@@ -174,9 +180,13 @@ fn splice(caller: &mut Function, site: BlockId, callee: &Function, first_slot: u
             }
         }
         let arguments = std::mem::take(&mut block.parameters).into_iter().zip(&call.sources);
-        caller[site].instructions.extend(arguments.map(|(to, from)| Instruction::copy(to, from.words[0], call.origin)));
+        caller[site]
+            .instructions
+            .extend(arguments.map(|(to, from)| Instruction::copy(to, from.words[0], call.origin)));
         if let Terminator::Return(results) = &block.terminator {
-            block.instructions.extend(call.writes().zip(results).map(|(to, &from)| Instruction::copy(to, from, call.origin)));
+            block.instructions.extend(
+                call.writes().zip(results).map(|(to, &from)| Instruction::copy(to, from, call.origin)),
+            );
             block.terminator = onward.clone();
         }
         caller.add_block(block);
@@ -189,7 +199,8 @@ pub(super) fn pass_excess_in_memory(function: &mut Function) {
     for id in function.block_ids() {
         let Some(mut call) = function[id].instructions.pop_if(|last| last.is_call()) else { continue };
         let first_excess = IN_REGISTERS + usize::from(call.opcode == Opcode::CallIndirect);
-        let arguments: Vec<_> = call.sources.iter().skip(first_excess).map(|source| source.words[0]).collect();
+        let arguments: Vec<_> =
+            call.sources.iter().skip(first_excess).map(|source| source.words[0]).collect();
         let results: Vec<_> = call.writes().skip(IN_REGISTERS).collect();
         let (origin, words) = (call.origin, arguments.len().max(results.len()));
         let area = function.new_reg(RegisterFile::General);
@@ -229,13 +240,20 @@ fn address(area: Reg, index: usize) -> [Source; 3] {
 }
 
 fn loads(area: Reg, regs: &[Reg], origin: Origin) -> impl Iterator<Item = Instruction> {
-    let load = move |(index, &reg)| Instruction::new(Op::Load(STACK_WORD), [smallvec![reg]], address(area, index), origin);
+    let load = move |(index, &reg)| {
+        Instruction::new(Op::Load(STACK_WORD), [smallvec![reg]], address(area, index), origin)
+    };
     regs.iter().enumerate().map(load)
 }
 
 fn stores(area: Reg, words: &[Word], origin: Origin) -> impl Iterator<Item = Instruction> {
     words.iter().enumerate().map(move |(index, &word)| {
-        Instruction::new(Op::Store(STACK_WORD), [], address(area, index).into_iter().chain([word.into()]), origin)
+        Instruction::new(
+            Op::Store(STACK_WORD),
+            [],
+            address(area, index).into_iter().chain([word.into()]),
+            origin,
+        )
     })
 }
 

@@ -1,10 +1,28 @@
 //! The `builtin` compiler: from lowered PTX to a kernel's machine code.
 
+mod allocate;
+mod analysis;
+mod budget;
+mod calls;
+mod emit;
 pub(crate) mod ir;
+mod optimise;
+mod passes;
+mod pipeline;
+mod reconverge;
+mod ssa;
+mod verify;
 
 use std::collections::BTreeMap;
 
-use ir::{Function, FunctionId};
+use isa::{ConstantBank, Initialiser, RegisterFile, Target, abi};
+
+use self::allocate::Footprint;
+use self::budget::Budget;
+use self::emit::Compiled;
+use self::ir::{Function, FunctionId, Opcode};
+pub use self::passes::{Pass, Passes};
+use self::pipeline::Pipeline;
 
 /// A kernel, the functions that it reaches, and what its directives ask of the compiler.
 #[derive(Debug, Default)]
@@ -24,10 +42,6 @@ pub(crate) struct Unit {
     pub debug: bool,
 }
 
-/// The optimisations that are switched on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Passes {}
-
 /// Why a kernel cannot be compiled.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -37,7 +51,129 @@ pub(crate) struct Error {
     pub message: String,
 }
 
+impl Error {
+    fn new(message: String) -> Self {
+        Self { line: 0, message }
+    }
+}
+
+/// What a call to a function costs its caller, the function's own calls included.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    footprint: Footprint,
+    stack_bytes: u64,
+}
+
+impl Summary {
+    fn union(self, other: Self) -> Self {
+        Self {
+            footprint: self.footprint.union(other.footprint),
+            stack_bytes: self.stack_bytes.max(other.stack_bytes),
+        }
+    }
+}
+
 /// Compiles a kernel. The caller adds the signature, barriers, shared memory and the address bank.
-pub(crate) fn compile(unit: Unit, _: &isa::Target, _: Passes) -> Result<isa::Kernel, Error> {
-    Err(Error { line: 0, message: format!("`{}` cannot be compiled yet", unit.kernel.name) })
+pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa::Kernel, Error> {
+    let passes = if unit.debug { passes.for_debugging() } else { passes };
+    let budget = Budget::new(&unit, target);
+    let Unit { mut kernel, mut functions, .. } = unit;
+    functions.values_mut().chain([&mut kernel]).for_each(calls::isolate);
+    if passes.has(Pass::Inline) {
+        calls::inline(&mut kernel, &mut functions);
+    }
+    let components = calls::bottom_up(&kernel, &functions);
+    let slots = functions.values().chain([&kernel]).flat_map(|function| &function.slots);
+    let frame_alignment = slots.map(|slot| slot.alignment).fold(16, u32::max);
+    let mut driver = Driver {
+        pipeline: Pipeline { target, passes, budget, frame_alignment },
+        address_taken: calls::callees(Opcode::CallIndirect, &functions),
+        summaries: BTreeMap::new(),
+    };
+    let mut compiled = BTreeMap::new();
+    for component in &components {
+        let mut summary = Summary::default();
+        for (id, function) in component.members.iter().filter_map(|id| functions.remove_entry(id)) {
+            let (function, own) = driver.compile(function, false)?;
+            summary = summary.union(own);
+            compiled.insert(id, function);
+        }
+        driver.summaries.extend(component.members.iter().map(|&id| (id, summary)));
+    }
+    let (kernel, summary) = driver.compile(kernel, true)?;
+    let dynamic_stack = components.iter().any(|component| component.is_recursive);
+    Ok(isa::Kernel { dynamic_stack, ..finish(&kernel, &compiled, summary)? })
+}
+
+struct Driver<'a> {
+    pipeline: Pipeline<'a>,
+    address_taken: Vec<FunctionId>,
+    summaries: BTreeMap<FunctionId, Summary>,
+}
+
+impl Driver<'_> {
+    /// The summaries of what a call may reach; `None` for a function in the caller's own recursion.
+    fn reached(&self, call: Opcode) -> Vec<Option<Summary>> {
+        let direct = if let Opcode::Call(id) = call { &[id][..] } else { &self.address_taken };
+        direct.iter().map(|id| self.summaries.get(id).copied()).collect()
+    }
+
+    fn compile(&self, function: Function, is_kernel: bool) -> Result<(Compiled, Summary), Error> {
+        let clobbers = |call| {
+            let footprints = self
+                .reached(call)
+                .into_iter()
+                .map(|one| one.map_or(Footprint::EVERYTHING, |one| one.footprint));
+            footprints.fold(Footprint::CALL, Footprint::union)
+        };
+        let compiled = self.pipeline.run(function, is_kernel, &clobbers)?;
+        let calls = compiled.function.instructions().filter(|one| one.is_call());
+        let callees = calls
+            .flat_map(|call| self.reached(call.opcode))
+            .flatten()
+            .fold(Summary::default(), Summary::union);
+        let own = if is_kernel {
+            compiled.allocation.footprint
+        } else {
+            compiled.allocation.footprint.union(Footprint::CALL)
+        };
+        let stack_bytes = callees.stack_bytes + u64::from(compiled.frame_bytes);
+        Ok((compiled, Summary { footprint: callees.footprint.union(own), stack_bytes }))
+    }
+}
+
+fn finish(
+    kernel: &Compiled,
+    functions: &BTreeMap<FunctionId, Compiled>,
+    summary: Summary,
+) -> Result<isa::Kernel, Error> {
+    let name = &kernel.function.name;
+    if summary.stack_bytes > pipeline::STACK_LIMIT {
+        return Err(pipeline::stack_too_large(name, summary.stack_bytes));
+    }
+    let linked = emit::link(kernel, functions);
+    let bytes: Vec<_> = linked.table.iter().flat_map(|pc| pc.byte_address().to_le_bytes()).collect();
+    if bytes.len() > abi::BANK_BYTES as usize {
+        let limit = abi::BANK_BYTES / 4;
+        return Err(Error::new(format!(
+            "`{name}` has more than {limit} entries in its branch and function tables"
+        )));
+    }
+    let table =
+        ConstantBank { bank: abi::TABLE_BANK, initialiser: Initialiser { bytes, relocations: Vec::new() } };
+    Ok(isa::Kernel {
+        code: linked.code,
+        origins: linked.origins,
+        registers: budget::reported(summary.footprint.of(RegisterFile::General)),
+        stack_bytes: summary.stack_bytes as u32,
+        spill_bytes: functions
+            .values()
+            .chain([kernel])
+            .map(|one| one.spill_bytes)
+            .sum::<u32>()
+            .min(summary.stack_bytes as u32),
+        banks: if linked.table.is_empty() { Vec::new() } else { vec![table] },
+        register_homes: linked.homes,
+        ..isa::Kernel::default()
+    })
 }

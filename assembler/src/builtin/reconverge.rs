@@ -34,7 +34,8 @@ pub(super) fn run(function: &mut Function, cfg: &Cfg, joins: &[Join], convergenc
             blocks().for_each(|block| open[block] = false);
         } else {
             let calls = |block: usize| function.blocks[block].instructions.iter().any(Instruction::is_call);
-            let from_table = |&(from, _): &(BlockId, _)| matches!(function[from].terminator, Terminator::Table(..));
+            let from_table =
+                |&(from, _): &(BlockId, _)| matches!(function[from].terminator, Terminator::Table(..));
             if blocks().any(|block| overlapping[block] == OVERLAPPING_BREAKS || calls(block))
                 || join.breaks.iter().any(from_table)
             {
@@ -95,10 +96,15 @@ fn add_yields(function: &mut Function, cfg: &Cfg, convergence: &Convergence) {
 fn wrap_indirect_calls(function: &mut Function) {
     for id in function.block_ids() {
         for instruction in std::mem::take(&mut function[id].instructions) {
-            let varies = instruction.sources.first().is_some_and(|address| matches!(address.words[0], Word::Reg(_)));
+            let varies =
+                instruction.sources.first().is_some_and(|address| matches!(address.words[0], Word::Reg(_)));
             if instruction.opcode == Opcode::CallIndirect && varies {
                 let (barrier, origin) = (function.new_reg(RegisterFile::Convergence), instruction.origin);
-                function[id].instructions.extend([setup(barrier, origin), instruction, wait(barrier, origin)]);
+                function[id].instructions.extend([
+                    setup(barrier, origin),
+                    instruction,
+                    wait(barrier, origin),
+                ]);
             } else {
                 function[id].instructions.push(instruction);
             }

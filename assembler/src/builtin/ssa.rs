@@ -45,7 +45,8 @@ fn merging_assignments(function: &Function, cfg: &Cfg) -> Vec<(Reg, Vec<BlockId>
     let mut exposed = Vec::new();
     for id in function.block_ids() {
         let block = &function[id];
-        let is_exposed = |assignments: &[Vec<BlockId>], reg: Reg| assignments[reg.index()].last() != Some(&id);
+        let is_exposed =
+            |assignments: &[Vec<BlockId>], reg: Reg| assignments[reg.index()].last() != Some(&id);
         block.parameters.iter().for_each(|reg| assignments[reg.index()].push(id));
         for instruction in &block.instructions {
             let kept = instruction.writes().filter(|_| instruction.guard.is_some());

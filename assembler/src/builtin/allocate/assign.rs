@@ -61,7 +61,8 @@ impl Problem<'_> {
     /// Looks for a solution within `budget` registers in which operands that are read together lie in different
     /// banks.
     pub(super) fn spread_over_banks(&self, budget: u16) -> Option<Solution> {
-        let attempts = [Order::WideFirst, Order::LongFirst].into_iter().map(|order| self.attempt(order, Some(budget)));
+        let attempts =
+            [Order::WideFirst, Order::LongFirst].into_iter().map(|order| self.attempt(order, Some(budget)));
         attempts.into_iter().find(|solution| solution.homeless.is_empty() && solution.used <= budget)
     }
 
@@ -79,7 +80,8 @@ impl Problem<'_> {
                 taken.insert(point, point + 1);
             }
         }
-        let mut solution = Solution { places: vec![None; self.partners.len()], homeless: Vec::new(), used: 0 };
+        let mut solution =
+            Solution { places: vec![None; self.partners.len()], homeless: Vec::new(), used: 0 };
         for index in self.sorted(order) {
             let bundle = &self.bundles[index];
             let Some(first) = self.choose(bundle, &file, &solution.places, bank_budget) else {
@@ -105,7 +107,8 @@ impl Problem<'_> {
         let mut indices: Vec<_> = (0..self.bundles.len()).collect();
         indices.sort_by_cached_key(|&index| {
             let bundle = &self.bundles[index];
-            let start = bundle.regs.iter().filter_map(|&reg| self.spans(reg).next()).map(|span| span.start).min();
+            let start =
+                bundle.regs.iter().filter_map(|&reg| self.spans(reg).next()).map(|span| span.start).min();
             let rank = match order {
                 Order::ByStart => 0,
                 Order::WideFirst => bundle.regs.len() as u64,
@@ -118,22 +121,42 @@ impl Problem<'_> {
         indices
     }
 
-    fn choose(&self, bundle: &Bundle, file: &File, places: &[Option<u16>], bank_budget: Option<u16>) -> Option<u16> {
+    fn choose(
+        &self,
+        bundle: &Bundle,
+        file: &File,
+        places: &[Option<u16>],
+        bank_budget: Option<u16>,
+    ) -> Option<u16> {
         let fits = |&first: &u16| {
             usize::from(first) % alignment(bundle.regs.len()) == 0
-                && bundle.regs.iter().zip(first..).all(|(&reg, register)| file.is_free(register, self.spans(reg)))
+                && bundle
+                    .regs
+                    .iter()
+                    .zip(first..)
+                    .all(|(&reg, register)| file.is_free(register, self.spans(reg)))
         };
         if bundle.pinned.is_some() {
             return bundle.pinned.filter(fits);
         }
         let partners = bundle.regs.iter().zip(0..).flat_map(|(reg, offset)| {
-            self.partners[reg.index()].iter().filter_map(move |partner| places[partner.index()]?.checked_sub(offset))
+            self.partners[reg.index()]
+                .iter()
+                .filter_map(move |partner| places[partner.index()]?.checked_sub(offset))
         });
         let preferred = bank_budget.and_then(|budget| {
             let bank = self.quieter_bank(bundle, places)?;
-            self.available.iter().copied().filter(|&register| register < budget && register % 2 == bank).find(fits)
+            self.available
+                .iter()
+                .copied()
+                .filter(|&register| register < budget && register % 2 == bank)
+                .find(fits)
         });
-        partners.take(MOST_PARTNERS).find(fits).or(preferred).or_else(|| self.available.iter().copied().find(fits))
+        partners
+            .take(MOST_PARTNERS)
+            .find(fits)
+            .or(preferred)
+            .or_else(|| self.available.iter().copied().find(fits))
     }
 
     /// The bank that holds less of what a single register is read with.

@@ -11,21 +11,29 @@ use super::{Bundle, alignment};
 use crate::builtin::analysis::Cfg;
 use crate::builtin::ir::{Function, Reg, Word};
 
-/// Returns the bundles that remain.
-pub(super) fn run(function: &mut Function, cfg: &Cfg, bundles: Vec<Bundle>) -> Vec<Bundle> {
-    let ranges = Ranges::compute(function, cfg, |_| true);
+/// Returns what each register has been renamed to.
+pub(super) fn run(function: &mut Function, cfg: &Cfg, ranges: Ranges, bundles: &mut Vec<Bundle>) -> Vec<Reg> {
     let mut sets = Sets {
         leaders: (0..function.files.len() as u32).map(Reg).collect(),
         places: vec![None; function.files.len()],
-        occupied: ranges.segments.into_iter().map(|all| all.into_iter().map(|one| (one.start, one)).collect()).collect(),
+        occupied: ranges
+            .segments
+            .into_iter()
+            .map(|all| all.into_iter().map(|one| (one.start, one)).collect())
+            .collect(),
         bundles,
     };
     for (index, bundle) in sets.bundles.iter().enumerate() {
-        bundle.regs.iter().enumerate().for_each(|(offset, reg)| sets.places[reg.index()] = Some((index, offset)));
+        bundle
+            .regs
+            .iter()
+            .enumerate()
+            .for_each(|(offset, reg)| sets.places[reg.index()] = Some((index, offset)));
     }
     let mut copies = Vec::new();
     for block in function.block_ids() {
-        for (to, from) in function[block].instructions.iter().filter_map(|instruction| instruction.as_copy()) {
+        for (to, from) in function[block].instructions.iter().filter_map(|instruction| instruction.as_copy())
+        {
             let alike = from.reg().filter(|from| function.files[from.index()] == function.files[to.index()]);
             copies.extend(alike.map(|from| (std::cmp::Reverse(cfg.depth(block)), to, from)));
         }
@@ -38,21 +46,21 @@ pub(super) fn run(function: &mut Function, cfg: &Cfg, bundles: Vec<Bundle>) -> V
         block.rename(|reg| leaders[reg.index()]);
         block.instructions.retain(|one| one.as_copy().is_none_or(|(to, from)| from != Word::Reg(to)));
     }
-    sets.bundles.retain(|bundle| !bundle.regs.is_empty());
-    sets.bundles
+    bundles.retain(|bundle| !bundle.regs.is_empty());
+    leaders
 }
 
 /// A union-find structure whose leaders stand for one register each.
-struct Sets {
+struct Sets<'a> {
     leaders: Vec<Reg>,
     /// A leader's bundle and its offset there.
     places: Vec<Option<(usize, usize)>>,
     /// A leader's segments, which do not overlap, by their start.
     occupied: Vec<BTreeMap<Point, Segment>>,
-    bundles: Vec<Bundle>,
+    bundles: &'a mut [Bundle],
 }
 
-impl Sets {
+impl Sets<'_> {
     fn leader(&mut self, mut reg: Reg) -> Reg {
         while self.leaders[reg.index()] != reg {
             self.leaders[reg.index()] = self.leaders[self.leaders[reg.index()].index()];
@@ -73,14 +81,18 @@ impl Sets {
 
     fn try_merge(&mut self, first: Reg, second: Reg) {
         let (first, second) = (self.leader(first), self.leader(second));
-        let (Some(mut wide), Some(mut narrow)) = (self.surroundings(&first), self.surroundings(&second)) else {
+        let (Some(mut wide), Some(mut narrow)) = (self.surroundings(&first), self.surroundings(&second))
+        else {
             return;
         };
         if wide.0.len() < narrow.0.len() {
             std::mem::swap(&mut wide, &mut narrow);
         }
         let Some(offset) = wide.1.checked_sub(narrow.1) else { return };
-        if wide.0[0] == narrow.0[0] || offset % alignment(narrow.0.len()) != 0 || offset + narrow.0.len() > wide.0.len() {
+        if wide.0[0] == narrow.0[0]
+            || offset % alignment(narrow.0.len()) != 0
+            || offset + narrow.0.len() > wide.0.len()
+        {
             return;
         }
         let pairs: Vec<_> = wide.0[offset..].iter().copied().zip(narrow.0.iter().copied()).collect();

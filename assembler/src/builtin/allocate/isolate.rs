@@ -23,12 +23,14 @@ pub(super) fn run(function: &mut Function, is_kernel: bool) -> Vec<Bundle> {
     }
     let return_address = this.function.new_reg(RegisterFile::General);
     for block in this.function.block_ids() {
-        let (origin, parameters) = (this.function[block].origin, std::mem::take(&mut this.function[block].parameters));
+        let (origin, parameters) =
+            (this.function[block].origin, std::mem::take(&mut this.function[block].parameters));
         if block != Function::ENTRY {
             let copies = parameters.iter().zip(&carriers[block.index()]);
             this.code.extend(copies.map(|(&to, &from)| Instruction::copy(to, from, origin)));
         } else if !is_kernel {
-            let passed = parameters.into_iter().zip(FIRST_ARGUMENT..).chain([(return_address, RETURN_ADDRESS)]);
+            let passed =
+                parameters.into_iter().zip(FIRST_ARGUMENT..).chain([(return_address, RETURN_ADDRESS)]);
             this.receive(passed.collect(), origin);
         }
         for instruction in std::mem::take(&mut this.function[block].instructions) {
@@ -79,7 +81,8 @@ impl Isolator<'_> {
             }
         }
         for regs in instruction.destinations.iter().filter(|regs| regs.len() > 1) {
-            self.places.extend(regs.iter().enumerate().map(|(offset, &reg)| (reg, (self.bundles.len(), offset))));
+            self.places
+                .extend(regs.iter().enumerate().map(|(offset, &reg)| (reg, (self.bundles.len(), offset))));
             self.bundles.push(Bundle::new(regs.clone()));
         }
         self.code.push(instruction);
@@ -90,13 +93,19 @@ impl Isolator<'_> {
         let place = |word: &Word| word.reg().and_then(|reg| self.places.get(&reg)).copied();
         place(&source.words[0]).is_some_and(|(bundle, first)| {
             first % alignment(source.words.len()) == 0
-                && source.words.iter().zip(first..).all(|(word, offset)| place(word) == Some((bundle, offset)))
+                && source
+                    .words
+                    .iter()
+                    .zip(first..)
+                    .all(|(word, offset)| place(word) == Some((bundle, offset)))
         })
     }
 
     fn gather(&mut self, source: &mut Source, origin: Origin) {
-        let is_uniform = |word: &Word| word.reg().is_some_and(|reg| self.function.files[reg.index()].is_uniform());
-        let file = if source.words.iter().all(is_uniform) { RegisterFile::Uniform } else { RegisterFile::General };
+        let is_uniform =
+            |word: &Word| word.reg().is_some_and(|reg| self.function.files[reg.index()].is_uniform());
+        let file =
+            if source.words.iter().all(is_uniform) { RegisterFile::Uniform } else { RegisterFile::General };
         let mut bundle = Bundle::new(smallvec![]);
         for word in &mut source.words {
             let reg = self.function.new_reg(file);
@@ -138,20 +147,29 @@ impl Isolator<'_> {
     }
 
     fn terminator(&mut self, block: BlockId, carriers: &[Vec<Reg>], return_address: Reg) {
-        let (mut terminator, origin) = (std::mem::take(&mut self.function[block].terminator), self.function[block].origin);
+        let (mut terminator, origin) =
+            (std::mem::take(&mut self.function[block].terminator), self.function[block].origin);
         for edge in terminator.edges_mut() {
             let copies = carriers[edge.to.index()].iter().zip(edge.arguments.drain(..));
             self.code.extend(copies.map(|(&to, from)| Instruction::copy(to, from, origin)));
         }
         match &mut terminator {
             Terminator::Return(results) => {
-                results.iter_mut().zip(FIRST_ARGUMENT..).for_each(|(word, register)| self.send(word, register, origin));
+                results
+                    .iter_mut()
+                    .zip(FIRST_ARGUMENT..)
+                    .for_each(|(word, register)| self.send(word, register, origin));
                 results.push(return_address.into());
             }
             Terminator::Table(index, _) => {
                 let offset = self.function.new_reg(RegisterFile::General);
                 let sources = [std::mem::replace(index, offset.into()).into(), 2.into()];
-                self.code.push(Instruction::new(Compute::new(Arithmetic::ShiftLeft), [smallvec![offset]], sources, origin));
+                self.code.push(Instruction::new(
+                    Compute::new(Arithmetic::ShiftLeft),
+                    [smallvec![offset]],
+                    sources,
+                    origin,
+                ));
             }
             _ => {}
         }

@@ -7,6 +7,7 @@
 
 mod assign;
 mod coalesce;
+mod homes;
 mod isolate;
 mod ranges;
 mod spill;
@@ -14,8 +15,8 @@ mod spill;
 use isa::{Op, RegisterFile};
 
 use self::assign::{Problem, Solution};
-use self::ranges::{CLOBBER, Point};
-pub(super) use self::ranges::{POINTS_PER_INSTRUCTION, Ranges};
+pub(super) use self::homes::Home;
+use self::ranges::{CLOBBER, POINTS_PER_INSTRUCTION, Point, Ranges};
 use super::analysis::Cfg;
 use super::ir::{Destination, Function, Instruction, Opcode, Reg};
 
@@ -28,6 +29,8 @@ pub(super) struct Footprint([u16; 5]);
 
 impl Footprint {
     pub(super) const EVERYTHING: Self = Self([u16::MAX; 5]);
+    /// What a call itself overwrites.
+    pub(super) const CALL: Self = Self([super::calls::FIRST_ARGUMENT, 0, 0, 0, 0]);
 
     pub(super) fn of(self, file: RegisterFile) -> u16 {
         self.0[file as usize]
@@ -59,7 +62,10 @@ pub(super) struct Allocation {
     /// The function's own, without its callees'.
     pub footprint: Footprint,
     pub frame_bytes: u32,
-    pub cfg: Cfg,
+    pub homes: Vec<Home>,
+    /// The `point` of each block's terminator.
+    pub terminator_points: Vec<u32>,
+    cfg: Cfg,
 }
 
 /// A file has too few registers for what cannot be spilled from it.
@@ -90,7 +96,11 @@ impl Bundle {
     }
 
     fn spill_cost(&self, ranges: &Ranges) -> f32 {
-        if self.is_spillable() { self.regs.iter().map(|reg| ranges.traffic[reg.index()]).sum() } else { f32::INFINITY }
+        if self.is_spillable() {
+            self.regs.iter().map(|reg| ranges.traffic[reg.index()]).sum()
+        } else {
+            f32::INFINITY
+        }
     }
 
     /// What spilling it costs for each register that this frees for one instruction.
@@ -109,11 +119,16 @@ pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Result<Allo
     isolate::split_twin_edges(function);
     let cfg = Cfg::arrange(function);
     let mut bundles = isolate::run(function, request.is_kernel);
+    let ranges = Ranges::compute(function, &cfg, |_| true);
+    let terminator_points = homes::number(function);
+    let mut homes = homes::collect(function, &ranges);
     if request.coalesce {
-        bundles = coalesce::run(function, &cfg, bundles);
+        let leaders = coalesce::run(function, &cfg, ranges, &mut bundles);
+        homes.iter_mut().flat_map(|home| &mut home.regs).for_each(|reg| *reg = leaders[reg.index()]);
     }
     let (places, footprint) = (Vec::new(), Footprint::default());
-    let mut allocation = Allocation { places, footprint, frame_bytes: request.frame_bytes, cfg };
+    let mut allocation =
+        Allocation { places, footprint, frame_bytes: request.frame_bytes, homes, terminator_points, cfg };
     for file in [Uniform, UniformPredicate, Convergence, Predicate, General] {
         let in_file = bundles.iter().filter(|bundle| function.files[bundle.regs[0].index()] == file);
         let bundles = with_singles(function, file, in_file.cloned().collect());
@@ -137,7 +152,8 @@ fn with_singles(function: &Function, file: RegisterFile, mut bundles: Vec<Bundle
     bundles.iter().flat_map(|bundle| &bundle.regs).for_each(|reg| covered[reg.index()] = true);
     // A lane cannot break out of a barrier that has been saved.
     let breaks = function.instructions().filter(|instruction| instruction.op() == Some(Op::ConvergeBreak));
-    let broken = breaks.filter_map(|instruction| instruction.sources[0].words[0].reg()).map(|reg| (reg, false));
+    let broken =
+        breaks.filter_map(|instruction| instruction.sources[0].words[0].reg()).map(|reg| (reg, false));
     let written = function.blocks.iter().flat_map(|block| block.writes()).map(|reg| (reg, true));
     for (reg, is_spillable) in broken.chain(written) {
         if !std::mem::replace(&mut covered[reg.index()], true) {
@@ -165,9 +181,16 @@ fn allocate_file(
         if spilled.is_empty() {
             let (partners, rivals) = neighbours(function, &allocation.cfg, file);
             let (available, clobbers) = (available.clone(), clobbers(function, file, request));
-            let problem =
-                Problem { bundles: &bundles, ranges: &ranges, available, clobbers, partners: &partners, rivals: &rivals };
-            let solution = problem.solve(if is_general { (request.affordable)(pressure as u16 + 1) } else { u16::MAX });
+            let problem = Problem {
+                bundles: &bundles,
+                ranges: &ranges,
+                available,
+                clobbers,
+                partners: &partners,
+                rivals: &rivals,
+            };
+            let solution =
+                problem.solve(if is_general { (request.affordable)(pressure as u16 + 1) } else { u16::MAX });
             if solution.homeless.is_empty() {
                 let budget = (request.affordable)(solution.used).min(solution.used + SPARE_FOR_BANKS);
                 let spread = (is_general && request.choose_banks).then(|| problem.spread_over_banks(budget));
@@ -191,7 +214,11 @@ const SPARE_FOR_BANKS: u16 = 2;
 fn clobbers(function: &Function, file: RegisterFile, request: &Request<'_>) -> Vec<(Point, u16)> {
     let steps = function.blocks.iter().flat_map(|block| block.instructions.iter().map(Some).chain([None]));
     let calls = steps.zip(0..).filter_map(|(step, index)| Some((step.filter(|one| one.is_call())?, index)));
-    calls.map(|(call, index)| (index * POINTS_PER_INSTRUCTION + CLOBBER, (request.clobbers)(call.opcode).of(file))).collect()
+    calls
+        .map(|(call, index)| {
+            (index * POINTS_PER_INSTRUCTION + CLOBBER, (request.clobbers)(call.opcode).of(file))
+        })
+        .collect()
 }
 
 type Rivals = Vec<Vec<(Reg, f32)>>;
@@ -215,9 +242,13 @@ fn neighbours(function: &Function, cfg: &Cfg, file: RegisterFile) -> (Vec<Vec<Re
                 previous.and_then(|last| last.sources.get(position)).map(|source| &source.words)
                     == Some(&instruction.sources[position].words)
             };
-            let fetched = (0..instruction.sources.len()).filter(|&position| instruction.compute().is_some() && !is_reused(position));
-            let read: Destination =
-                fetched.filter_map(|position| instruction.sources[position].words[0].reg()).filter(in_file).take(3).collect();
+            let fetched = (0..instruction.sources.len())
+                .filter(|&position| instruction.compute().is_some() && !is_reused(position));
+            let read: Destination = fetched
+                .filter_map(|position| instruction.sources[position].words[0].reg())
+                .filter(in_file)
+                .take(3)
+                .collect();
             for &reg in &read {
                 let others = read.iter().filter(|&&other| other != reg);
                 rivals[reg.index()].extend(others.map(|&other| (other, cfg.frequency(block))));

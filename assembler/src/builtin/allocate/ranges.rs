@@ -45,13 +45,17 @@ impl Ranges {
         let mut walk = Walk { cfg, starts, live_out: vec![None; function.blocks.len()] };
         let regs = (0..).map(Reg).zip(&events);
         let segments = regs.map(|(reg, events)| walk.segments(reg, events, values[reg.index()])).collect();
-        let traffic = events.iter().map(|events| events.iter().map(|event| cfg.frequency(event.block)).sum()).collect();
+        let traffic =
+            events.iter().map(|events| events.iter().map(|event| cfg.frequency(event.block)).sum()).collect();
         Self { segments, traffic }
     }
 }
 
 /// Each register's events, the value that it holds on entering a block, and where each block starts.
-fn collect_events(function: &Function, wanted: &impl Fn(Reg) -> bool) -> (Vec<Vec<Event>>, Vec<Reg>, Vec<Point>) {
+fn collect_events(
+    function: &Function,
+    wanted: &impl Fn(Reg) -> bool,
+) -> (Vec<Vec<Event>>, Vec<Reg>, Vec<Point>) {
     let mut assignments = vec![0u32; function.files.len()];
     function.blocks.iter().flat_map(|block| block.writes()).for_each(|reg| assignments[reg.index()] += 1);
     let mut values: Vec<_> = (0..function.files.len() as u32).map(Reg).collect();
@@ -66,7 +70,8 @@ fn collect_events(function: &Function, wanted: &impl Fn(Reg) -> bool) -> (Vec<Ve
         starts.push(point);
         for instruction in &function[block].instructions {
             instruction.read_regs().for_each(|reg| record(reg, point, None));
-            let copied = instruction.as_copy().and_then(|(_, from)| from.reg()).map(|from| values[from.index()]);
+            let copied =
+                instruction.as_copy().and_then(|(_, from)| from.reg()).map(|from| values[from.index()]);
             for reg in instruction.writes() {
                 record(reg, point + WRITE, Some(copied.unwrap_or(reg)));
                 if assignments[reg.index()] == 1 {

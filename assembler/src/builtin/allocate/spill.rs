@@ -67,7 +67,8 @@ pub(super) fn rewrite(function: &mut Function, spilled: &[Bundle], frame_bytes: 
         for instruction in std::mem::take(&mut this.function[id].instructions) {
             this.instruction(instruction);
         }
-        let (mut terminator, origin) = (std::mem::take(&mut this.function[id].terminator), this.function[id].origin);
+        let (mut terminator, origin) =
+            (std::mem::take(&mut this.function[id].terminator), this.function[id].origin);
         terminator.reads_mut().for_each(|word| this.fetch(std::slice::from_mut(word), origin));
         this.function[id].terminator = terminator;
         this.function[id].instructions = std::mem::take(&mut this.code);
@@ -77,11 +78,17 @@ pub(super) fn rewrite(function: &mut Function, spilled: &[Bundle], frame_bytes: 
 
 fn choose_homes(function: &mut Function, spilled: &[Bundle], frame_bytes: &mut u32) -> FxHashMap<Reg, Home> {
     let mut recipes: FxHashMap<Reg, Option<Instruction>> = FxHashMap::default();
-    let singles: rustc_hash::FxHashSet<_> = spilled.iter().filter(|one| one.regs.len() == 1).map(|one| one.regs[0]).collect();
+    let singles: rustc_hash::FxHashSet<_> =
+        spilled.iter().filter(|one| one.regs.len() == 1).map(|one| one.regs[0]).collect();
     for instruction in function.instructions() {
-        let is_recipe = instruction.is_pure() && instruction.read_regs().next().is_none() && instruction.writes().count() == 1;
+        let is_recipe = instruction.is_pure()
+            && instruction.read_regs().next().is_none()
+            && instruction.writes().count() == 1;
         for reg in instruction.writes().filter(|reg| singles.contains(reg)) {
-            recipes.entry(reg).and_modify(|twice| *twice = None).or_insert_with(|| is_recipe.then(|| instruction.clone()));
+            recipes
+                .entry(reg)
+                .and_modify(|twice| *twice = None)
+                .or_insert_with(|| is_recipe.then(|| instruction.clone()));
         }
     }
     let mut homes = FxHashMap::default();
@@ -91,9 +98,12 @@ fn choose_homes(function: &mut Function, spilled: &[Bundle], frame_bytes: &mut u
         } else if function.files[bundle.regs[0].index()] == RegisterFile::General {
             let first = frame_bytes.next_multiple_of(4 * alignment(bundle.regs.len()) as u32);
             *frame_bytes = first + 4 * bundle.regs.len() as u32;
-            homes.extend(bundle.regs.iter().zip(0..).map(|(&reg, word)| (reg, Home::Stack(first + 4 * word))));
+            homes
+                .extend(bundle.regs.iter().zip(0..).map(|(&reg, word)| (reg, Home::Stack(first + 4 * word))));
         } else {
-            homes.extend(bundle.regs.iter().map(|&reg| (reg, Home::General(function.new_reg(RegisterFile::General)))));
+            homes.extend(
+                bundle.regs.iter().map(|&reg| (reg, Home::General(function.new_reg(RegisterFile::General)))),
+            );
         }
     }
     homes
@@ -121,7 +131,9 @@ impl Rewriter<'_> {
         for regs in &mut instruction.destinations {
             let previous = instruction.otherwise.get_mut(position..position + regs.len()).unwrap_or_default();
             position += regs.len();
-            let Some(spilled) = regs.first().is_some_and(|reg| self.homes.contains_key(reg)).then(|| regs.clone()) else {
+            let Some(spilled) =
+                regs.first().is_some_and(|reg| self.homes.contains_key(reg)).then(|| regs.clone())
+            else {
                 continue;
             };
             if is_undefined {
@@ -156,7 +168,13 @@ impl Rewriter<'_> {
         regs
     }
 
-    fn transfers(&self, mut spilled: &[Reg], mut regs: &[Reg], direction: Direction, origin: Origin) -> Vec<Instruction> {
+    fn transfers(
+        &self,
+        mut spilled: &[Reg],
+        mut regs: &[Reg],
+        direction: Direction,
+        origin: Origin,
+    ) -> Vec<Instruction> {
         let origin = Origin { is_spill: true, ..origin };
         let mut code = Vec::new();
         while let [reg, ..] = *regs {
@@ -166,7 +184,9 @@ impl Rewriter<'_> {
                     words = 1 << regs.len().min(4).ilog2();
                     on_stack(&regs[..words], offset, direction, origin)
                 }
-                &Home::General(home) => in_general(reg, self.function.files[reg.index()], home, direction, origin),
+                &Home::General(home) => {
+                    in_general(reg, self.function.files[reg.index()], home, direction, origin)
+                }
                 Home::Recomputed(recipe) => {
                     let mut again = (**recipe).clone();
                     again.writes_mut().for_each(|written| *written = reg);
@@ -212,10 +232,18 @@ fn in_general(reg: Reg, file: RegisterFile, home: Reg, direction: Direction, ori
         }
         (_, Direction::Fetch) => {
             let differs = Compute::new(Arithmetic::SetPredicate).ty(Type::U32).comparison(Comparison::Ne);
-            Instruction::new(differs, [smallvec![reg], smallvec![]], [home.into(), 0.into(), Word::TRUE.into()], origin)
+            Instruction::new(
+                differs,
+                [smallvec![reg], smallvec![]],
+                [home.into(), 0.into(), Word::TRUE.into()],
+                origin,
+            )
         }
-        (_, Direction::PutAway) => {
-            Instruction::new(Compute::new(Arithmetic::Select), [smallvec![home]], [1.into(), 0.into(), reg.into()], origin)
-        }
+        (_, Direction::PutAway) => Instruction::new(
+            Compute::new(Arithmetic::Select),
+            [smallvec![home]],
+            [1.into(), 0.into(), reg.into()],
+            origin,
+        ),
     }
 }

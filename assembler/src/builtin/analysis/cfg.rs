@@ -79,7 +79,8 @@ impl Cfg {
         let parent = |block| tree.immediate_dominator(node(block)).map_or(Function::ENTRY, block_of);
         let dominators: Vec<_> = function.block_ids().map(parent).collect();
         let subtrees = number_subtrees(&dominators);
-        let mut cfg = Self { predecessors, dominators, subtrees, loops: Vec::new(), innermost: vec![None; count] };
+        let mut cfg =
+            Self { predecessors, dominators, subtrees, loops: Vec::new(), innermost: vec![None; count] };
         cfg.find_loops();
         cfg
     }
@@ -126,7 +127,8 @@ impl Cfg {
         let mut members = vec![Vec::new(); self.loops.len()];
         let mut pending = Vec::new();
         for block in (0..self.dominators.len() as u32).rev().map(BlockId) {
-            let owner = self.headed_by(block).map_or(self.innermost[block.index()], |id| self.loops[id].parent);
+            let owner =
+                self.headed_by(block).map_or(self.innermost[block.index()], |id| self.loops[id].parent);
             owner.map_or(&mut pending, |owner| &mut members[owner]).push(block);
         }
         let mut order = Vec::new();

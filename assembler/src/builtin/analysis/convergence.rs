@@ -44,7 +44,8 @@ impl Convergence {
 
     /// The answer that says yes, or no, to every question.
     pub(crate) fn everywhere(function: &Function, together: bool) -> Self {
-        let (uniform, convergent) = (vec![together; function.files.len()], vec![together; function.blocks.len()]);
+        let (uniform, convergent) =
+            (vec![together; function.files.len()], vec![together; function.blocks.len()]);
         Self { uniform, convergent, changed: false }
     }
 
@@ -58,7 +59,8 @@ impl Convergence {
 
     /// Whether lanes that end the block together may go on apart.
     pub(crate) fn splits(&self, function: &Function, block: BlockId) -> bool {
-        let goes_on = |&to: &BlockId| !function[to].only_exits() && function[to].terminator != Terminator::Trap;
+        let goes_on =
+            |&to: &BlockId| !function[to].only_exits() && function[to].terminator != Terminator::Trap;
         !function[block].terminator.operands().iter().all(|&word| self.is_uniform(word))
             && function[block].successors().filter(goes_on).nth(1).is_some()
     }

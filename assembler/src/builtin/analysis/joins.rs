@@ -113,7 +113,8 @@ impl Search<'_> {
                     continue;
                 }
                 let leaves_loop = self.cfg.loop_of(block).is_some_and(|around| !around.contains(to));
-                let is_dead_end = self.function[to].terminator == Terminator::Exit && self.cfg.predecessors(to) == [from];
+                let is_dead_end =
+                    self.function[to].terminator == Terminator::Exit && self.cfg.predecessors(to) == [from];
                 if !leaves_loop && !is_dead_end {
                     return None;
                 }

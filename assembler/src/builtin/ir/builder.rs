@@ -128,6 +128,11 @@ impl Builder {
         self.function[self.current].never_unroll = true;
     }
 
+    /// Keeps the current block behind its branch, as a path that is rarely taken.
+    pub(crate) fn never_predicate(&mut self) {
+        self.function[self.current].never_predicate = true;
+    }
+
     fn end(&mut self, terminator: Terminator, next: BlockId) {
         let block = &mut self.function[self.current];
         (block.terminator, block.origin) = (terminator, self.origin);

@@ -80,6 +80,17 @@ impl Source {
         (self.modifier == 0 && self.words.len() == 1).then(|| self.words[0])
     }
 
+    /// Whether an instruction can hold it without registers: an immediate, or an aligned constant.
+    pub(crate) fn is_literal(&self) -> bool {
+        match self.words[..] {
+            [Word::Constant { .. }] => true,
+            [Word::Constant { bank, offset }, high] => {
+                offset % 8 == 0 && high == Word::Constant { bank, offset: offset + 4 }
+            }
+            _ => self.bits().is_some() || self.words.iter().all(|&word| word == Word::ZERO),
+        }
+    }
+
     /// The bits of one or two immediate words, before the modifier.
     pub(crate) fn bits(&self) -> Option<u64> {
         match self.words[..] {
@@ -140,7 +151,7 @@ pub(crate) type Destination = SmallVec<[Reg; 4]>;
 pub(crate) enum Opcode {
     /// With the operands of [`Op::shape`]. Never a branch or an exit, which are terminators.
     Machine(Op),
-    /// `register = word`, of any one class.
+    /// `register = word`, of any one file. A predicate may be negated.
     Copy,
     /// `register =`: the local address of a slot in the function's stack frame.
     SlotAddress(Slot),
@@ -174,6 +185,8 @@ pub(crate) struct Instruction {
     /// Whether a floating-point multiply or add may become part of a fused multiply-add.
     pub fusable: bool,
     pub origin: Origin,
+    /// Its place before coalescing, by which the debugger's names find it again.
+    pub point: Option<u32>,
 }
 
 impl Instruction {
@@ -191,6 +204,7 @@ impl Instruction {
             otherwise: Vec::new(),
             fusable: false,
             origin,
+            point: None,
         }
     }
 

@@ -9,6 +9,8 @@
 
 mod builder;
 mod instruction;
+mod query;
+mod text;
 
 use std::ops::{Index, IndexMut};
 
@@ -93,6 +95,8 @@ pub(crate) struct Block {
     pub origin: Origin,
     /// Whether it holds `.pragma "nounroll"`, which applies to the loop that it heads.
     pub never_unroll: bool,
+    /// Whether it stays behind its branch however short it is.
+    pub never_predicate: bool,
 }
 
 /// A way into a block.

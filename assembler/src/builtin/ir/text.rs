@@ -97,7 +97,9 @@ impl Function {
         let edges = commas(terminator.edges().iter().map(edge));
         match terminator {
             Terminator::Jump(_) => format!("jump {edges}"),
-            Terminator::Branch(condition, _) => format!("branch {}, {edges}", self.condition_text(*condition)),
+            Terminator::Branch(condition, _) => {
+                format!("branch {}, {edges}", self.condition_text(*condition))
+            }
             Terminator::Table(index, _) => format!("table {}, {edges}", self.word_text(*index)),
             Terminator::Return(results) => format!("return{}", self.words_text(results)),
             Terminator::Exit => "exit".to_owned(),

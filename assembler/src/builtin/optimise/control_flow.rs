@@ -74,6 +74,7 @@ fn merge_blocks(function: &mut Function, cfg: &Cfg) {
             block.instructions.extend(next.instructions);
             (block.terminator, block.origin) = (next.terminator, next.origin);
             block.never_unroll |= next.never_unroll;
+            block.never_predicate |= next.never_predicate;
         }
     }
 }
@@ -107,8 +108,12 @@ pub(crate) fn funnel(function: &mut Function, sources: &[BlockId], target: Block
     let parameters: Vec<_> = parameters.into_iter().map(|parameter| function.new_like(parameter)).collect();
     let onward = Edge { to: target, arguments: parameters.iter().copied().map(Word::Reg).collect() };
     let origin = sources.last().map(|&from| function[from].origin).unwrap_or_default();
-    let middle =
-        function.add_block(Block { parameters, terminator: Terminator::Jump(onward), origin, ..Block::default() });
+    let middle = function.add_block(Block {
+        parameters,
+        terminator: Terminator::Jump(onward),
+        origin,
+        ..Block::default()
+    });
     for &from in sources {
         let edges = function[from].terminator.edges_mut().iter_mut();
         edges.filter(|edge| edge.to == target).for_each(|edge| edge.to = middle);

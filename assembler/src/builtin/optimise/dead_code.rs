@@ -67,7 +67,8 @@ struct Marker {
 impl Marker {
     fn mark(function: &Function) -> Vec<Demand> {
         let mut this = Self { demands: vec![Demand::None; function.files.len()], pending: Vec::new() };
-        let mut definitions: Vec<_> = function.files.iter().map(|_| Definition::Parameter(Vec::new())).collect();
+        let mut definitions: Vec<_> =
+            function.files.iter().map(|_| Definition::Parameter(Vec::new())).collect();
         for block in &function.blocks {
             for instruction in &block.instructions {
                 for (position, reg) in instruction.writes().enumerate() {
@@ -88,7 +89,9 @@ impl Marker {
         }
         while let Some(reg) = this.pending.pop() {
             match &definitions[reg.index()] {
-                Definition::Parameter(arguments) => arguments.iter().for_each(|&word| this.demand(word, Demand::All)),
+                Definition::Parameter(arguments) => {
+                    arguments.iter().for_each(|&word| this.demand(word, Demand::All))
+                }
                 &Definition::Result(instruction, position) => {
                     this.demand_sources(instruction);
                     if let Some(&previous) = instruction.otherwise.get(position)
@@ -104,7 +107,11 @@ impl Marker {
 
     fn demand_sources(&mut self, instruction: &Instruction) {
         let lanes = instruction.guard.map_or(Demand::All, Demand::Under);
-        instruction.sources.iter().flat_map(|source| &source.words).for_each(|&word| self.demand(word, lanes));
+        instruction
+            .sources
+            .iter()
+            .flat_map(|source| &source.words)
+            .for_each(|&word| self.demand(word, lanes));
         instruction.guard.iter().for_each(|guard| self.demand(guard.predicate, Demand::All));
     }
 
