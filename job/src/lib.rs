@@ -1,1 +1,30 @@
-//! What warpsim runs: workloads, arguments, buffers and checks.
+//! What to run, and what came of it.
+//!
+//! A [`Job`] is buffers, launches and checks with every size worked out. It comes from a [`Workload`] file or
+//! from command-line arguments, and knows nothing of what will run it: a [`Session`] carries it out on any
+//! [`Device`], simulated or real. Buffers are streamed to and from the device in chunks, so the host never
+//! holds a second copy of one.
+
+mod argument;
+mod buffer;
+mod check;
+mod element;
+mod error;
+mod expression;
+mod generate;
+mod job;
+mod npy;
+mod outputs;
+mod session;
+mod workload;
+
+pub use argument::{Argument, Value, parse_dim3};
+pub use buffer::{Buffer, BufferId, Layout};
+pub use check::{Check, CheckResult, Expected, Mismatch};
+pub use element::{Element, Number};
+pub use error::{Error, Result, suggestion};
+pub use expression::Parameters;
+pub use job::{Cache, Job, Launch, Role};
+pub use outputs::Outputs;
+pub use session::{Device, Session};
+pub use workload::Workload;

@@ -1,0 +1,191 @@
+//! Buffers, launches and checks, with every size worked out.
+
+use std::path::{Path, PathBuf};
+
+use isa::{Dim3, ParameterKind, Signature};
+use serde::Deserialize;
+
+use crate::buffer::Context;
+use crate::error::refuse;
+use crate::{Argument, Buffer, BufferId, Check, Error, Expected, Parameters, Result, Value};
+
+/// Everything that one run does.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Job {
+    /// The file that holds the kernels.
+    pub source: PathBuf,
+    /// Macros for a `.cu` source, as `NAME=VALUE`.
+    pub defines: Vec<String>,
+    /// The workload's parameters as they were used.
+    pub parameters: Parameters,
+    /// The arrays in device memory.
+    pub buffers: Vec<Buffer>,
+    /// The launches in order, helpers first.
+    pub launches: Vec<Launch>,
+    /// What must hold after the last launch.
+    pub checks: Vec<Check>,
+}
+
+/// One launch of a kernel.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The kernel's plain or mangled name. A source with one kernel needs none.
+    pub kernel: Option<String>,
+    /// The blocks.
+    pub grid: Dim3,
+    /// The threads of each block.
+    pub block: Dim3,
+    /// Dynamic shared memory for each block.
+    pub shared_bytes: u32,
+    /// One for each of the kernel's parameters.
+    pub arguments: Vec<Argument>,
+    /// What the caches hold at its start.
+    pub cache: Cache,
+    /// What it is for.
+    pub role: Role,
+    /// The `FILE:LINE` that asked for it, unless flags did.
+    pub place: Option<String>,
+}
+
+/// What the caches hold when a launch starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Cache {
+    /// Nothing, as under Nsight Compute.
+    Cold,
+    /// What the launches before it left.
+    Warm,
+}
+
+/// What a launch is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It is timed and reported.
+    Timed,
+    /// It is reported, but only its results count.
+    Functional,
+    /// It prepares inputs or expected results. It is not reported, and its kernel comes from the workload's own
+    /// source even when another source is under test.
+    Helper,
+}
+
+impl Job {
+    /// A job of one launch, with `arguments` as `--arg` takes them. Argument K, if a buffer, is named `argK`.
+    pub fn single(source: &Path, mut launch: Launch, arguments: &[impl AsRef<str>]) -> Result<Self> {
+        let mut job = Self { source: source.to_owned(), ..Self::default() };
+        for (position, text) in arguments.iter().map(AsRef::as_ref).enumerate() {
+            let argument = job.add_argument(position, text);
+            launch.arguments.push(argument.map_err(|error| error.at(format_args!("argument {position}")))?);
+        }
+        job.launches.push(launch);
+        Ok(job)
+    }
+
+    fn add_argument(&mut self, position: usize, text: &str) -> Result<Argument> {
+        if !Buffer::is_description(text) {
+            return Value::parse(text, &self.parameters).map(Argument::Value);
+        }
+        let context = Context { parameters: &self.parameters, folder: Path::new(""), seed: position as u64 };
+        self.buffers.push(Buffer::parse(&format!("arg{position}"), text, context)?);
+        Ok(Argument::Buffer(BufferId(self.buffers.len() - 1)))
+    }
+
+    /// Adds a check against a `.npy` file. The buffer is given by its name, or by its position among the last
+    /// launch's arguments.
+    pub fn expect(&mut self, buffer: &str, file: &Path, tolerance: f64) -> Result<()> {
+        let arguments = self.launches.last().map_or(&[][..], |launch| &launch.arguments);
+        let buffer = match buffer.parse().map(|position: usize| arguments.get(position)) {
+            Ok(Some(Argument::Buffer(id))) => *id,
+            Ok(Some(value)) => refuse!("argument {buffer} is {}, not a buffer", value.describe()),
+            Ok(None) => refuse!("there are {} arguments, counted from 0", arguments.len()),
+            Err(_) => self.buffer_named(buffer)?,
+        };
+        let expected = Expected::Array(Buffer::from_file(&file.display().to_string(), file)?);
+        self.checks.push(Check::new(&self.buffers, buffer, None, expected, tolerance)?);
+        Ok(())
+    }
+
+    pub(crate) fn buffer_named(&self, name: &str) -> Result<BufferId> {
+        let names = || self.buffers.iter().map(|buffer| buffer.name.as_str());
+        let unknown =
+            || Error::new(format!("`{name}` is not a buffer; {}", crate::suggestion(name, names())));
+        names().position(|known| known == name).map(BufferId).ok_or_else(unknown)
+    }
+}
+
+impl Launch {
+    /// A timed launch of the source's only kernel, with cold caches and no arguments.
+    pub fn new(grid: Dim3, block: Dim3) -> Self {
+        Self {
+            kernel: None,
+            grid,
+            block,
+            shared_bytes: 0,
+            arguments: Vec::new(),
+            cache: Cache::Cold,
+            role: Role::Timed,
+            place: None,
+        }
+    }
+
+    /// An error about this launch, with its place.
+    pub fn error(&self, message: impl std::fmt::Display) -> Error {
+        self.place.iter().fold(Error::new(message), Error::at)
+    }
+
+    /// Refuses arguments of the wrong number or size. Those of the right size but another kind are legal, and
+    /// come back as warnings.
+    pub fn check_arguments(&self, signature: &Signature) -> Result<Vec<String>> {
+        let Signature { name, parameters, .. } = signature;
+        if self.arguments.len() != parameters.len() {
+            let list: Vec<_> =
+                parameters.iter().map(|p| format!("\n  {} ({} bytes)", p.name, p.bytes)).collect();
+            let (wanted, given) = (parameters.len(), self.arguments.len());
+            let plural = if wanted == 1 { "" } else { "s" };
+            let list = list.concat();
+            return Err(
+                self.error(format!("`{name}` takes {wanted} argument{plural}, but got {given}{list}"))
+            );
+        }
+        let mut warnings = Vec::new();
+        for (position, (argument, parameter)) in self.arguments.iter().zip(parameters).enumerate() {
+            let given = || format!("argument {position} of `{name}` is {}", argument.describe());
+            if argument.bytes() != parameter.bytes as usize {
+                let (size, wanted) = (argument.bytes(), parameter.bytes);
+                let problem = format!(
+                    "{} with a size of {size} bytes, but `{}` takes {wanted}",
+                    given(),
+                    parameter.name
+                );
+                return Err(self.error(problem));
+            }
+            let declared = match (argument.kind(), parameter.kind) {
+                (ParameterKind::Integer, ParameterKind::Float) => "a floating-point number",
+                (ParameterKind::Float, ParameterKind::Integer) if parameter.bytes > 2 => "an integer",
+                _ => continue,
+            };
+            let problem = format!(
+                "{}, but `{}` is {declared}; its bits are passed as they are",
+                given(),
+                parameter.name
+            );
+            warnings.push(self.error(problem).to_string());
+        }
+        Ok(warnings)
+    }
+
+    /// The kernel's parameter block, given the address of each of the job's buffers.
+    pub fn parameter_bytes(&self, signature: &Signature, addresses: &[u64]) -> Result<Vec<u8>> {
+        self.check_arguments(signature)?;
+        let mut block = vec![0; signature.parameter_bytes() as usize];
+        for (argument, parameter) in self.arguments.iter().zip(&signature.parameters) {
+            let place = &mut block[parameter.offset as usize..][..argument.bytes()];
+            match argument {
+                Argument::Value(value) => place.copy_from_slice(&value.bytes),
+                Argument::Buffer(id) => place.copy_from_slice(&addresses[id.0].to_le_bytes()),
+            }
+        }
+        Ok(block)
+    }
+}

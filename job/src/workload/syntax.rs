@@ -1,0 +1,178 @@
+//! The shape of a workload file. Sizes, arguments and buffers stay as slices of its text until the parameters
+//! are known, which also tells where each one stands.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::Path;
+
+use ron::extensions::Extensions;
+use ron::value::RawValue;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::error::refuse;
+use crate::{Cache, Error, Parameters, Result, Workload};
+
+const VERSION: u32 = 1;
+
+/// A number, or a string that holds an expression or a description.
+pub(super) type Text<'a> = &'a RawValue;
+
+#[derive(Deserialize)]
+#[serde(rename = "Workload", deny_unknown_fields)]
+pub(super) struct File<'a> {
+    #[serde(default, rename = "version")]
+    _version: Version,
+    #[serde(default)]
+    pub(super) description: String,
+    pub(super) effect: Option<String>,
+    pub(super) baseline: Option<String>,
+    #[serde(default)]
+    pub(super) series: Vec<Parameters>,
+    pub(super) source: String,
+    #[serde(default, borrow)]
+    pub(super) parameters: Table<'a>,
+    #[serde(default, borrow)]
+    pub(super) defines: Table<'a>,
+    #[serde(default, borrow)]
+    pub(super) buffers: Table<'a>,
+    #[serde(default, borrow)]
+    pub(super) setup: Vec<Step<'a>>,
+    #[serde(borrow)]
+    pub(super) launches: Vec<Step<'a>>,
+    #[serde(default, borrow)]
+    pub(super) checks: Vec<Claim<'a>>,
+}
+
+/// A launch, or with `launches` a group of them.
+#[derive(Deserialize)]
+#[serde(rename = "Launch", deny_unknown_fields)]
+pub(super) struct Step<'a> {
+    #[serde(borrow)]
+    pub(super) kernel: Option<Text<'a>>,
+    pub(super) grid: Option<Text<'a>>,
+    pub(super) block: Option<Text<'a>>,
+    pub(super) shared_bytes: Option<Text<'a>>,
+    #[serde(default)]
+    pub(super) args: Vec<Text<'a>>,
+    pub(super) cache: Option<Cache>,
+    #[serde(default)]
+    pub(super) functional: bool,
+    pub(super) repeat: Option<Text<'a>>,
+    pub(super) index: Option<Text<'a>>,
+    #[serde(default)]
+    pub(super) launches: Vec<Step<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename = "Check", deny_unknown_fields)]
+pub(super) struct Claim<'a> {
+    #[serde(borrow)]
+    pub(super) buffer: Text<'a>,
+    pub(super) equals: Option<Text<'a>>,
+    #[serde(default)]
+    pub(super) values: Vec<Text<'a>>,
+    pub(super) at: Option<Text<'a>>,
+    pub(super) reference: Option<Step<'a>>,
+    #[serde(default)]
+    pub(super) tolerance: f64,
+}
+
+/// The format's version. It is checked as it is read, so that a newer file is refused before its new fields.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "u32")]
+struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = Error;
+
+    fn try_from(version: u32) -> Result<Self> {
+        match version {
+            VERSION => Ok(Self),
+            0 => refuse!("versions start at 1"),
+            _ => refuse!(
+                "this workload has version {version}, and needs a newer warpsim: this one reads {VERSION}"
+            ),
+        }
+    }
+}
+
+/// A map that keeps its order.
+#[derive(Default)]
+pub(super) struct Table<'a>(pub(super) Vec<(Text<'a>, Text<'a>)>);
+
+impl<'a, 'de: 'a> Deserialize<'de> for Table<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        struct Entries<'a>(PhantomData<Text<'a>>);
+        impl<'a, 'de: 'a> Visitor<'de> for Entries<'a> {
+            type Value = Table<'a>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("names and values in braces")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Table<'a>, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose())
+                    .collect::<std::result::Result<_, _>>()
+                    .map(Table)
+            }
+        }
+        deserializer.deserialize_map(Entries(PhantomData))
+    }
+}
+
+/// A file's text, which can say where a part of it stands.
+pub(super) struct Document<'a> {
+    pub(super) path: &'a Path,
+    text: &'a str,
+    line_starts: Vec<usize>,
+}
+
+impl<'a> Document<'a> {
+    pub(super) fn new(path: &'a Path, text: &'a str) -> Result<Self> {
+        if text.len() > Workload::MOST_BYTES {
+            let problem = "larger than the limit of 1 MiB for a workload; put long arrays in .npy files";
+            return Err(Error::in_file(path, problem));
+        }
+        let line_starts =
+            std::iter::once(0).chain(text.match_indices('\n').map(|(end, _)| end + 1)).collect();
+        Ok(Self { path, text, line_starts })
+    }
+
+    pub(super) fn parse(&self) -> Result<File<'a>> {
+        let options = ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME);
+        options.from_str(self.text).map_err(|error| self.error_on_line(error.span.end.line, error.code))
+    }
+
+    /// What `read` makes of a value's text. An error gets the value's place.
+    pub(super) fn read<T>(&self, value: Text, read: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        let raw = value.trim().get_ron();
+        let string = raw.starts_with(['"', 'r']).then(|| ron::from_str::<String>(raw).ok()).flatten();
+        // A tuple or a list stands for its items with commas between.
+        let list = || raw.strip_prefix(['(', '[']).and_then(|rest| rest.strip_suffix([')', ']']));
+        let text = string.or_else(|| list().map(|items| items.replace('"', "")));
+        read(text.as_deref().unwrap_or(raw).trim()).map_err(|error| self.error(value, error))
+    }
+
+    /// `FILE:LINE`.
+    pub(super) fn place(&self, value: Text) -> String {
+        format!("{}:{}", self.path.display(), self.line_of(value))
+    }
+
+    pub(super) fn error(&self, value: Text, message: impl fmt::Display) -> Error {
+        self.error_on_line(self.line_of(value), message)
+    }
+
+    fn line_of(&self, value: Text) -> usize {
+        let offset = value.trim().get_ron().as_ptr().addr().saturating_sub(self.text.as_ptr().addr());
+        self.line_starts.partition_point(|&start| start <= offset)
+    }
+
+    fn error_on_line(&self, line: usize, message: impl fmt::Display) -> Error {
+        const MOST_QUOTED: usize = 160;
+        let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default().trim();
+        let quote =
+            if text.is_empty() { String::new() } else { format!("\n{line:>5} | {text:.MOST_QUOTED$}") };
+        Error::new(format!("{}:{line}: {message}{quote}", self.path.display()))
+    }
+}
