@@ -1,1 +1,38 @@
 //! The functional engine and the timing model of warpsim.
+//!
+//! A [`Gpu`] is made from a [`Config`], loads programs, and runs each [`Launch`] to a [`Profile`]. A [`Probe`]
+//! can watch. This crate touches no file, clock or driver.
+
+mod block;
+pub mod config;
+pub mod counters;
+mod decode;
+mod fault;
+mod format;
+mod functional;
+mod global;
+mod gpu;
+mod grid;
+mod host;
+mod launch;
+mod metrics;
+mod module;
+mod occupancy;
+mod probe;
+mod profile;
+mod sectors;
+mod time;
+mod warp;
+
+pub use config::{Config, ConfigError, ConfigFile};
+pub use counters::Stall;
+pub use fault::{AccessKind, AddressProblem, BadAddress, Fault, FaultKind, MemorySpace, Place, Wait, WarpPath};
+pub use global::{Address, Buffer, GlobalMemory, Line, MemoryError};
+pub use gpu::{Gpu, LaunchId};
+pub use launch::{Engine, Launch, LaunchError};
+pub use module::ModuleId;
+pub use occupancy::{BlockDemand, Limiter, Occupancy};
+pub use probe::{Actor, Event, EventKind, Interests, MemoryAccess, Probe, Progress};
+pub use profile::{BlockSpan, Profile, Timing};
+pub use sectors::Sectors;
+pub use time::{Cycle, Cycles};

@@ -1,0 +1,337 @@
+//! Every setting of the model. Cycles are SM cycles unless a setting says otherwise.
+
+use super::schema::settings;
+
+settings! {
+    /// A GPU.
+    pub struct Config {
+        /// The name in reports.
+        name: String,
+        /// Whether the model was checked against the real card. Reports say so when it was not.
+        validated: bool,
+        /// Major and minor version as one number. It decides which instructions exist.
+        compute_capability: u32 = 10..=999,
+        /// Streaming multiprocessors (SMs).
+        sm_count: u32 = 1..=4096,
+        /// The SMs' clock. Cycles are SM cycles unless a setting says otherwise.
+        sm_clock_mhz: f64 = 10..=100_000,
+        /// How a launch reaches the SMs.
+        launch: LaunchConfig,
+        /// One SM.
+        sm: SmConfig,
+        /// The network between the SMs and the L2 slices.
+        crossbar: CrossbarConfig,
+        /// The cache that all SMs share.
+        l2: L2Config,
+        /// The card's memory.
+        dram: DramConfig,
+    }
+
+    /// How a launch reaches the SMs.
+    pub struct LaunchConfig {
+        /// The fixed cost of a launch, as a profiler counts it.
+        overhead_cycles: u32 = 0..=100_000_000,
+        /// Cycles between one block's dispatch and the next, over the whole GPU.
+        block_interval_cycles: f64 = 0..=100_000,
+        /// Cycles from a block's dispatch to its arrival at an SM.
+        dispatch_latency_cycles: u32 = 1..=100_000,
+        /// Cycles between one warp's start and the next on an SM.
+        warp_interval_cycles: u32 = 0..=10_000,
+        /// Which SM gets the next block: "most_room", "round_robin" or "first_fit".
+        placement: String,
+        /// The most threads in a block.
+        max_threads_per_block: u32 = 32..=1024,
+        /// The stack that a thread gets for recursion, on top of what the compiler counts.
+        stack_bytes: u32 = 0..=524_288,
+    }
+
+    /// One SM.
+    pub struct SmConfig {
+        /// Sub-cores, each of which issues one warp instruction a cycle.
+        sub_cores: u32 = 1..=16,
+        /// The most warps resident at once. A sub-core holds at most 64.
+        max_warps: u32 = 1..=1024,
+        /// The most blocks resident at once.
+        max_blocks: u32 = 1..=1024,
+        /// Block barriers, shared among the resident blocks.
+        barriers: u32 = 1..=16_384,
+        /// Which ready warp issues: "loose_round_robin", "greedy_then_oldest",
+        /// "greedy_then_youngest" or "two_level".
+        scheduler: String,
+        /// The size of the "two_level" scheduler's active set, for each sub-core.
+        active_warps: u32 = 1..=64,
+        /// Branches and divergence.
+        branch: BranchConfig,
+        /// The register file.
+        register_file: RegisterFileConfig,
+        /// The execution pipes of each sub-core.
+        pipes: PipesConfig,
+        /// The instruction caches.
+        instruction_cache: InstructionCacheConfig,
+        /// The constant cache.
+        constant_cache: ConstantCacheConfig,
+        /// The load-store unit.
+        load_store: LoadStoreConfig,
+        /// Shared memory.
+        shared_memory: SharedMemoryConfig,
+        /// The L1 data cache.
+        l1: L1Config,
+    }
+
+    /// Branches and divergence.
+    pub struct BranchConfig {
+        /// Whether a path that spins lets its siblings run (Volta and later). Otherwise paths
+        /// form a reconvergence stack, and a lock contended within a warp hangs.
+        independent_threads: bool,
+        /// Cycles from writing a predicate to an instruction that it guards.
+        guard_latency_cycles: u32 = 1..=10_000,
+        /// Extra cycles before the target of a taken branch can issue.
+        taken_cycles: u32 = 0..=10_000,
+        /// Extra cycles when a warp splits or turns to another of its paths.
+        switch_cycles: u32 = 0..=10_000,
+    }
+
+    /// The register file.
+    pub struct RegisterFileConfig {
+        /// 32-bit registers in the SM, divided evenly among the sub-cores.
+        registers: u32 = 256..=16_777_216,
+        /// The most registers that a thread may have.
+        max_per_thread: u32 = 16..=255,
+        /// A warp is given registers in multiples of this.
+        allocation_unit: u32 = 1..=8192,
+        /// Banks in each sub-core. Register n is in bank n mod banks.
+        banks: u32 = 1..=8,
+        /// Registers that a bank can read in a cycle.
+        ports_per_bank: u32 = 1..=8,
+        /// Cycles after issue in which an instruction must read its operands. Issue stalls
+        /// while the banks are booked further ahead.
+        read_window_cycles: u32 = 1..=16,
+        /// Whether an operand that the warp's last instruction read in the same position
+        /// skips its bank.
+        reuse_cache: bool,
+    }
+
+    /// The timing of one execution pipe.
+    pub struct PipeConfig {
+        /// Cycles between one warp instruction and the next.
+        interval: u32 = 1..=10_000,
+        /// Cycles from issue until a dependent instruction can issue.
+        latency: u32 = 1..=100_000,
+    }
+
+    /// The execution pipes of a sub-core.
+    pub struct PipesConfig {
+        /// FP32 add, multiply and fused multiply-add.
+        fp32: PipeConfig,
+        /// Integer add, logic, shift, compare, select and move.
+        alu: PipeConfig,
+        /// Two-input integer add. Shares the integer multiplier.
+        int_add: PipeConfig,
+        /// 32-bit integer multiply-add.
+        int_mul: PipeConfig,
+        /// Integer multiply-add with a high or 64-bit result. Shares the integer multiplier.
+        int_mul_wide: PipeConfig,
+        /// Packed half-precision arithmetic.
+        fp16: PipeConfig,
+        /// Double-precision arithmetic.
+        fp64: PipeConfig,
+        /// Reciprocal, root, logarithm, exponential and sine, in the special-function unit.
+        special: PipeConfig,
+        /// Conversions in the special-function unit.
+        convert: PipeConfig,
+        /// Conversions to or from 64 bits, in the special-function unit.
+        convert_wide: PipeConfig,
+        /// Conversions that share the ALU.
+        convert_fast: PipeConfig,
+        /// Bit counts, in the special-function unit.
+        bit_count: PipeConfig,
+        /// The uniform datapath.
+        uniform: PipeConfig,
+        /// Votes, and moves to uniform registers. Shares the ALU.
+        vote: PipeConfig,
+        /// Shuffles, which also take a pass of the load-store unit.
+        shuffle: PipeConfig,
+        /// Warp-wide match and reduction.
+        collective: PipeConfig,
+        /// Reads of special registers such as the thread's index.
+        special_register: PipeConfig,
+        /// Indexed constant loads, for each distinct address in the warp.
+        constant: PipeConfig,
+        /// Shared-memory accesses. The latency is that of one conflict-free pass.
+        shared: PipeConfig,
+        /// Global and local accesses. The latency is that of an L1 hit.
+        global: PipeConfig,
+        /// Branches and other control. The latency delays the warp's next instruction.
+        control: PipeConfig,
+        /// Block barriers. The interval is between arrivals over the whole SM, and the latency
+        /// runs from the last arrival.
+        barrier: PipeConfig,
+        /// Extra cycles for a result that moves between the ALU and a multiply pipe.
+        forwarding_cycles: u32 = 0..=1000,
+    }
+
+    /// The instruction caches. Their lines hold 8 instructions.
+    pub struct InstructionCacheConfig {
+        /// The L0 cache of each sub-core.
+        l0_kib: u32 = 1..=4096,
+        /// The L1 cache of the SM.
+        l1_kib: u32 = 1..=16_384,
+        /// Cycles that an L0 miss takes when L1 has the line.
+        l1_latency_cycles: u32 = 0..=100_000,
+        /// Further cycles when L1 lacks it too.
+        miss_latency_cycles: u32 = 0..=100_000,
+        /// Lines fetched ahead of the one in use.
+        prefetch_lines: u32 = 0..=64,
+    }
+
+    /// The constant cache.
+    pub struct ConstantCacheConfig {
+        /// Its size.
+        size_bytes: u32 = 64..=1_048_576,
+        /// The size of a line.
+        line_bytes: u32 = 4..=4096,
+        /// Cycles that a miss adds.
+        miss_latency_cycles: u32 = 0..=100_000,
+    }
+
+    /// The load-store unit.
+    pub struct LoadStoreConfig {
+        /// Shared-memory, shuffle and special-function instructions that a sub-core can have
+        /// waiting for their unit.
+        queue_entries: u32 = 1..=64,
+        /// Global and local instructions that a sub-core can have waiting for L1.
+        global_queue_entries: u32 = 1..=1024,
+        /// Passes of the data banks that a shared atomic takes for each round of conflicts.
+        atomic_passes: u32 = 1..=1000,
+        /// Cycles that a fence takes once the warp's writes are done, within the block.
+        block_fence_cycles: u32 = 1..=100_000,
+        /// The same, for a fence over the whole GPU.
+        gpu_fence_cycles: u32 = 1..=100_000,
+    }
+
+    /// Shared memory.
+    pub struct SharedMemoryConfig {
+        /// Banks of 4 bytes, which L1's data uses too. A power of two.
+        banks: u32 = 1..=64,
+        /// The sizes that shared memory can take out of L1, in rising order.
+        carveouts_kib: Vec<u32> = 0..=16_384,
+        /// The most that a block may declare statically.
+        max_static_kib: u32 = 0..=16_000,
+        /// What the system takes for each block.
+        reserved_bytes_per_block: u32 = 0..=65_536,
+        /// A block is given shared memory in multiples of this.
+        allocation_unit_bytes: u32 = 1..=65_536,
+    }
+
+    /// The L1 data cache: write-through, with 128-byte lines of four sectors.
+    pub struct L1Config {
+        /// L1 and shared memory together. What shared memory leaves is the cache, which may be nothing.
+        size_kib: u32 = 0..=16_384,
+        /// Lines in a set.
+        ways: u32 = 1..=256,
+        /// Replacement and prefetch: "lru", "fifo", "bimodal" or "whole_line".
+        policy: String,
+        /// Lines looked up in a cycle.
+        tags_per_cycle: u32 = 1..=128,
+        /// Read requests that can be in flight.
+        miss_entries: u32 = 1..=16_384,
+        /// Write and atomic requests that can be in flight.
+        write_entries: u32 = 1..=16_384,
+    }
+
+    /// The network between the SMs and the L2 slices.
+    pub struct CrossbarConfig {
+        /// Cycles from an SM to a slice.
+        request_latency_cycles: u32 = 1..=100_000,
+        /// Cycles from a slice to an SM.
+        reply_latency_cycles: u32 = 1..=100_000,
+        /// What an SM can send in a cycle. A request without data counts as one sector.
+        sm_send_bytes_per_cycle: f64 = 0.1..=1_000_000,
+        /// What an SM can receive in a cycle.
+        sm_receive_bytes_per_cycle: f64 = 0.1..=1_000_000,
+        /// Cycles of requests that can wait at an SM's port before L1 stalls.
+        queue_cycles: u32 = 1..=100_000,
+    }
+
+    /// The L2 cache: write-back, with 128-byte lines of four sectors. Its cycles are its own.
+    pub struct L2Config {
+        /// The size of all slices together.
+        size_kib: u32 = 1..=4_194_304,
+        /// Slices, each of which caches a share of the addresses.
+        slices: u32 = 1..=4096,
+        /// Groups of slices. An SM asks its own partition, which keeps copies of the others' lines.
+        partitions: u32 = 1..=16,
+        /// Lines in a set.
+        ways: u32 = 1..=256,
+        /// Replacement and prefetch: "lru", "fifo", "bimodal" or "whole_line".
+        policy: String,
+        /// The L2's clock.
+        clock_mhz: f64 = 10..=100_000,
+        /// L2 cycles that a slice takes to answer a hit.
+        latency_cycles: u32 = 0..=100_000,
+        /// What a slice can read in an L2 cycle.
+        read_bytes_per_cycle: f64 = 0.1..=1_000_000,
+        /// What a slice can write in an L2 cycle.
+        write_bytes_per_cycle: f64 = 0.1..=1_000_000,
+        /// Extra L2 cycles to write part of a sector, whose ECC must be made again.
+        partial_write_cycles: f64 = 0..=10_000,
+        /// L2 cycles for each atomic operation on a sector. Lanes at one address each take their own.
+        atomic_cycles: f64 = 0..=10_000,
+        /// Extra L2 cycles before an atomic's result leaves the slice.
+        atomic_latency_cycles: u32 = 0..=100_000,
+        /// Consecutive bytes that belong to one slice: a power of two.
+        interleave_bytes: u32 = 128..=1_048_576,
+        /// The least that a miss fetches: 32, 64 or 128.
+        fetch_bytes: u32 = 32..=128,
+        /// Requests that a slice can have waiting for DRAM, and likewise for another partition.
+        miss_entries: u32 = 1..=65_536,
+        /// The share of a set that may be dirty before its oldest dirty line is written back.
+        max_dirty_percent: u32 = 0..=100,
+        /// The same for lines with partly written sectors, which must first be read from DRAM.
+        max_partial_percent: u32 = 0..=100,
+        /// L2 cycles from one partition to another.
+        link_latency_cycles: u32 = 0..=100_000,
+        /// What a slice can send to another partition in an L2 cycle.
+        link_bytes_per_cycle: f64 = 0.1..=1_000_000,
+    }
+
+    /// The card's memory.
+    pub struct DramConfig {
+        /// Its size.
+        size_mib: u32 = 1..=300_000,
+        /// Channels, each with its own controller, data bus and banks.
+        channels: u32 = 1..=4096,
+        /// The memory clock.
+        clock_mhz: f64 = 10..=100_000,
+        /// What a channel moves in a memory cycle.
+        bytes_per_cycle: f64 = 0.1..=1_000_000,
+        /// Banks in a channel.
+        banks: u32 = 1..=1024,
+        /// The size of a row: a power of two.
+        row_bytes: u32 = 128..=1_048_576,
+        /// Which request goes next: "fr_fcfs" or "fcfs".
+        scheduler: String,
+        /// Reads that the scheduler can choose among, and likewise writes.
+        queue_entries: u32 = 1..=1024,
+        /// Time in the controller and on the way to it and back.
+        controller_ns: f64 = 0..=100_000,
+        /// tCL: from a read command to its data.
+        t_cl_ns: f64 = 0..=100_000,
+        /// tRCD: from opening a row to using it.
+        t_rcd_ns: f64 = 0..=100_000,
+        /// tRP: from closing a row to opening another.
+        t_rp_ns: f64 = 0..=100_000,
+        /// tRAS: the least time that a row stays open.
+        t_ras_ns: f64 = 0..=100_000,
+        /// tWR: from a write to closing its row.
+        t_wr_ns: f64 = 0..=100_000,
+        /// tRRD: between opening rows in different banks.
+        t_rrd_ns: f64 = 0..=100_000,
+        /// The time that the bus idles when it turns between reading and writing.
+        turnaround_ns: f64 = 0..=100_000,
+        /// tREFI: between one refresh and the next.
+        t_refi_ns: f64 = 100..=100_000_000,
+        /// tRFC: the time for which a refresh stops the channel.
+        t_rfc_ns: f64 = 0..=100_000,
+    }
+}

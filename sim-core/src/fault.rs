@@ -1,0 +1,207 @@
+//! The ways in which a kernel can go wrong.
+
+use std::fmt;
+
+use isa::{Dim3, LaneMask, Origin, Pc};
+
+use crate::global::Buffer;
+
+/// A kernel's error, which ends its launch.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{kind}")]
+#[non_exhaustive]
+pub struct Fault {
+    /// What happened.
+    pub kind: FaultKind,
+    /// The thread at fault; for a hang, the first that runs or else the first that waits.
+    pub place: Option<Place>,
+}
+
+impl Fault {
+    pub(crate) fn deadlock(paths: Vec<WarpPath>) -> Box<Self> {
+        Self::hang(paths, FaultKind::Deadlock)
+    }
+
+    pub(crate) fn cycle_limit(limit: u64, paths: Vec<WarpPath>) -> Box<Self> {
+        Self::hang(paths, |paths| FaultKind::CycleLimit { limit, paths })
+    }
+
+    /// Blames a path that runs, if any does: the others only wait for it.
+    fn hang(mut paths: Vec<WarpPath>, kind: impl FnOnce(Vec<WarpPath>) -> FaultKind) -> Box<Self> {
+        paths.sort_by_key(|path| (path.place.block.z, path.place.block.y, path.place.block.x, path.warp));
+        let blamed = paths.iter().find(|path| path.wait == Wait::Running).or(paths.first());
+        Box::new(Self { place: blamed.map(|path| path.place), kind: kind(paths) })
+    }
+}
+
+/// A thread at an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The block in the grid.
+    pub block: Dim3,
+    /// The thread in the block.
+    pub thread: Dim3,
+    /// The instruction.
+    pub pc: Pc,
+    /// Its source line.
+    pub origin: Origin,
+}
+
+/// What went wrong.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// A memory access that is not allowed.
+    #[error("{0}")]
+    Address(BadAddress),
+    /// A `trap` instruction.
+    #[error("the kernel executed `trap`")]
+    Trap,
+    /// A failed `assert`.
+    #[error("assertion `{condition}` failed in {function} at {file}:{line}")]
+    #[expect(missing_docs, reason = "the message explains the fields")]
+    Assertion { condition: String, file: String, line: u32, function: String },
+    /// An indirect branch or call to something that is not an instruction.
+    #[error("invalid jump or call to code address {0:#x}")]
+    Jump(u32),
+    /// A block barrier with an impossible number or thread count.
+    #[error("invalid barrier {number} for {threads} threads: the number must be below 16, the count a multiple of 32")]
+    #[expect(missing_docs, reason = "the message explains the fields")]
+    Barrier { number: u32, threads: u32 },
+    /// No warp can ever go on.
+    #[error("deadlock: every warp that is left waits for threads that cannot arrive")]
+    Deadlock(Vec<WarpPath>),
+    /// The launch ran past its limit.
+    #[error("the kernel was still running at the limit of {limit} cycles (`--max-cycles`)")]
+    CycleLimit {
+        /// Cycles or, in the functional engine, one warp's instructions.
+        limit: u64,
+        /// Where the warps were.
+        paths: Vec<WarpPath>,
+    },
+}
+
+/// Lanes of one warp that are at the same instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WarpPath {
+    /// The first of the lanes, and the instruction at which they wait or that they will execute next.
+    pub place: Place,
+    /// The warp's number in its block.
+    pub warp: u32,
+    /// The lanes.
+    pub lanes: LaneMask,
+    /// What they wait for.
+    pub wait: Wait,
+}
+
+/// What a path waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Wait {
+    /// Nothing but its turn.
+    Running,
+    /// Other lanes of its warp, at a reconvergence point.
+    Reconvergence,
+    /// These lanes of its warp, at a `*.sync` instruction or a block barrier.
+    Lanes(LaneMask),
+    /// Other warps, at a block barrier.
+    Barrier {
+        /// The barrier.
+        number: u32,
+        /// The threads that have arrived, counted in whole warps.
+        arrived: u32,
+        /// The threads that must.
+        expected: u32,
+    },
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Running => write!(f, "running"),
+            Self::Reconvergence => write!(f, "waiting for the rest of the warp to reconverge"),
+            Self::Lanes(lanes) => write!(f, "waiting for lanes {:#010x} of the warp", lanes.0),
+            Self::Barrier { number, arrived, expected } => {
+                write!(f, "waiting at barrier {number}, which {arrived} of {expected} threads have reached")
+            }
+        }
+    }
+}
+
+/// The memory that an access reaches, once a generic address is resolved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+#[expect(missing_docs, reason = "these are the state spaces")]
+pub enum MemorySpace {
+    Global,
+    Local,
+    Shared,
+    Constant,
+}
+
+/// What an access does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+#[expect(missing_docs, reason = "these are the instructions")]
+pub enum AccessKind {
+    Load,
+    Store,
+    Atomic,
+}
+
+/// A memory access that is not allowed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BadAddress {
+    /// Where it went.
+    pub space: MemorySpace,
+    /// What it did.
+    pub kind: AccessKind,
+    /// The address in that space.
+    pub address: u64,
+    /// Its size.
+    pub bytes: u32,
+    /// What is wrong with it.
+    pub problem: AddressProblem,
+    /// The buffer or variable that holds the address, or else the closest.
+    pub nearest: Option<Buffer>,
+}
+
+/// What is wrong with an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AddressProblem {
+    /// It is not inside anything.
+    OutOfBounds,
+    /// It is zero, or a small offset from zero.
+    Null,
+    /// It is not a multiple of the access's size.
+    Misaligned,
+    /// It is below the thread's stack.
+    StackOverflow,
+}
+
+impl fmt::Display for BadAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { space, kind, address, bytes, problem, nearest } = self;
+        let access = format!("{space} {kind} of {bytes} byte{} at {address:#x}", if *bytes == 1 { "" } else { "s" });
+        match problem {
+            AddressProblem::OutOfBounds => write!(f, "out-of-bounds {access}")?,
+            AddressProblem::Null => return write!(f, "null pointer: {access}"),
+            AddressProblem::Misaligned => write!(f, "misaligned {access}, which is not a multiple of {bytes}")?,
+            AddressProblem::StackOverflow => write!(f, "stack overflow (see `launch.stack_bytes`): {access}")?,
+        }
+        let Some(Buffer { name, address: start, bytes: size }) = nearest else { return Ok(()) };
+        let end = start.0 + size;
+        match address.checked_sub(start.0) {
+            None => write!(f, ": {} bytes before the start of {name}", start.0 - address)?,
+            Some(_) if *address == end => write!(f, ": just past the end of {name}")?,
+            Some(_) if *address > end => write!(f, ": {} bytes past the end of {name}", address - end)?,
+            Some(offset) => write!(f, ": {offset} bytes into {name}")?,
+        }
+        write!(f, " ({size} bytes)")
+    }
+}
+
+/// A fault whose warp and instruction only the caller knows. Boxed, so that results on the hot path stay small.
+pub(crate) type LaneFault = Box<(usize, FaultKind)>;

@@ -1,0 +1,272 @@
+//! The functional engine: results without timing.
+//!
+//! A warp runs until it waits, yields or has used its quantum, and a block runs until it ends or has used its
+//! turn. Most blocks end within one turn, so only one is ever in the host's cache. Another is admitted only when
+//! one has not ended, up to as many as the GPU holds: blocks that wait for each other then work as on the card.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+
+use isa::{BarrierMode, Op, Pc};
+
+use crate::block::{Block, Release, bits};
+use crate::counters::InstructionCounters;
+use crate::decode::Action;
+use crate::fault::LaneFault;
+use crate::grid::Grid;
+use crate::warp::Warp;
+use crate::warp::access::Footprint;
+use crate::warp::control::Surroundings;
+use crate::warp::paths::Flow;
+use crate::{
+    Actor, Cycle, Event, EventKind, Fault, FaultKind, GlobalMemory, Interests, Probe, Profile, Progress, WarpPath,
+};
+
+/// The instructions that a warp executes before its block's next warp has a go.
+const QUANTUM: u64 = 4096;
+/// The quanta that a block's warps may use up or give away, each, before the next block has a go.
+const QUANTA_PER_TURN: u32 = 64;
+
+pub(crate) struct Functional {
+    pub grid: Grid,
+    /// The blocks that have started and not ended. The first has the turn.
+    resident: VecDeque<Resident>,
+    /// A block that ended, kept for its storage.
+    spare: Option<Resident>,
+    next_block: u64,
+    blocks_done: u64,
+    /// Whether the last turn ended with its block unfinished.
+    may_admit: bool,
+    counters: Vec<InstructionCounters>,
+    executed: u64,
+    footprint: Footprint,
+}
+
+#[derive(Default)]
+struct Resident {
+    block: Block,
+    warps: Vec<Warp>,
+    /// The instructions that each warp has executed.
+    executed: Vec<u64>,
+    /// Bit `n` is set if warp `n` can run.
+    runnable: u32,
+    /// The warp that runs next, if it can.
+    next_warp: usize,
+    quanta_left: u32,
+}
+
+impl Functional {
+    pub(crate) fn new(grid: Grid) -> Self {
+        Self {
+            counters: vec![InstructionCounters::default(); grid.code.instructions.len()],
+            grid,
+            resident: VecDeque::new(),
+            spare: None,
+            next_block: 0,
+            blocks_done: 0,
+            may_admit: true,
+            executed: 0,
+            footprint: Footprint::default(),
+        }
+    }
+
+    /// Runs to the end, or gives `Break` when the probe pauses it.
+    pub(crate) fn advance(&mut self, memory: &mut GlobalMemory, probe: &mut dyn Probe) -> Result<ControlFlow<()>, Box<Fault>> {
+        let (interests, blocks) = (probe.interests(), self.grid.launch.grid.count());
+        while self.blocks_done < blocks {
+            let mut host = Host { memory, probe, interests };
+            let mut resident = self.next_turn(&mut host)?;
+            let outcome = self.run_block(&mut resident, &mut host);
+            self.may_admit = resident.runnable == 0 || resident.quanta_left == 0;
+            match resident.block.live_warps {
+                0 => (self.spare, self.blocks_done) = (Some(resident), self.blocks_done + 1),
+                _ if self.may_admit => self.resident.push_back(resident),
+                _ => self.resident.push_front(resident),
+            }
+            outcome.map_err(|fault| self.with_paths(fault))?;
+            let progress = Progress { cycle: Cycle(self.executed), blocks_done: self.blocks_done, blocks };
+            if probe.progress(&progress).is_break() && self.blocks_done < blocks {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    pub(crate) fn profile(&self) -> Profile {
+        Profile::new(&self.grid, self.counters.clone(), None)
+    }
+
+    pub(crate) fn paths(&self) -> Vec<WarpPath> {
+        let warps = self.resident.iter().flat_map(|resident| resident.warps.iter().map(move |warp| (warp, &resident.block)));
+        warps.flat_map(|(warp, block)| warp.describe(&self.grid, block)).collect()
+    }
+
+    fn with_paths(&self, fault: Box<Fault>) -> Box<Fault> {
+        match fault.kind {
+            FaultKind::CycleLimit { limit, .. } => Fault::cycle_limit(limit, self.paths()),
+            _ => fault,
+        }
+    }
+
+    /// The block that runs next: a new one if there is room, else the next that can.
+    fn next_turn(&mut self, host: &mut Host<'_>) -> Result<Resident, Box<Fault>> {
+        let grid = &self.grid;
+        let room = grid.occupancy.blocks_per_sm as usize * grid.config.sm_count as usize;
+        if self.may_admit && self.next_block < grid.launch.grid.count() && self.resident.len() < room {
+            let mut resident = self.spare.take().unwrap_or_default();
+            resident.start(grid, self.next_block);
+            self.next_block += 1;
+            if host.interests.contains(Interests::BLOCKS) {
+                self.tell(host, &resident.block, 0, EventKind::BlockStart);
+            }
+            return Ok(resident);
+        }
+        let turn = self.resident.iter().position(|resident| resident.runnable != 0);
+        let mut resident = turn.and_then(|turn| self.resident.remove(turn)).ok_or_else(|| Fault::deadlock(self.paths()))?;
+        if resident.quanta_left == 0 {
+            resident.quanta_left = QUANTA_PER_TURN * grid.occupancy.warps_per_block;
+        }
+        Ok(resident)
+    }
+
+    /// Runs the block's warps in turn, for about as long as the user can wait for a sign of progress.
+    fn run_block(&mut self, resident: &mut Resident, host: &mut Host<'_>) -> Result<(), Box<Fault>> {
+        let until = self.executed + 16 * QUANTUM;
+        while resident.runnable != 0 && resident.quanta_left > 0 && self.executed < until {
+            let number = resident.runnable.rotate_right(resident.next_warp as u32).trailing_zeros() as usize;
+            let number = (resident.next_warp + number) % 32;
+            resident.next_warp = (number + 1) % 32;
+            let limit = self.grid.launch.max_cycles.unwrap_or(u64::MAX);
+            if resident.executed[number] >= limit {
+                return Err(Fault::cycle_limit(limit, Vec::new()));
+            }
+            let (before, quantum) = (self.executed, QUANTUM.min(limit - resident.executed[number]));
+            let (warp, block) = (&mut resident.warps[number], &mut resident.block);
+            let flow = match host.interests.intersects(Interests::ISSUE | Interests::ACCESSES) {
+                true => self.run_warp::<true>(warp, block, quantum, host),
+                false => self.run_warp::<false>(warp, block, quantum, host),
+            };
+            resident.executed[number] += self.executed - before;
+            match flow.map_err(|(pc, fault)| warp.fault(&self.grid, block, pc, fault))? {
+                Some(flow) => self.stop_warp(resident, number, flow, host),
+                None => resident.quanta_left -= 1,
+            }
+        }
+        Ok(())
+    }
+
+    fn stop_warp(&self, resident: &mut Resident, number: usize, flow: Flow, host: &mut Host<'_>) {
+        resident.runnable &= !(1 << number);
+        let release = match flow {
+            Flow::Exited => resident.block.warp_exited(),
+            Flow::Barrier(arrival) => {
+                if arrival.mode == BarrierMode::Arrive {
+                    resident.release(&Release { waiting: 1 << number, ..Release::default() });
+                }
+                resident.block.arrive(number as u8, arrival)
+            }
+            _ => None,
+        };
+        if let Some(release) = release {
+            resident.release(&release);
+            if host.interests.contains(Interests::BARRIERS) {
+                self.tell(host, &resident.block, number as u8, EventKind::barrier(&release));
+            }
+        }
+        if resident.block.live_warps == 0 && host.interests.contains(Interests::BLOCKS) {
+            self.tell(host, &resident.block, number as u8, EventKind::BlockEnd);
+        }
+    }
+
+    /// Gives the reason why the warp cannot go on, or `None` if it only gave way.
+    fn run_warp<const WATCHED: bool>(
+        &mut self,
+        warp: &mut Warp,
+        block: &mut Block,
+        quantum: u64,
+        host: &mut Host<'_>,
+    ) -> Result<Option<Flow>, (Pc, LaneFault)> {
+        let grid = &self.grid;
+        let (actor, mut output) = (self.actor(block, warp.number), Vec::new());
+        for _ in 0..quantum {
+            let (pc, active, now) = (warp.paths.pc, warp.paths.active, Cycle(self.executed));
+            let instruction = &grid.code.instructions[pc.index()];
+            let enabled = warp.enabled(instruction);
+            let counters = &mut self.counters[pc.index()];
+            counters.count_issue(active, enabled);
+            self.executed += 1;
+            if WATCHED && host.interests.contains(Interests::ISSUE) {
+                host.probe.event(&Event { cycle: now, actor, kind: EventKind::Issue { pc, active, enabled } });
+            }
+            match &instruction.action {
+                _ if enabled.is_empty() => {}
+                Action::Compute(routine) => warp.compute(grid, instruction, routine, enabled),
+                Action::Memory(op) => {
+                    let footprint = &mut self.footprint;
+                    warp.access(op, enabled, (grid, block, host.memory), footprint).map_err(|fault| (pc, fault))?;
+                    for access in &footprint.lines {
+                        if let Some(bytes) = host.memory.line_mut(access.line) {
+                            warp.transfer(op, grid, bytes, &footprint.offsets, access.lanes);
+                        }
+                    }
+                    if WATCHED && host.interests.contains(Interests::ACCESSES) {
+                        EventKind::accesses(pc, op, footprint).for_each(|kind| host.probe.event(&Event { cycle: now, actor, kind }));
+                    }
+                }
+                Action::Other(other) => {
+                    let Actor { sm, slot, .. } = actor;
+                    let mut around = Surroundings { grid, block, memory: host.memory, sm, slot, now, output: &mut output };
+                    let flow = warp.control(other, enabled, enabled | instruction.broadcast, &mut around);
+                    while !output.is_empty() {
+                        host.probe.event(&Event { cycle: now, actor, kind: EventKind::Output(output.remove(0)) });
+                    }
+                    match flow.map_err(|fault| (pc, fault))? {
+                        flow @ (Flow::Barrier(_) | Flow::Stuck | Flow::Exited) => return Ok(Some(flow)),
+                        Flow::Diverged => counters.divergent += 1,
+                        _ if matches!(other.op, Op::Yield | Op::Sleep) => return Ok(None),
+                        _ => {}
+                    }
+                    continue;
+                }
+            }
+            warp.paths.advance();
+        }
+        Ok(None)
+    }
+
+    /// Blocks are dealt to the SMs in turn.
+    fn actor(&self, block: &Block, warp: u8) -> Actor {
+        let (sms, occupancy) = (u64::from(self.grid.config.sm_count), &self.grid.occupancy);
+        let first_slot = (block.number / sms % u64::from(occupancy.blocks_per_sm)) as u32 * occupancy.warps_per_block;
+        let (sm, warp) = ((block.number % sms) as u32, warp.into());
+        Actor { launch: self.grid.id, block: block.number, warp, sm, slot: first_slot + warp }
+    }
+
+    fn tell(&self, host: &mut Host<'_>, block: &Block, warp: u8, kind: EventKind) {
+        host.probe.event(&Event { cycle: Cycle(self.executed), actor: self.actor(block, warp), kind });
+    }
+}
+
+/// What the engine borrows while it runs.
+struct Host<'a> {
+    memory: &'a mut GlobalMemory,
+    probe: &'a mut dyn Probe,
+    interests: Interests,
+}
+
+impl Resident {
+    fn start(&mut self, grid: &Grid, number: u64) {
+        let warps = grid.occupancy.warps_per_block;
+        self.block.start(grid, number);
+        self.warps.resize_with(warps as usize, Warp::default);
+        self.warps.iter_mut().zip(0..).for_each(|(warp, number)| warp.start(grid, number));
+        self.executed.clear();
+        self.executed.resize(warps as usize, 0);
+        (self.runnable, self.next_warp, self.quanta_left) = (u32::MAX >> (32 - warps), 0, QUANTA_PER_TURN * warps);
+    }
+
+    fn release(&mut self, release: &Release) {
+        bits(release.waiting.into()).for_each(|number| self.warps[number].leave_barrier(release));
+        self.runnable |= release.waiting;
+    }
+}

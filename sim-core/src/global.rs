@@ -1,0 +1,277 @@
+//! The bytes of the card's memory, and the buffers in it.
+//!
+//! Every buffer starts on a page of its own and is followed by an unmapped page. One table look-up so gives
+//! both the host's bytes and the bound to check, and a kernel that runs just past a buffer always faults.
+#![expect(unsafe_code, reason = "shards on several threads write disjoint lines of the same buffers")]
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+pub(crate) const SECTOR_BYTES: u32 = 32;
+pub(crate) const LINE_BYTES: usize = 128;
+const PAGE_BYTES: u64 = 2 << 20;
+/// Where real cards map their buffers. An address cut to 32 bits is then caught.
+pub(crate) const FIRST_ADDRESS: u64 = 0x7e00_0000_0000;
+/// Small enough that a [`Line`] is 32 bits, with room above for local memory.
+pub(crate) const ADDRESS_SPAN: u64 = 3 << 37;
+const PAGES: usize = (ADDRESS_SPAN / PAGE_BYTES) as usize;
+/// A buffer is backed in pieces, since a host may refuse one allocation larger than its own memory.
+const PIECE_BYTES: u64 = 1 << 30;
+
+/// An address in global memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Address(pub u64);
+
+impl Address {
+    /// The address so many bytes further on.
+    pub const fn offset(self, bytes: u64) -> Self {
+        Self(self.0.wrapping_add(bytes))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+/// The number of a 128-byte cache line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Line(pub u32);
+
+impl Line {
+    /// The lines from here on stand for local memory, whose bytes the warps keep.
+    pub(crate) const FIRST_LOCAL: Self = Self((ADDRESS_SPAN / LINE_BYTES as u64) as u32);
+
+    #[inline(always)]
+    pub(crate) fn is_local(self) -> bool {
+        self >= Self::FIRST_LOCAL
+    }
+
+    /// The address of its first byte.
+    #[inline(always)]
+    pub const fn address(self) -> Address {
+        Address(FIRST_ADDRESS + self.0 as u64 * LINE_BYTES as u64)
+    }
+}
+
+pub(crate) type LineBytes = [u8; LINE_BYTES];
+
+/// Why memory could not be allocated or reached.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum MemoryError {
+    /// The card is full.
+    #[error("`{name}` needs {bytes} bytes, but the card has {free} left of its {size} (`dram.size_mib`)")]
+    #[expect(missing_docs, reason = "the message explains the fields")]
+    Full { name: String, bytes: u64, free: u64, size: u64 },
+    /// There are more buffers than pages, or the host has no room for another.
+    #[error("there is no address space left for `{0}`")]
+    NoAddresses(String),
+    /// The bytes are not all in one buffer.
+    #[error("the {bytes} bytes at {address} are not inside a buffer")]
+    #[expect(missing_docs, reason = "the message explains the fields")]
+    Unmapped { address: Address, bytes: u64 },
+}
+
+/// A buffer's name and place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// What messages call it.
+    pub name: String,
+    /// Its first byte.
+    pub address: Address,
+    /// Its size.
+    pub bytes: u64,
+}
+
+struct Allocation {
+    buffer: Buffer,
+    /// Owns what the pages point into. Only those pointers are used to reach the bytes.
+    _pieces: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Copy)]
+struct Page {
+    /// Valid for `mapped` bytes rounded up to whole lines.
+    start: *mut u8,
+    mapped: u32,
+}
+
+const UNMAPPED: Page = Page { start: std::ptr::null_mut(), mapped: 0 };
+
+/// The card's memory. A buffer starts as zeros and costs host memory only where it is written.
+pub struct GlobalMemory {
+    pages: Vec<Page>,
+    allocations: BTreeMap<Address, Allocation>,
+    size: u64,
+    used: u64,
+    /// Where the search for room starts. Freed pages are reused last, so that a stale pointer faults.
+    next_page: usize,
+}
+
+// SAFETY: the pages point into allocations that this value owns.
+unsafe impl Send for GlobalMemory {}
+// SAFETY: the only write through a shared reference is `line_unchecked`, whose callers keep lines apart.
+unsafe impl Sync for GlobalMemory {}
+
+impl GlobalMemory {
+    pub(crate) fn new(size: u64) -> Self {
+        Self { pages: Vec::new(), allocations: BTreeMap::new(), size, used: 0, next_page: 1 }
+    }
+
+    /// The bytes that can still be allocated.
+    pub fn free_bytes(&self) -> u64 {
+        self.size - self.used
+    }
+
+    /// Makes a buffer of zeros.
+    pub fn allocate(&mut self, name: &str, bytes: u64) -> Result<Address, MemoryError> {
+        if bytes > self.free_bytes() {
+            return Err(MemoryError::Full { name: name.to_owned(), bytes, free: self.free_bytes(), size: self.size });
+        }
+        let no_room = || MemoryError::NoAddresses(name.to_owned());
+        let count = page_span(bytes);
+        let first = self.find_room(self.next_page, count).or_else(|| self.find_room(1, count)).ok_or_else(no_room)?;
+        // Each piece has a spare line, so that its lines can be aligned like the host's.
+        let piece = |at: u64| (bytes - at).min(PIECE_BYTES).next_multiple_of(LINE_BYTES as u64) as usize + LINE_BYTES;
+        let pieces = (0..bytes).step_by(PIECE_BYTES as usize).map(|at| bytemuck::try_zeroed_vec(piece(at)).ok());
+        let mut pieces: Vec<Vec<u8>> = pieces.collect::<Option<_>>().ok_or_else(no_room)?;
+
+        self.next_page = first + count;
+        self.pages.resize(self.pages.len().max(self.next_page), UNMAPPED);
+        for (page, at) in self.pages[first..].iter_mut().zip((0..bytes).step_by(PAGE_BYTES as usize)) {
+            let piece = pieces[(at / PIECE_BYTES) as usize].as_mut_ptr();
+            let padding = piece.addr().wrapping_neg() % LINE_BYTES;
+            let start = piece.wrapping_add(padding + (at % PIECE_BYTES) as usize);
+            *page = Page { start, mapped: (bytes - at).min(PAGE_BYTES) as u32 };
+        }
+        let address = page_address(first);
+        let buffer = Buffer { name: name.to_owned(), address, bytes };
+        self.allocations.insert(address, Allocation { buffer, _pieces: pieces });
+        self.used += bytes;
+        Ok(address)
+    }
+
+    /// The first run of `count` unused pages from `first` on.
+    fn find_room(&self, mut first: usize, count: usize) -> Option<usize> {
+        for (&address, allocation) in self.allocations.range(page_address(first)..) {
+            if first + count <= page_number(address) {
+                break;
+            }
+            first = page_number(address) + page_span(allocation.buffer.bytes);
+        }
+        (first + count <= PAGES).then_some(first)
+    }
+
+    /// Frees the buffer that starts at `address`.
+    pub fn free(&mut self, address: Address) -> Result<(), MemoryError> {
+        let allocation = self.allocations.remove(&address).ok_or(MemoryError::Unmapped { address, bytes: 0 })?;
+        self.pages[page_number(address)..][..page_span(allocation.buffer.bytes)].fill(UNMAPPED);
+        self.used -= allocation.buffer.bytes;
+        Ok(())
+    }
+
+    /// The buffer that holds `address`, or else the closest to it.
+    pub fn nearest(&self, address: Address) -> Option<&Buffer> {
+        let below = self.allocations.range(..=address).next_back();
+        let above = self.allocations.range(address..).next();
+        let distance = |buffer: &&Buffer| {
+            buffer.address.0.saturating_sub(address.0) + address.0.saturating_sub(buffer.address.0 + buffer.bytes)
+        };
+        below.into_iter().chain(above).map(|(_, allocation)| &allocation.buffer).min_by_key(distance)
+    }
+
+    /// Copies `data` to `address`.
+    pub fn write(&mut self, address: Address, data: &[u8]) -> Result<(), MemoryError> {
+        for (host, part) in self.runs(address, data.len())? {
+            // SAFETY: `runs` gives mapped bytes, and `&mut self` excludes every other access to them.
+            unsafe { std::slice::from_raw_parts_mut(host, part.len()) }.copy_from_slice(&data[part]);
+        }
+        Ok(())
+    }
+
+    /// Fills `data` from `address`.
+    pub fn read(&self, address: Address, data: &mut [u8]) -> Result<(), MemoryError> {
+        for (host, part) in self.runs(address, data.len())? {
+            // SAFETY: `runs` gives mapped bytes, and shards write only while nothing else runs.
+            let source = unsafe { std::slice::from_raw_parts(host, part.len()) };
+            data[part].copy_from_slice(source);
+        }
+        Ok(())
+    }
+
+    /// The host's bytes behind a range, page by page, each with its place in the range.
+    fn runs(&self, address: Address, length: usize) -> Result<Vec<(*mut u8, Range<usize>)>, MemoryError> {
+        let (mut runs, mut done) = (Vec::new(), 0);
+        while done < length {
+            let (page, within) = self.page(address.offset(done as u64));
+            let count = (page.mapped as usize).saturating_sub(within).min(length - done);
+            if count == 0 {
+                return Err(MemoryError::Unmapped { address, bytes: length as u64 });
+            }
+            runs.push((page.start.wrapping_add(within), done..done + count));
+            done += count;
+        }
+        Ok(runs)
+    }
+
+    #[inline(always)]
+    fn page(&self, address: Address) -> (Page, usize) {
+        (self.pages.get(page_number(address)).copied().unwrap_or(UNMAPPED), (address.0 % PAGE_BYTES) as usize)
+    }
+
+    /// How many bytes from the start of `line` belong to a buffer; more than a line's when it goes on.
+    #[inline(always)]
+    pub(crate) fn mapped_from(&self, line: Line) -> usize {
+        let (page, within) = self.page(line.address());
+        (page.mapped as usize).saturating_sub(within)
+    }
+
+    #[inline(always)]
+    fn line_pointer(&self, line: Line) -> Option<*mut LineBytes> {
+        let (page, within) = self.page(line.address());
+        (within < page.mapped as usize).then(|| page.start.wrapping_add(within).cast())
+    }
+
+    /// The bytes of a line of which any part is mapped.
+    #[inline(always)]
+    pub(crate) fn line_mut(&mut self, line: Line) -> Option<&mut LineBytes> {
+        // SAFETY: `&mut self` excludes every other access.
+        unsafe { self.line_unchecked(line) }
+    }
+
+    /// As [`Self::line_mut`], for shards that run side by side.
+    ///
+    /// # Safety
+    /// Nothing else may read or write this line while the result lives.
+    #[inline(always)]
+    #[expect(clippy::mut_from_ref, reason = "the caller vouches for exclusive access")]
+    pub(crate) unsafe fn line_unchecked(&self, line: Line) -> Option<&mut LineBytes> {
+        // SAFETY: a page is backed up to the end of its last line, and the caller excludes other access.
+        self.line_pointer(line).map(|bytes| unsafe { &mut *bytes })
+    }
+
+    /// Starts bringing a line into the host's cache, so that a batch's misses overlap.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, line: Line) {
+        if let Some(bytes) = self.line_pointer(line) {
+            crate::host::prefetch(bytes);
+        }
+    }
+}
+
+/// The pages that a buffer takes, with the unmapped one after it.
+fn page_span(bytes: u64) -> usize {
+    bytes.div_ceil(PAGE_BYTES).max(1) as usize + 1
+}
+
+#[inline(always)]
+fn page_number(address: Address) -> usize {
+    (address.0.wrapping_sub(FIRST_ADDRESS) / PAGE_BYTES).min(PAGES as u64) as usize
+}
+
+fn page_address(page: usize) -> Address {
+    Address(FIRST_ADDRESS + page as u64 * PAGE_BYTES)
+}

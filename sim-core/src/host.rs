@@ -1,0 +1,30 @@
+//! Hints to the processor that runs the simulator. None of them changes a result.
+
+/// Starts bringing a value into the host's cache.
+#[inline(always)]
+pub(crate) fn prefetch<T>(value: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of::<T>()).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        #[expect(unsafe_code, reason = "the intrinsic is only callable as unsafe")]
+        // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 has it.
+        unsafe {
+            _mm_prefetch::<_MM_HINT_T0>(value.cast::<i8>().wrapping_add(offset));
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
+/// Compiles functions of lane loops for each width of vector, and picks the host's at run time. What they call
+/// must be `#[inline(always)]` to be compiled likewise.
+macro_rules! vectorised {
+    ($($function:item)*) => {$(
+        #[multiversion::multiversion(targets(
+            "x86_64+avx512f+avx512bw+avx512vl+avx512dq+bmi1+bmi2+popcnt",
+            "x86_64+avx2+bmi1+bmi2+popcnt",
+        ))]
+        $function
+    )*};
+}
+pub(crate) use vectorised;

@@ -1,0 +1,181 @@
+//! Watching a simulation.
+//!
+//! A probe says which events it wants, and gets them in simulated order. Each unit buffers its events, and the
+//! engine merges them by (time, SM) between windows, so a probe sees the same on any number of threads. A probe
+//! never changes timing, and events that nobody wants cost one untaken branch.
+
+use std::ops::ControlFlow;
+
+use isa::{LaneMask, Pc, WARP_SIZE};
+
+use crate::block::Release;
+use crate::decode::MemoryOp;
+use crate::warp::access::Footprint;
+use crate::{AccessKind, Cycle, Cycles, LaunchId, MemorySpace, Stall};
+
+bitflags::bitflags! {
+    /// The kinds of event that a probe wants. [`EventKind::Output`] always comes.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Interests: u32 {
+        /// [`EventKind::Issue`].
+        const ISSUE = 1;
+        /// [`EventKind::Stall`].
+        const STALLS = 1 << 1;
+        /// [`EventKind::Access`].
+        const ACCESSES = 1 << 2;
+        /// [`EventKind::Barrier`].
+        const BARRIERS = 1 << 3;
+        /// [`EventKind::BlockStart`] and [`EventKind::BlockEnd`].
+        const BLOCKS = 1 << 4;
+    }
+}
+
+/// An observer of a running GPU.
+pub trait Probe {
+    /// Asked each time that the GPU starts or resumes.
+    fn interests(&self) -> Interests {
+        Interests::empty()
+    }
+
+    /// Something happened.
+    fn event(&mut self, _event: &Event) {}
+
+    /// Called between windows. `Break` pauses the GPU.
+    fn progress(&mut self, _progress: &Progress) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+}
+
+/// No probe.
+impl Probe for () {}
+
+/// Two probes at once.
+impl Probe for (&mut dyn Probe, &mut dyn Probe) {
+    fn interests(&self) -> Interests {
+        self.0.interests() | self.1.interests()
+    }
+
+    fn event(&mut self, event: &Event) {
+        self.0.event(event);
+        self.1.event(event);
+    }
+
+    fn progress(&mut self, progress: &Progress) -> ControlFlow<()> {
+        let first = self.0.progress(progress);
+        self.1.progress(progress)?;
+        first
+    }
+}
+
+/// How far the launches in flight have come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The time, as in [`Event::cycle`]. Every event before it has been delivered.
+    pub cycle: Cycle,
+    /// The blocks that have finished.
+    pub blocks_done: u64,
+    /// All their blocks.
+    pub blocks: u64,
+}
+
+/// Something that a warp or a block did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// When. The functional engine counts the launch's warp instructions instead.
+    pub cycle: Cycle,
+    /// Who.
+    pub actor: Actor,
+    /// What.
+    pub kind: EventKind,
+}
+
+/// A warp. For an event of a whole block, it is the warp that set the event off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Actor {
+    /// Its launch.
+    pub launch: LaunchId,
+    /// Its block's number in the grid, counting along x first.
+    pub block: u64,
+    /// Its number in the block.
+    pub warp: u32,
+    /// Its SM.
+    pub sm: u32,
+    /// Its slot on the SM. The sub-core is this modulo `sm.sub_cores`.
+    pub slot: u32,
+}
+
+/// What happened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A block reached its SM.
+    BlockStart,
+    /// A block's last warp left.
+    BlockEnd,
+    /// An instruction issued. Its other events follow.
+    Issue {
+        /// Which.
+        pc: Pc,
+        /// The lanes of the running path.
+        active: LaneMask,
+        /// Those that passed the guard.
+        enabled: LaneMask,
+    },
+    /// A warp did not issue for a while. This comes once the stall's length is known, which may be at its start.
+    Stall {
+        /// The instruction that waited.
+        pc: Pc,
+        /// Why.
+        reason: Stall,
+        /// The first cycle.
+        start: Cycle,
+        /// How long.
+        length: Cycles,
+    },
+    /// A load, store or atomic issued. A generic one comes once for each space that it reaches.
+    Access(Box<MemoryAccess>),
+    /// A block barrier opened.
+    Barrier {
+        /// Which.
+        number: u32,
+        /// Bit `n` is set if warp `n` of the block arrived.
+        arrived: u32,
+        /// Those of them that waited.
+        waiting: u32,
+    },
+    /// One thread's `printf`.
+    Output(String),
+}
+
+/// The addresses of one warp's access.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryAccess {
+    /// The instruction.
+    pub pc: Pc,
+    /// Where it goes.
+    pub space: MemorySpace,
+    /// What it does.
+    pub kind: AccessKind,
+    /// The size of each lane's part.
+    pub bytes: u32,
+    /// The lanes that take part.
+    pub lanes: LaneMask,
+    /// Each lane's address in that space.
+    pub addresses: [u64; WARP_SIZE],
+}
+
+impl EventKind {
+    pub(crate) fn accesses(pc: Pc, op: &MemoryOp, footprint: &Footprint) -> impl Iterator<Item = Self> {
+        footprint.spaces().into_iter().filter(|(_, lanes)| !lanes.is_empty()).map(move |(space, lanes)| {
+            let addresses = std::array::from_fn(|lane| if lanes.contains(lane) { footprint.address(space, lane) } else { 0 });
+            Self::Access(Box::new(MemoryAccess { pc, space, kind: op.kind, bytes: op.width.bytes(), lanes, addresses }))
+        })
+    }
+
+    pub(crate) fn barrier(release: &Release) -> Self {
+        Self::Barrier { number: release.number.into(), arrived: release.arrived, waiting: release.waiting }
+    }
+}

@@ -1,0 +1,213 @@
+//! Loads, stores and atomics: their addresses, their checks and the coalescer.
+//!
+//! Shared and local memory belong to the block and the warp, so an access to them is carried out here. For
+//! global memory this module only lists the lines that are touched; an engine then moves the data, at once or
+//! through the caches.
+
+use isa::{LaneMask, Row, Space, WARP_SIZE, Width, abi};
+
+use super::Warp;
+use super::lanes::{AtomicLane, gather, lane_bits, scatter};
+use crate::block::Block;
+use crate::decode::{AddressParts, MemoryOp};
+use crate::fault::LaneFault;
+use crate::global::{ADDRESS_SPAN, FIRST_ADDRESS, LINE_BYTES, SECTOR_BYTES};
+use crate::grid::Grid;
+use crate::host::vectorised;
+use crate::{
+    AccessKind, Address, AddressProblem, BadAddress, Buffer, FaultKind, GlobalMemory, Line, MemorySpace, Sectors,
+};
+
+/// Addresses below this are taken for a null pointer with an offset.
+const NULL_REACH: u64 = 1 << 24;
+const ZEROS: Row = Row::splat(0);
+
+/// The lanes of one instruction that touch one line.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LineAccess {
+    pub line: Line,
+    pub lanes: LaneMask,
+    pub sectors: Sectors,
+}
+
+/// Where the lanes of one instruction go. An engine keeps one, and each access overwrites it.
+#[derive(Default)]
+pub(crate) struct Footprint {
+    /// The halves of each lane's address. In shared and local memory, `low` is the address in that space.
+    pub low: Row,
+    pub high: Row,
+    /// For the global lanes, the offset in their line.
+    pub offsets: Row,
+    pub global: LaneMask,
+    pub shared: LaneMask,
+    pub local: LaneMask,
+    /// The lines that the global lanes touch.
+    pub lines: Vec<LineAccess>,
+}
+
+impl Footprint {
+    pub(crate) fn address(&self, space: MemorySpace, lane: usize) -> u64 {
+        let high = if space == MemorySpace::Global { self.high.0[lane] } else { 0 };
+        u64::from(high) << 32 | u64::from(self.low.0[lane])
+    }
+
+    /// The lanes that go to each space.
+    pub(crate) fn spaces(&self) -> [(MemorySpace, LaneMask); 3] {
+        [(MemorySpace::Global, self.global), (MemorySpace::Local, self.local), (MemorySpace::Shared, self.shared)]
+    }
+
+    fn lanes_in_window(&self, window: u64) -> LaneMask {
+        let is_inside = |lane| self.address(MemorySpace::Global, lane).wrapping_sub(window) < abi::WINDOW_BYTES;
+        LaneMask::from_fn(is_inside)
+    }
+}
+
+vectorised! {
+    fn add_offset(footprint: &mut Footprint, low: &Row, high: &Row, offset: u64) {
+        for lane in 0..WARP_SIZE {
+            let (sum, carry) = low.0[lane].overflowing_add(offset as u32);
+            footprint.low.0[lane] = sum;
+            footprint.high.0[lane] = high.0[lane].wrapping_add((offset >> 32) as u32).wrapping_add(carry.into());
+        }
+    }
+
+    /// Rebases the addresses to `start`, and gives the lanes that are misaligned or reach past `size` bytes.
+    pub(super) fn check_range(offsets: &mut Row, addresses: &Row, start: u32, size: u32, width: Width) -> LaneMask {
+        let Some(last) = size.checked_sub(width.bytes()) else { return LaneMask::ALL };
+        let misalignment = width.bytes() - 1;
+        *offsets = Row(addresses.0.map(|address| address.wrapping_sub(start)));
+        LaneMask::from_fn(|lane| (offsets.0[lane] > last) | (addresses.0[lane] & misalignment != 0))
+    }
+
+    /// Groups the global lanes by line, and gives those that are misaligned or far from any buffer.
+    pub(crate) fn coalesce(footprint: &mut Footprint, width: Width) -> LaneMask {
+        let Footprint { low, high, offsets, lines, global, .. } = footprint;
+        let (first, span, misalignment) = ((FIRST_ADDRESS >> 32) as u32, (ADDRESS_SPAN >> 32) as u32, width.bytes() - 1);
+        let upper = high.0.map(|high| high.wrapping_sub(first));
+        let bad = *global & LaneMask::from_fn(|lane| (upper[lane] >= span) | (low.0[lane] & misalignment != 0));
+        let numbers: [u32; WARP_SIZE] = std::array::from_fn(|lane| upper[lane] << 25 | low.0[lane] >> 7);
+        *offsets = Row(low.0.map(|low| low % LINE_BYTES as u32));
+        let sector_bits = offsets.0.map(|offset| 1u32 << (offset / SECTOR_BYTES));
+
+        let mut left = *global & !bad;
+        while !left.is_empty() {
+            let number = numbers[left.first()];
+            let lanes = left & LaneMask::from_fn(|lane| numbers[lane] == number);
+            let sectors = match lanes.count() {
+                1 => sector_bits[lanes.first()],
+                _ => (0..WARP_SIZE).fold(0, |all, lane| all | sector_bits[lane] & lane_bits(lanes, lane)),
+            };
+            lines.push(LineAccess { line: Line(number), lanes, sectors: Sectors(sectors as u8) });
+            left &= !lanes;
+        }
+        bad
+    }
+}
+
+impl Warp {
+    /// The part of an address that is the same in every lane.
+    #[inline(always)]
+    pub(super) fn uniform_address(&self, parts: &AddressParts) -> u64 {
+        let base = parts.uniform.map_or(0, |(row, is_pair)| {
+            let word = |k: usize| u64::from(self.rows[usize::from(row) + k].0[0]);
+            if is_pair { word(1) << 32 | word(0) } else { word(0) }
+        });
+        base.wrapping_add(parts.offset)
+    }
+
+    #[inline(always)]
+    pub(crate) fn addresses(&self, parts: &AddressParts, footprint: &mut Footprint) {
+        let (low, high) = parts.per_lane.map_or((&ZEROS, &ZEROS), |(row, is_pair)| {
+            (&self.rows[usize::from(row)], if is_pair { &self.rows[usize::from(row) + 1] } else { &ZEROS })
+        });
+        add_offset(footprint, low, high, self.uniform_address(parts));
+    }
+
+    /// Works out the footprint, checks it, and carries out its shared and local parts.
+    #[inline(always)]
+    pub(crate) fn access(
+        &mut self,
+        op: &MemoryOp,
+        lanes: LaneMask,
+        (grid, block, memory): (&Grid, &mut Block, &GlobalMemory),
+        footprint: &mut Footprint,
+    ) -> Result<(), LaneFault> {
+        self.addresses(&op.address, footprint);
+        (footprint.shared, footprint.local) = match op.space {
+            Space::Global => (LaneMask::NONE, LaneMask::NONE),
+            Space::Shared => (lanes, LaneMask::NONE),
+            Space::Local => (LaneMask::NONE, lanes),
+            Space::Generic => (
+                lanes & footprint.lanes_in_window(abi::SHARED_WINDOW),
+                lanes & footprint.lanes_in_window(abi::LOCAL_WINDOW),
+            ),
+        };
+        footprint.global = lanes & !footprint.shared & !footprint.local;
+        footprint.lines.clear();
+        if !footprint.shared.is_empty() {
+            self.access_shared(op, grid, block, footprint)?;
+        }
+        if !footprint.local.is_empty() {
+            self.access_local(op, grid, footprint)?;
+        }
+        if !footprint.global.is_empty() {
+            check_global(op, memory, footprint)?;
+        }
+        Ok(())
+    }
+
+    /// Carries out an access on bytes that are at hand, with each lane at its offset in them.
+    #[inline(always)]
+    pub(crate) fn transfer(&mut self, op: &MemoryOp, grid: &Grid, bytes: &mut [u8], offsets: &Row, lanes: LaneMask) {
+        match (op.atomic, op.kind, op.destination) {
+            (Some(atomic), ..) => {
+                for lane in lanes.lanes() {
+                    let operands = op.data.map(|location| self.operand(grid, location));
+                    let mut part = AtomicLane::new(operands, lane, offsets.0[lane], op.width);
+                    part.apply(atomic, bytes);
+                    if let Some(row) = op.destination {
+                        part.deliver(atomic, &mut self.rows[row.into()..]);
+                    }
+                }
+            }
+            (_, AccessKind::Store, _) => scatter(bytes, self.operand(grid, op.data[0]), offsets, lanes, op.width),
+            (_, _, Some(row)) => gather(&mut self.rows[row.into()..], bytes, offsets, lanes, op.width),
+            (_, _, None) => {}
+        }
+    }
+}
+
+#[inline(always)]
+fn check_global(op: &MemoryOp, memory: &GlobalMemory, footprint: &mut Footprint) -> Result<(), LaneFault> {
+    let mut bad = coalesce(footprint, op.width);
+    for access in &footprint.lines {
+        let mapped = memory.mapped_from(access.line);
+        if mapped < LINE_BYTES {
+            let is_past = |lane: usize| (footprint.offsets.0[lane] + op.width.bytes()) as usize > mapped;
+            bad |= access.lanes & LaneMask::from_fn(is_past);
+        }
+    }
+    if bad.is_empty() {
+        return Ok(());
+    }
+    let address = footprint.address(MemorySpace::Global, bad.first());
+    let nearest = memory.nearest(Address(address)).cloned();
+    Err(bad_address(bad.first(), MemorySpace::Global, (op.kind, op.width), address, nearest))
+}
+
+#[cold]
+pub(super) fn bad_address(
+    lane: usize,
+    space: MemorySpace,
+    (kind, width): (AccessKind, Width),
+    address: u64,
+    nearest: Option<Buffer>,
+) -> LaneFault {
+    let bytes = width.bytes();
+    let problem = match space {
+        MemorySpace::Global if address < NULL_REACH => AddressProblem::Null,
+        _ if !address.is_multiple_of(bytes.into()) => AddressProblem::Misaligned,
+        _ => AddressProblem::OutOfBounds,
+    };
+    Box::new((lane, FaultKind::Address(BadAddress { space, kind, address, bytes, problem, nearest })))
+}

@@ -1,0 +1,156 @@
+//! Every instruction that is neither arithmetic nor a data access.
+
+use isa::{LaneMask, Location, Op, Pc, Row, Service, SpecialRegister, WARP_SIZE, abi};
+
+use super::Warp;
+use super::lanes::blend;
+use super::paths::Flow;
+use crate::block::{Arrival, Block};
+use crate::decode::OtherOp;
+use crate::fault::LaneFault;
+use crate::grid::Grid;
+use crate::{Cycle, FaultKind, GlobalMemory};
+
+/// Where and when a warp runs.
+pub(crate) struct Surroundings<'a> {
+    pub grid: &'a Grid,
+    pub block: &'a Block,
+    pub memory: &'a GlobalMemory,
+    pub sm: u32,
+    /// The warp's slot on its SM.
+    pub slot: u32,
+    pub now: Cycle,
+    /// Takes what `printf` writes.
+    pub output: &'a mut Vec<String>,
+}
+
+impl Warp {
+    /// Executes an instruction in `lanes`, which are not empty, and moves on.
+    #[inline(always)]
+    pub(crate) fn control(
+        &mut self,
+        instruction: &OtherOp,
+        lanes: LaneMask,
+        written: LaneMask,
+        around: &mut Surroundings<'_>,
+    ) -> Result<Flow, LaneFault> {
+        let passing = lanes & instruction.condition.lanes(&self.predicates);
+        let (grid, barrier) = (around.grid, instruction.index as u8);
+        match instruction.op {
+            Op::Branch(_) => return Ok(self.paths.branch(passing, Pc(instruction.index))),
+            Op::BranchIndirect(_) => return self.branch_indirect(instruction, lanes, grid),
+            Op::BranchIfDiverged => {
+                let mask = LaneMask(self.word(instruction, 1, lanes.first(), grid)) & self.paths.live;
+                let taken = if mask == self.paths.active { LaneMask::NONE } else { lanes };
+                return Ok(self.paths.branch(taken, Pc(instruction.index)));
+            }
+            Op::Exit => return Ok(self.paths.exit(passing)),
+            Op::Converge => return Ok(self.paths.converge(lanes, barrier)),
+            Op::Yield if grid.config.sm.branch.independent_threads => return Ok(self.paths.give_way()),
+            Op::WarpSync if !self.paths.parked.is_empty() => {
+                let masks = self.operand(grid, instruction.sources[0].0)[0];
+                return Ok(self.paths.warp_sync(lanes, |lane| LaneMask(masks.0[lane])));
+            }
+            Op::Barrier(mode) => {
+                let [number, threads] = [0, 1].map(|position| self.word(instruction, position, lanes.first(), grid));
+                if number as usize >= abi::BLOCK_BARRIERS || threads % 32 != 0 || threads > 1024 {
+                    return Err(Box::new((lanes.first(), FaultKind::Barrier { number, threads })));
+                }
+                let (voters, ayes) = (lanes.count() as u8, passing.count() as u8);
+                let arrival = Arrival { number: number as u8, mode, warps: (threads / 32) as u8, voters, ayes };
+                return Ok(self.paths.barrier(lanes, arrival));
+            }
+            Op::Trap => return Err(Box::new((lanes.first(), FaultKind::Trap))),
+
+            Op::ConvergeSetup => blend(self.paths.members(barrier), &Row::splat(lanes.0), lanes),
+            Op::ConvergeBreak if passing.is_empty() => {}
+            Op::ConvergeBreak => self.paths.withdraw(passing, barrier),
+            Op::ConvergeSave => {
+                let members = *self.paths.members(barrier);
+                blend(self.paths.members(barrier), &Row::splat(0), lanes);
+                self.write(instruction.destinations[0], 0, &members, written);
+            }
+            Op::ConvergeRestore => {
+                let members = self.operand(grid, instruction.sources[0].0)[0];
+                blend(self.paths.members(barrier), &members, lanes);
+            }
+            Op::BarrierResult => {
+                let (count, outcome) = self.barrier_result;
+                self.write(instruction.destinations[0], 0, &Row::splat(count), written);
+                if let Location::Predicate(slot) = instruction.destinations[1] {
+                    let predicate = &mut self.predicates[usize::from(slot)];
+                    *predicate = if outcome { *predicate | written } else { *predicate & !written };
+                }
+            }
+            Op::ReadSpecial(register) => self.read_special(instruction.destinations[0], register, written, around),
+            Op::LoadConstant { bank, width } => self.load_constant(instruction, bank, width, lanes, written, grid)?,
+            Op::Service(Service::Printf) => self.printf(instruction, lanes, around)?,
+            Op::Service(Service::AssertFail) => return Err(self.failed_assertion(instruction, lanes.first(), around)),
+            // These only take time.
+            Op::Prefetch | Op::Fence(_) | Op::InvalidateL1 | Op::Sleep | Op::Nop | Op::Yield | Op::WarpSync => {}
+            // These are decoded as other actions.
+            Op::Compute(_) | Op::Load(_) | Op::Store(_) | Op::Atomic(_) => {}
+        }
+        Ok(self.paths.advance())
+    }
+
+    /// One lane's value of a source.
+    #[inline(always)]
+    pub(crate) fn word(&self, instruction: &OtherOp, position: usize, lane: usize, grid: &Grid) -> u32 {
+        self.operand(grid, instruction.sources[position].0)[0].0[lane]
+    }
+
+    /// Writes word `k` of a destination.
+    #[inline(always)]
+    pub(super) fn write(&mut self, destination: Location, k: usize, value: &Row, lanes: LaneMask) {
+        if let Location::Row(row) = destination {
+            blend(&mut self.rows[row as usize + k], value, lanes);
+        }
+    }
+
+    fn branch_indirect(&mut self, instruction: &OtherOp, lanes: LaneMask, grid: &Grid) -> Result<Flow, LaneFault> {
+        let [base, offset] = [0, 1].map(|position| &self.operand(grid, instruction.sources[position].0)[0].0);
+        let targets: [u32; WARP_SIZE] = std::array::from_fn(|lane| base[lane].wrapping_add(offset[lane]));
+        let end = Pc(grid.code.instructions.len() as u32).byte_address();
+        let is_bad = |target: u32| target >= end || !target.is_multiple_of(Pc::INSTRUCTION_BYTES);
+        match lanes.lanes().find(|&lane| is_bad(targets[lane])) {
+            Some(lane) => Err(Box::new((lane, FaultKind::Jump(targets[lane])))),
+            None => Ok(self.paths.branch_each(lanes, |lane| Pc(targets[lane] / Pc::INSTRUCTION_BYTES))),
+        }
+    }
+
+    fn read_special(&mut self, to: Location, register: SpecialRegister, lanes: LaneMask, around: &Surroundings<'_>) {
+        use SpecialRegister as R;
+        let (grid, index) = (around.grid, around.block.index);
+        let by_lane = |value: fn(u32) -> u32| Row(std::array::from_fn(|lane| value(lane as u32)));
+        let threads = &grid.thread_indices[usize::from(self.number)];
+        let row = match register {
+            R::ThreadX => threads[0],
+            R::ThreadY => threads[1],
+            R::ThreadZ => threads[2],
+            R::BlockX => Row::splat(index.x),
+            R::BlockY => Row::splat(index.y),
+            R::BlockZ => Row::splat(index.z),
+            R::Laneid => by_lane(|lane| lane),
+            R::Warpid => Row::splat(around.slot),
+            R::Nwarpid => Row::splat(grid.config.sm.max_warps),
+            R::Smid => Row::splat(around.sm),
+            R::LanemaskEq => by_lane(|lane| 1 << lane),
+            R::LanemaskLt => by_lane(|lane| !(u32::MAX << lane)),
+            R::LanemaskLe => by_lane(|lane| !(u32::MAX << lane << 1)),
+            R::LanemaskGt => by_lane(|lane| u32::MAX << lane << 1),
+            R::LanemaskGe => by_lane(|lane| u32::MAX << lane),
+            R::ClusterCtarank => Row::splat(0),
+            R::SharedWindowHi => Row::splat((abi::SHARED_WINDOW >> 32) as u32),
+            R::TotalSmemSize => Row::splat(grid.shared_bytes),
+            R::Clock => Row::splat(around.now.0 as u32),
+            R::Clock64 | R::Globaltimer => {
+                let nanoseconds = (1000.0 * grid.config.microseconds(around.now.0 as f64)) as u64;
+                let value = if register == R::Clock64 { around.now.0 } else { nanoseconds };
+                self.write(to, 1, &Row::splat((value >> 32) as u32), lanes);
+                Row::splat(value as u32)
+            }
+        };
+        self.write(to, 0, &row, lanes);
+    }
+}
