@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Compiles the given .cu files in this folder, or all of them, to the .ptx files that warpsim embeds.
+# Each is for sm_75 and carries the oldest PTX version that ptxas accepts for it, so that old drivers load it.
+set -euo pipefail
+cd "$(dirname "$0")"
+(($#)) || set -- *.cu
+
+for source in "$@"; do
+    source=$(basename "$source")
+    ptx=${source%.cu}.ptx
+    nvcc -ptx -lineinfo -arch=sm_75 "$source" -o "$ptx"
+    # Keep only the name of each source file: its folder is this machine's.
+    sed -E -i 's|^(\s*\.file\s+[0-9]+\s+")[^"]*/|\1|' "$ptx"
+    for version in 6.{3..5} 7.{0..8} 8.{0..8} 9.0; do
+        sed -E -i "s/^\.version .*/.version $version/" "$ptx"
+        if ptxas -arch=sm_75 "$ptx" -o /dev/null 2>/dev/null; then continue 2; fi
+    done
+    echo "ptxas accepts $ptx at no version" >&2
+    exit 1
+done
