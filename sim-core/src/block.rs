@@ -101,9 +101,11 @@ impl Block {
 
     /// What a warp waits for, if it has arrived at a barrier.
     pub(crate) fn wait_of(&self, warp: u8) -> Option<Wait> {
-        let number = bits(self.in_use.into()).find(|&number| self.barriers[number].waiting & 1 << warp != 0)?;
+        let number =
+            bits(self.in_use.into()).find(|&number| self.barriers[number].waiting & 1 << warp != 0)?;
         let barrier = &self.barriers[number];
-        let [arrived, expected] = [barrier.count, self.expected(barrier)].map(|warps| u32::from(warps) * WARP_SIZE as u32);
+        let [arrived, expected] =
+            [barrier.count, self.expected(barrier)].map(|warps| u32::from(warps) * WARP_SIZE as u32);
         Some(Wait::Barrier { number: number as u32, arrived, expected })
     }
 }

@@ -212,7 +212,8 @@ impl InstructionCounters {
     pub(crate) fn count_issue(&mut self, active: LaneMask, enabled: LaneMask) {
         self.executed += 1;
         // Baseline x86-64 counts bits slowly, and most warps are full.
-        let [active, enabled] = if enabled == LaneMask::ALL { [32; 2] } else { [active.count(), enabled.count()] };
+        let [active, enabled] =
+            if enabled == LaneMask::ALL { [32; 2] } else { [active.count(), enabled.count()] };
         self.active_lanes += u64::from(active);
         self.enabled_lanes += u64::from(enabled);
     }

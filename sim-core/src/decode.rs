@@ -104,7 +104,9 @@ impl Condition {
 impl Layout {
     fn of(kernel: &Kernel) -> Self {
         let mut layout = Self { general: 0, uniform: 0 };
-        for register in kernel.code.iter().flat_map(|instruction| instruction.reads().chain(instruction.writes())) {
+        for register in
+            kernel.code.iter().flat_map(|instruction| instruction.reads().chain(instruction.writes()))
+        {
             match register.file {
                 RegisterFile::General => layout.general = layout.general.max(register.indices().end.into()),
                 RegisterFile::Uniform => register.indices().for_each(|index| layout.uniform |= 1 << index),
@@ -123,7 +125,9 @@ impl Layout {
         let index = register.index;
         match register.file {
             RegisterFile::General => Location::Row(index.into()),
-            RegisterFile::Uniform => Location::Row(self.general + (self.uniform & ((1 << index) - 1)).count_ones()),
+            RegisterFile::Uniform => {
+                Location::Row(self.general + (self.uniform & ((1 << index) - 1)).count_ones())
+            }
             RegisterFile::Predicate => Location::Predicate(index as u8),
             RegisterFile::UniformPredicate => Location::Predicate(TRUE_SLOT + 1 + index as u8),
             RegisterFile::Convergence => Location::Discard,
@@ -156,7 +160,8 @@ struct Decoder<'a> {
 impl Decoder<'_> {
     fn decode(&mut self, instruction: &Instruction) -> Decoded {
         let layout = self.layout;
-        let guard = instruction.guard.map(|guard| Condition::new(layout.locate(guard.predicate), guard.negated));
+        let guard =
+            instruction.guard.map(|guard| Condition::new(layout.locate(guard.predicate), guard.negated));
         Decoded {
             guard: guard.unwrap_or(Condition::TRUE),
             broadcast: if instruction.is_uniform() { LaneMask::ALL } else { LaneMask::NONE },
@@ -167,15 +172,19 @@ impl Decoder<'_> {
     fn action(&mut self, instruction: &Instruction) -> Action {
         let (op, layout, kinds) = (instruction.op, self.layout, instruction.op.shape().sources);
         let operands = || instruction.sources.iter().copied().zip(kinds.iter().copied());
-        let sources: SmallVec<_> = operands().map(|(operand, kind)| self.source(operand, kind)).collect();
+        let sources: SmallVec<[_; 4]> =
+            operands().map(|(operand, kind)| self.source(operand, kind)).collect();
         let places = instruction.destinations.iter();
-        let destinations: SmallVec<_> = places.map(|to| to.map_or(Location::Discard, |to| layout.locate(to))).collect();
-        let address = self.address(operands().filter(|(_, kind)| *kind == OperandKind::Address).map(|(part, _)| part));
+        let destinations: SmallVec<[_; 2]> =
+            places.map(|to| to.map_or(Location::Discard, |to| layout.locate(to))).collect();
+        let address =
+            self.address(operands().filter(|(_, kind)| *kind == OperandKind::Address).map(|(part, _)| part));
 
         let memory = |kind, access: isa::Access, atomic| {
             let isa::Access { space, width, strong, hint } = access;
             let destination = instruction.writes().next().and_then(|register| layout.row(register));
-            let data = [3, 4].map(|position| sources.get(position).map_or(Location::Discard, |source| source.0));
+            let data =
+                [3, 4].map(|position| sources.get(position).map_or(Location::Discard, |source| source.0));
             Action::Memory(MemoryOp { kind, space, width, strong, hint, atomic, address, destination, data })
         };
         match op {
@@ -187,7 +196,8 @@ impl Decoder<'_> {
                 memory(AccessKind::Atomic, isa::Access { strong: Some(atomic.scope), ..plain }, Some(atomic))
             }
             _ => {
-                let predicate = kinds.iter().position(|&kind| kind == OperandKind::Predicate).map(|at| sources[at]);
+                let predicate =
+                    kinds.iter().position(|&kind| kind == OperandKind::Predicate).map(|at| sources[at]);
                 let condition = predicate.map_or(Condition::TRUE, |(location, modifier)| {
                     Condition::new(location, modifier.contains(Modifier::NOT))
                 });
@@ -248,7 +258,8 @@ impl Decoder<'_> {
 
 fn label_or_barrier(instruction: &Instruction) -> u32 {
     let mut registers = instruction.reads().chain(instruction.writes());
-    match (registers.find(|register| register.file == RegisterFile::Convergence), instruction.sources.first()) {
+    match (registers.find(|register| register.file == RegisterFile::Convergence), instruction.sources.first())
+    {
         (Some(barrier), _) => barrier.index.into(),
         (None, Some(Operand { value: Value::Code(target), .. })) => target.0,
         _ => 0,

@@ -65,7 +65,9 @@ pub enum FaultKind {
     #[error("invalid jump or call to code address {0:#x}")]
     Jump(u32),
     /// A block barrier with an impossible number or thread count.
-    #[error("invalid barrier {number} for {threads} threads: the number must be below 16, the count a multiple of 32")]
+    #[error(
+        "invalid barrier {number} for {threads} threads: the number must be below 16, the count a multiple of 32"
+    )]
     #[expect(missing_docs, reason = "the message explains the fields")]
     Barrier { number: u32, threads: u32 },
     /// No warp can ever go on.
@@ -184,12 +186,17 @@ pub enum AddressProblem {
 impl fmt::Display for BadAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { space, kind, address, bytes, problem, nearest } = self;
-        let access = format!("{space} {kind} of {bytes} byte{} at {address:#x}", if *bytes == 1 { "" } else { "s" });
+        let access =
+            format!("{space} {kind} of {bytes} byte{} at {address:#x}", if *bytes == 1 { "" } else { "s" });
         match problem {
             AddressProblem::OutOfBounds => write!(f, "out-of-bounds {access}")?,
             AddressProblem::Null => return write!(f, "null pointer: {access}"),
-            AddressProblem::Misaligned => write!(f, "misaligned {access}, which is not a multiple of {bytes}")?,
-            AddressProblem::StackOverflow => write!(f, "stack overflow (see `launch.stack_bytes`): {access}")?,
+            AddressProblem::Misaligned => {
+                write!(f, "misaligned {access}, which is not a multiple of {bytes}")?
+            }
+            AddressProblem::StackOverflow => {
+                write!(f, "stack overflow (see `launch.stack_bytes`): {access}")?
+            }
         }
         let Some(Buffer { name, address: start, bytes: size }) = nearest else { return Ok(()) };
         let end = start.0 + size;

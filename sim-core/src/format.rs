@@ -55,13 +55,15 @@ fn number<A: Arguments>(text: &mut &[u8], arguments: &mut A) -> Result<i32, A::E
 
 impl Field {
     fn parse<A: Arguments>(text: &mut &[u8], arguments: &mut A) -> Result<Self, A::Error> {
-        let mut field = Self { flags: take(text, |byte| b"-+ #0".contains(&byte)).to_vec(), ..Self::default() };
+        let mut field =
+            Self { flags: take(text, |byte| b"-+ #0".contains(&byte)).to_vec(), ..Self::default() };
         let width = number(text, arguments)?;
         field.flags.extend((width < 0).then_some(b'-'));
         field.width = (width.unsigned_abs() as usize).min(MAX_FIELD);
         if let Some(rest) = text.strip_prefix(b".") {
             *text = rest;
-            field.precision = usize::try_from(number(text, arguments)?).ok().map(|digits| digits.min(MAX_FIELD));
+            field.precision =
+                usize::try_from(number(text, arguments)?).ok().map(|digits| digits.min(MAX_FIELD));
         }
         field.size = take(text, |byte| b"hlzjt".contains(&byte)).to_vec();
         Ok(field)
@@ -135,7 +137,8 @@ impl Field {
     }
 
     fn float(&self, kind: u8, value: f64) -> Vec<u8> {
-        let (sign, magnitude, digits) = (self.sign(value.is_sign_negative()), value.abs(), self.precision.unwrap_or(6));
+        let (sign, magnitude, digits) =
+            (self.sign(value.is_sign_negative()), value.abs(), self.precision.unwrap_or(6));
         if !value.is_finite() {
             return self.pad(sign, if value.is_nan() { b"nan" } else { b"inf" }, false);
         }
@@ -148,7 +151,11 @@ impl Field {
         if self.has(b'#') && !mantissa.contains('.') {
             mantissa.push('.');
         }
-        self.pad(&format!("{sign}{}", if kind == b'a' { "0x" } else { "" }), (mantissa + &exponent).as_bytes(), true)
+        self.pad(
+            &format!("{sign}{}", if kind == b'a' { "0x" } else { "" }),
+            (mantissa + &exponent).as_bytes(),
+            true,
+        )
     }
 }
 
@@ -166,7 +173,8 @@ fn general(value: f64, significant: usize, keep_zeros: bool) -> (String, String)
     let (mut mantissa, mut exponent) = scientific(value, significant - 1);
     let power = exponent[1..].parse::<i32>().unwrap_or(0);
     if (-4..significant as i32).contains(&power) {
-        (mantissa, exponent) = (format!("{value:.*}", (significant as i32 - 1 - power) as usize), String::new());
+        (mantissa, exponent) =
+            (format!("{value:.*}", (significant as i32 - 1 - power) as usize), String::new());
     }
     (if keep_zeros { mantissa } else { without_trailing_zeros(mantissa) }, exponent)
 }
@@ -178,7 +186,7 @@ fn hexadecimal(value: f64, precision: Option<usize>) -> (String, String) {
     let (wanted, significand) = (precision.unwrap_or(DIGITS), u64::from(biased != 0) << 52 | fraction);
     let kept = wanted.min(DIGITS);
     let rounded = (significand as f64 / (1u64 << (4 * (DIGITS - kept))) as f64).round_ties_even() as u64;
-    let mut text = format!("{rounded:00$x}{}", kept + 1, "0".repeat(wanted - kept));
+    let mut text = format!("{rounded:0digits$x}{}", "0".repeat(wanted - kept), digits = kept + 1);
     if wanted > 0 {
         text.insert(1, '.');
     }
@@ -208,18 +216,38 @@ mod tests {
     #[test]
     fn integers_and_strings_print_as_in_c() {
         let minus_five = -5i64 as u64;
-        assert_eq!(print("%d|%5d|%-5d|%05d|%+.3d", &[minus_five, 7, 7, minus_five, 7]), "-5|    7|7    |-0005|+007");
-        assert_eq!(print("%u %llu %hhd", &[minus_five, minus_five, 200]), "4294967291 18446744073709551611 -56");
-        assert_eq!(print("%#x %08X %#o %p %.0d|%d", &[255, 255, 8, 4096, 0, 0]), "0xff 000000FF 010 0x1000 |0");
+        assert_eq!(
+            print("%d|%5d|%-5d|%05d|%+.3d", &[minus_five, 7, 7, minus_five, 7]),
+            "-5|    7|7    |-0005|+007"
+        );
+        assert_eq!(
+            print("%u %llu %hhd", &[minus_five, minus_five, 200]),
+            "4294967291 18446744073709551611 -56"
+        );
+        assert_eq!(
+            print("%#x %08X %#o %p %.0d|%d", &[255, 255, 8, 4096, 0, 0]),
+            "0xff 000000FF 010 0x1000 |0"
+        );
         assert_eq!(print("%c%6s|%.2s|%s|%*d", &[65, 1, 1, 0, 3, 1]), "A  warp|wa|(null)|  1");
         assert_eq!(print("100%% %y %", &[]), "100% %y %");
     }
 
     #[test]
     fn floats_print_as_in_c() {
-        let print = |template, values: &[f64]| print(template, &values.iter().map(|x| x.to_bits()).collect::<Vec<_>>());
-        assert_eq!(print("%f %8.2f %.0f %E", &[1.5, -2.345, 2.5, 12345.678]), "1.500000    -2.35 2 1.234568E+04");
-        assert_eq!(print("%g %g %g %g %#g", &[0.0001, 1e-5, 999999.5, 0.0, 2.0]), "0.0001 1e-05 1e+06 0 2.00000");
-        assert_eq!(print("%a %.1a %f %5F", &[3.0, 0.1, f64::NEG_INFINITY, f64::NAN]), "0x1.8p+1 0x1.ap-4 -inf   NAN");
+        let print = |template, values: &[f64]| {
+            print(template, &values.iter().map(|x| x.to_bits()).collect::<Vec<_>>())
+        };
+        assert_eq!(
+            print("%f %8.2f %.0f %E", &[1.5, -2.345, 2.5, 12345.678]),
+            "1.500000    -2.35 2 1.234568E+04"
+        );
+        assert_eq!(
+            print("%g %g %g %g %#g", &[0.0001, 1e-5, 999999.5, 0.0, 2.0]),
+            "0.0001 1e-05 1e+06 0 2.00000"
+        );
+        assert_eq!(
+            print("%a %.1a %f %5F", &[3.0, 0.1, f64::NEG_INFINITY, f64::NAN]),
+            "0x1.8p+1 0x1.ap-4 -inf   NAN"
+        );
     }
 }

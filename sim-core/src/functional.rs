@@ -19,7 +19,8 @@ use crate::warp::access::Footprint;
 use crate::warp::control::Surroundings;
 use crate::warp::paths::Flow;
 use crate::{
-    Actor, Cycle, Event, EventKind, Fault, FaultKind, GlobalMemory, Interests, Probe, Profile, Progress, WarpPath,
+    Actor, Cycle, Event, EventKind, Fault, FaultKind, GlobalMemory, Interests, Probe, Profile, Progress,
+    WarpPath,
 };
 
 /// The instructions that a warp executes before its block's next warp has a go.
@@ -71,7 +72,11 @@ impl Functional {
     }
 
     /// Runs to the end, or gives `Break` when the probe pauses it.
-    pub(crate) fn advance(&mut self, memory: &mut GlobalMemory, probe: &mut dyn Probe) -> Result<ControlFlow<()>, Box<Fault>> {
+    pub(crate) fn advance(
+        &mut self,
+        memory: &mut GlobalMemory,
+        probe: &mut dyn Probe,
+    ) -> Result<ControlFlow<()>, Box<Fault>> {
         let (interests, blocks) = (probe.interests(), self.grid.launch.grid.count());
         while self.blocks_done < blocks {
             let mut host = Host { memory, probe, interests };
@@ -97,7 +102,10 @@ impl Functional {
     }
 
     pub(crate) fn paths(&self) -> Vec<WarpPath> {
-        let warps = self.resident.iter().flat_map(|resident| resident.warps.iter().map(move |warp| (warp, &resident.block)));
+        let warps = self
+            .resident
+            .iter()
+            .flat_map(|resident| resident.warps.iter().map(move |warp| (warp, &resident.block)));
         warps.flat_map(|(warp, block)| warp.describe(&self.grid, block)).collect()
     }
 
@@ -122,7 +130,8 @@ impl Functional {
             return Ok(resident);
         }
         let turn = self.resident.iter().position(|resident| resident.runnable != 0);
-        let mut resident = turn.and_then(|turn| self.resident.remove(turn)).ok_or_else(|| Fault::deadlock(self.paths()))?;
+        let mut resident =
+            turn.and_then(|turn| self.resident.remove(turn)).ok_or_else(|| Fault::deadlock(self.paths()))?;
         if resident.quanta_left == 0 {
             resident.quanta_left = QUANTA_PER_TURN * grid.occupancy.warps_per_block;
         }
@@ -196,29 +205,40 @@ impl Functional {
             counters.count_issue(active, enabled);
             self.executed += 1;
             if WATCHED && host.interests.contains(Interests::ISSUE) {
-                host.probe.event(&Event { cycle: now, actor, kind: EventKind::Issue { pc, active, enabled } });
+                host.probe.event(&Event {
+                    cycle: now,
+                    actor,
+                    kind: EventKind::Issue { pc, active, enabled },
+                });
             }
             match &instruction.action {
                 _ if enabled.is_empty() => {}
                 Action::Compute(routine) => warp.compute(grid, instruction, routine, enabled),
                 Action::Memory(op) => {
                     let footprint = &mut self.footprint;
-                    warp.access(op, enabled, (grid, block, host.memory), footprint).map_err(|fault| (pc, fault))?;
+                    warp.access(op, enabled, (grid, block, host.memory), footprint)
+                        .map_err(|fault| (pc, fault))?;
                     for access in &footprint.lines {
                         if let Some(bytes) = host.memory.line_mut(access.line) {
                             warp.transfer(op, grid, bytes, &footprint.offsets, access.lanes);
                         }
                     }
                     if WATCHED && host.interests.contains(Interests::ACCESSES) {
-                        EventKind::accesses(pc, op, footprint).for_each(|kind| host.probe.event(&Event { cycle: now, actor, kind }));
+                        EventKind::accesses(pc, op, footprint)
+                            .for_each(|kind| host.probe.event(&Event { cycle: now, actor, kind }));
                     }
                 }
                 Action::Other(other) => {
                     let Actor { sm, slot, .. } = actor;
-                    let mut around = Surroundings { grid, block, memory: host.memory, sm, slot, now, output: &mut output };
+                    let mut around =
+                        Surroundings { grid, block, memory: host.memory, sm, slot, now, output: &mut output };
                     let flow = warp.control(other, enabled, enabled | instruction.broadcast, &mut around);
                     while !output.is_empty() {
-                        host.probe.event(&Event { cycle: now, actor, kind: EventKind::Output(output.remove(0)) });
+                        host.probe.event(&Event {
+                            cycle: now,
+                            actor,
+                            kind: EventKind::Output(output.remove(0)),
+                        });
                     }
                     match flow.map_err(|fault| (pc, fault))? {
                         flow @ (Flow::Barrier(_) | Flow::Stuck | Flow::Exited) => return Ok(Some(flow)),
@@ -237,7 +257,8 @@ impl Functional {
     /// Blocks are dealt to the SMs in turn.
     fn actor(&self, block: &Block, warp: u8) -> Actor {
         let (sms, occupancy) = (u64::from(self.grid.config.sm_count), &self.grid.occupancy);
-        let first_slot = (block.number / sms % u64::from(occupancy.blocks_per_sm)) as u32 * occupancy.warps_per_block;
+        let first_slot =
+            (block.number / sms % u64::from(occupancy.blocks_per_sm)) as u32 * occupancy.warps_per_block;
         let (sm, warp) = ((block.number % sms) as u32, warp.into());
         Actor { launch: self.grid.id, block: block.number, warp, sm, slot: first_slot + warp }
     }
@@ -262,7 +283,8 @@ impl Resident {
         self.warps.iter_mut().zip(0..).for_each(|(warp, number)| warp.start(grid, number));
         self.executed.clear();
         self.executed.resize(warps as usize, 0);
-        (self.runnable, self.next_warp, self.quanta_left) = (u32::MAX >> (32 - warps), 0, QUANTA_PER_TURN * warps);
+        (self.runnable, self.next_warp, self.quanta_left) =
+            (u32::MAX >> (32 - warps), 0, QUANTA_PER_TURN * warps);
     }
 
     fn release(&mut self, release: &Release) {

@@ -129,14 +129,22 @@ impl GlobalMemory {
     /// Makes a buffer of zeros.
     pub fn allocate(&mut self, name: &str, bytes: u64) -> Result<Address, MemoryError> {
         if bytes > self.free_bytes() {
-            return Err(MemoryError::Full { name: name.to_owned(), bytes, free: self.free_bytes(), size: self.size });
+            return Err(MemoryError::Full {
+                name: name.to_owned(),
+                bytes,
+                free: self.free_bytes(),
+                size: self.size,
+            });
         }
         let no_room = || MemoryError::NoAddresses(name.to_owned());
         let count = page_span(bytes);
-        let first = self.find_room(self.next_page, count).or_else(|| self.find_room(1, count)).ok_or_else(no_room)?;
+        let first =
+            self.find_room(self.next_page, count).or_else(|| self.find_room(1, count)).ok_or_else(no_room)?;
         // Each piece has a spare line, so that its lines can be aligned like the host's.
-        let piece = |at: u64| (bytes - at).min(PIECE_BYTES).next_multiple_of(LINE_BYTES as u64) as usize + LINE_BYTES;
-        let pieces = (0..bytes).step_by(PIECE_BYTES as usize).map(|at| bytemuck::try_zeroed_vec(piece(at)).ok());
+        let piece =
+            |at: u64| (bytes - at).min(PIECE_BYTES).next_multiple_of(LINE_BYTES as u64) as usize + LINE_BYTES;
+        let pieces =
+            (0..bytes).step_by(PIECE_BYTES as usize).map(|at| bytemuck::try_zeroed_vec(piece(at)).ok());
         let mut pieces: Vec<Vec<u8>> = pieces.collect::<Option<_>>().ok_or_else(no_room)?;
 
         self.next_page = first + count;
@@ -167,7 +175,8 @@ impl GlobalMemory {
 
     /// Frees the buffer that starts at `address`.
     pub fn free(&mut self, address: Address) -> Result<(), MemoryError> {
-        let allocation = self.allocations.remove(&address).ok_or(MemoryError::Unmapped { address, bytes: 0 })?;
+        let allocation =
+            self.allocations.remove(&address).ok_or(MemoryError::Unmapped { address, bytes: 0 })?;
         self.pages[page_number(address)..][..page_span(allocation.buffer.bytes)].fill(UNMAPPED);
         self.used -= allocation.buffer.bytes;
         Ok(())
@@ -178,7 +187,8 @@ impl GlobalMemory {
         let below = self.allocations.range(..=address).next_back();
         let above = self.allocations.range(address..).next();
         let distance = |buffer: &&Buffer| {
-            buffer.address.0.saturating_sub(address.0) + address.0.saturating_sub(buffer.address.0 + buffer.bytes)
+            buffer.address.0.saturating_sub(address.0)
+                + address.0.saturating_sub(buffer.address.0 + buffer.bytes)
         };
         below.into_iter().chain(above).map(|(_, allocation)| &allocation.buffer).min_by_key(distance)
     }

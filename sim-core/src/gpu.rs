@@ -9,7 +9,8 @@ use crate::functional::Functional;
 use crate::grid::Grid;
 use crate::module::Module;
 use crate::{
-    Address, Config, ConfigError, Engine, GlobalMemory, Launch, LaunchError, ModuleId, Probe, Profile, WarpPath,
+    Address, Config, ConfigError, Engine, GlobalMemory, Launch, LaunchError, ModuleId, Probe, Profile,
+    WarpPath,
 };
 
 /// A launch's number. The first is 1.
@@ -81,7 +82,9 @@ impl Gpu {
     pub fn variable(&self, module: ModuleId, name: &str) -> Option<(Address, u64)> {
         let module = self.modules.get(module.0)?;
         let mut variables = module.program.variables.iter().zip(&module.variables);
-        variables.find(|(variable, _)| variable.name == name).map(|(variable, &address)| (address, variable.bytes))
+        variables
+            .find(|(variable, _)| variable.name == name)
+            .map(|(variable, &address)| (address, variable.bytes))
     }
 
     /// Runs one launch to its end.
@@ -105,7 +108,9 @@ impl Gpu {
         self.launches += 1;
         match grid.launch.engine {
             Engine::Functional => self.functional.push_back(Functional::new(grid)),
-            Engine::Timed => return Err(LaunchError::Refused("the timing model is not built yet".to_owned())),
+            Engine::Timed => {
+                return Err(LaunchError::Refused("the timing model is not built yet".to_owned()));
+            }
         }
         Ok(id)
     }

@@ -74,7 +74,9 @@ impl Grid {
             code: Code::decode(kernel, &banks, simd),
             shared_bytes: kernel.shared_bytes + launch.shared_bytes,
             stack_bytes: (kernel.stack_bytes + recursion).next_multiple_of(4),
-            thread_indices: (0..occupancy.warps_per_block).map(|warp| thread_indices(launch.block, warp)).collect(),
+            thread_indices: (0..occupancy.warps_per_block)
+                .map(|warp| thread_indices(launch.block, warp))
+                .collect(),
             program: Arc::clone(&module.program),
             config: Arc::clone(config),
             launch,
@@ -104,7 +106,13 @@ fn program_banks(kernel: &Kernel, module: &Module, memory: &GlobalMemory) -> Res
     Ok(banks)
 }
 
-fn fill_launch_bank(banks: &mut Banks, id: LaunchId, launch: &Launch, config: &Config, [own, user]: [Address; 2]) {
+fn fill_launch_bank(
+    banks: &mut Banks,
+    id: LaunchId,
+    launch: &Launch,
+    config: &Config,
+    [own, user]: [Address; 2],
+) {
     let (block, grid) = (launch.block, launch.grid);
     let mut put = |offset, data: &[u8]| banks.put(abi::LAUNCH_BANK, offset, data);
     put(abi::BLOCK_SIZE, [block.x, block.y, block.z].map(u32::to_le_bytes).as_flattened());
@@ -121,6 +129,7 @@ fn fill_launch_bank(banks: &mut Banks, id: LaunchId, launch: &Launch, config: &C
 }
 
 fn thread_indices(block: Dim3, warp: u32) -> [Row; 3] {
-    let places: [Dim3; WARP_SIZE] = std::array::from_fn(|lane| block.place(u64::from(warp) * 32 + lane as u64));
+    let places: [Dim3; WARP_SIZE] =
+        std::array::from_fn(|lane| block.place(u64::from(warp) * 32 + lane as u64));
     [places.map(|place| place.x), places.map(|place| place.y), places.map(|place| place.z)].map(Row)
 }

@@ -85,7 +85,9 @@ impl Launch {
         }
         if kernel.stack_bytes > MAX_STACK_BYTES {
             let bytes = kernel.stack_bytes;
-            return Err(format!("`{name}` needs {bytes} bytes of local memory a thread; the limit is {MAX_STACK_BYTES}"));
+            return Err(format!(
+                "`{name}` needs {bytes} bytes of local memory a thread; the limit is {MAX_STACK_BYTES}"
+            ));
         }
         let demand = self.demand(kernel);
         let occupancy = Occupancy::of(config, demand);
@@ -145,7 +147,9 @@ fn shortage(config: &Config, block: BlockDemand, occupancy: &Occupancy) -> Strin
             block.shared_bytes,
             sm.shared_memory.bytes_per_block()
         ),
-        Limiter::Barriers => format!("a block needs {} barriers, and an SM has {}", block.barriers, sm.barriers),
+        Limiter::Barriers => {
+            format!("a block needs {} barriers, and an SM has {}", block.barriers, sm.barriers)
+        }
         Limiter::Warps | Limiter::Blocks => {
             format!("a block has {} warps, and an SM holds {}", occupancy.warps_per_block, sm.max_warps)
         }

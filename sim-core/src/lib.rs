@@ -26,7 +26,9 @@ mod warp;
 
 pub use config::{Config, ConfigError, ConfigFile};
 pub use counters::Stall;
-pub use fault::{AccessKind, AddressProblem, BadAddress, Fault, FaultKind, MemorySpace, Place, Wait, WarpPath};
+pub use fault::{
+    AccessKind, AddressProblem, BadAddress, Fault, FaultKind, MemorySpace, Place, Wait, WarpPath,
+};
 pub use global::{Address, Buffer, GlobalMemory, Line, MemoryError};
 pub use gpu::{Gpu, LaunchId};
 pub use launch::{Engine, Launch, LaunchError};

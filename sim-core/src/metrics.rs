@@ -30,8 +30,16 @@ impl Profile {
         let (mut metrics, total, branches) = (Metrics::default(), self.total(), self.branches());
         metrics.count("smsp__inst_executed.sum", total.executed);
         metrics.count("smsp__thread_inst_executed.sum", total.active_lanes);
-        metrics.ratio("smsp__thread_inst_executed_per_inst_executed.ratio", total.active_lanes, total.executed);
-        metrics.ratio("smsp__thread_inst_executed_pred_on_per_inst_executed.ratio", total.enabled_lanes, total.executed);
+        metrics.ratio(
+            "smsp__thread_inst_executed_per_inst_executed.ratio",
+            total.active_lanes,
+            total.executed,
+        );
+        metrics.ratio(
+            "smsp__thread_inst_executed_pred_on_per_inst_executed.ratio",
+            total.enabled_lanes,
+            total.executed,
+        );
         metrics.count("smsp__inst_executed_op_branch.sum", branches.executed);
         metrics.count("smsp__branch_targets_threads_divergent.sum", branches.divergent);
         metrics.count("launch__registers_per_thread", self.demand.registers_per_thread.into());
@@ -53,19 +61,31 @@ impl Profile {
         let active_cycles = timing.active_cycles.iter().map(|cycles| cycles.0);
         let active: u64 = active_cycles.clone().sum();
         metrics.count("gpc__cycles_elapsed.max", timing.cycles.0);
-        metrics.0.insert("gpu__time_duration.sum".to_owned(), 1000.0 * config.microseconds(timing.cycles.0 as f64));
+        metrics.0.insert(
+            "gpu__time_duration.sum".to_owned(),
+            1000.0 * config.microseconds(timing.cycles.0 as f64),
+        );
         metrics.ratio("sm__cycles_active.avg", active, config.sm_count.into());
         metrics.count("sm__cycles_active.max", active_cycles.max().unwrap_or(0));
         metrics.ratio("sm__inst_executed.avg.per_cycle_active", total.executed, active);
-        metrics.ratio("sm__inst_executed.avg.per_cycle_elapsed", total.executed, timing.cycles.0 * u64::from(config.sm_count));
-        let (issue_slots, warp_slots) = (active * u64::from(config.sm.sub_cores), active * u64::from(config.sm.max_warps));
+        metrics.ratio(
+            "sm__inst_executed.avg.per_cycle_elapsed",
+            total.executed,
+            timing.cycles.0 * u64::from(config.sm_count),
+        );
+        let (issue_slots, warp_slots) =
+            (active * u64::from(config.sm.sub_cores), active * u64::from(config.sm.max_warps));
         metrics.percent("smsp__issue_active.avg.pct_of_peak_sustained_active", total.executed, issue_slots);
         // In each cycle a resident warp either issues or stalls.
         let warp_cycles = total.executed + total.stalls.total();
         metrics.percent("sm__warps_active.avg.pct_of_peak_sustained_active", warp_cycles, warp_slots);
         let stalls = total.stalls.iter().map(|(reason, cycles)| (reason.name(), cycles));
         for (reason, cycles) in stalls.chain([("selected", total.executed)]) {
-            metrics.ratio(format!("smsp__average_warps_issue_stalled_{reason}_per_issue_active.ratio"), cycles, total.executed);
+            metrics.ratio(
+                format!("smsp__average_warps_issue_stalled_{reason}_per_issue_active.ratio"),
+                cycles,
+                total.executed,
+            );
         }
     }
 
@@ -78,8 +98,13 @@ impl Profile {
         metrics.percent("lts__t_sector_hit_rate.pct", l2.hit_sectors, l2.sectors());
         metrics.count("dram__bytes_read.sum", dram.read_bytes);
         metrics.count("dram__bytes_write.sum", dram.write_bytes);
-        let peak = self.config.dram.peak_bytes_per_second() * self.config.microseconds(timing.cycles.0 as f64) / 1e6;
-        metrics.percent("dram__throughput.avg.pct_of_peak_sustained_elapsed", dram.read_bytes + dram.write_bytes, peak as u64);
+        let peak =
+            self.config.dram.peak_bytes_per_second() * self.config.microseconds(timing.cycles.0 as f64) / 1e6;
+        metrics.percent(
+            "dram__throughput.avg.pct_of_peak_sustained_elapsed",
+            dram.read_bytes + dram.write_bytes,
+            peak as u64,
+        );
     }
 }
 

@@ -67,8 +67,10 @@ impl Occupancy {
         let warps_per_block = block.threads.div_ceil(WARP_SIZE as u32).max(1);
         let registers_per_warp =
             round_up(block.registers_per_thread.saturating_mul(WARP_SIZE as u32), file.allocation_unit);
-        let shared_bytes_per_block =
-            round_up(block.shared_bytes.saturating_add(shared.reserved_bytes_per_block), shared.allocation_unit_bytes);
+        let shared_bytes_per_block = round_up(
+            block.shared_bytes.saturating_add(shared.reserved_bytes_per_block),
+            shared.allocation_unit_bytes,
+        );
 
         // A warp's registers all come from its own sub-core.
         let warps_per_sub_core = (file.registers / sm.sub_cores).checked_div(registers_per_warp);
@@ -83,11 +85,22 @@ impl Occupancy {
             (Limiter::SharedMemory, shared.bytes_per_sm().checked_div(shared_bytes_per_block)),
             (Limiter::Barriers, sm.barriers.checked_div(block.barriers)),
         ];
-        let limits: Vec<_> = limits.into_iter().filter_map(|(limiter, blocks)| Some((limiter, blocks?))).collect();
-        let (limiter, blocks_per_sm) = limits.iter().copied().min_by_key(|&(_, blocks)| blocks).unwrap_or(limits[0]);
+        let limits: Vec<_> =
+            limits.into_iter().filter_map(|(limiter, blocks)| Some((limiter, blocks?))).collect();
+        let (limiter, blocks_per_sm) =
+            limits.iter().copied().min_by_key(|&(_, blocks)| blocks).unwrap_or(limits[0]);
         let mut carveouts = shared.carveouts_kib.iter().map(|kib| kib * 1024);
-        let carveout_bytes = carveouts.find(|&bytes| bytes >= blocks_per_sm * shared_bytes_per_block).unwrap_or(0);
-        Self { blocks_per_sm, warps_per_block, limiter, limits, registers_per_warp, shared_bytes_per_block, carveout_bytes }
+        let carveout_bytes =
+            carveouts.find(|&bytes| bytes >= blocks_per_sm * shared_bytes_per_block).unwrap_or(0);
+        Self {
+            blocks_per_sm,
+            warps_per_block,
+            limiter,
+            limits,
+            registers_per_warp,
+            shared_bytes_per_block,
+            carveout_bytes,
+        }
     }
 
     /// The warps that fit.

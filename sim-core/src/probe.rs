@@ -170,8 +170,18 @@ pub struct MemoryAccess {
 impl EventKind {
     pub(crate) fn accesses(pc: Pc, op: &MemoryOp, footprint: &Footprint) -> impl Iterator<Item = Self> {
         footprint.spaces().into_iter().filter(|(_, lanes)| !lanes.is_empty()).map(move |(space, lanes)| {
-            let addresses = std::array::from_fn(|lane| if lanes.contains(lane) { footprint.address(space, lane) } else { 0 });
-            Self::Access(Box::new(MemoryAccess { pc, space, kind: op.kind, bytes: op.width.bytes(), lanes, addresses }))
+            let addresses =
+                std::array::from_fn(
+                    |lane| if lanes.contains(lane) { footprint.address(space, lane) } else { 0 },
+                );
+            Self::Access(Box::new(MemoryAccess {
+                pc,
+                space,
+                kind: op.kind,
+                bytes: op.width.bytes(),
+                lanes,
+                addresses,
+            }))
         })
     }
 

@@ -30,7 +30,9 @@ impl Sectors {
     /// The sectors with any, and those with all, of their bits set in a mask of a line's bytes.
     #[inline(always)]
     pub(crate) fn touched_and_full(bytes: u128) -> (Self, Self) {
-        let of = |test: fn(u32) -> bool| Self((0..4).fold(0, |set, i| set | u8::from(test((bytes >> (32 * i)) as u32)) << i));
+        let of = |test: fn(u32) -> bool| {
+            Self((0..4).fold(0, |set, i| set | u8::from(test((bytes >> (32 * i)) as u32)) << i))
+        };
         (of(|mask| mask != 0), of(|mask| mask == u32::MAX))
     }
 

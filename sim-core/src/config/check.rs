@@ -37,11 +37,6 @@ impl Config {
                 "`sm.shared_memory.carveouts_kib` must list at least one size, in rising order",
             ),
             (
-                shared.carveouts_kib.first().is_some_and(|&least| least <= sm.l1.size_kib),
-                "`sm.l1.size_kib` includes shared memory, so it must be at least the first of \
-                 `sm.shared_memory.carveouts_kib`",
-            ),
-            (
                 u64::from(sm.l1.size_kib) * u64::from(self.sm_count) <= MAX_TOTAL_L1_KIB,
                 "`sm.l1.size_kib` times `sm_count` must be at most 4 GiB",
             ),

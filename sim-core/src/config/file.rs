@@ -36,12 +36,17 @@ struct Header {
 
 impl ConfigFile {
     /// Reads a file's text. `base` is given the name of its base, if it has one.
-    pub fn parse<E: From<ConfigError>>(text: &str, base: impl FnOnce(&str) -> Result<Self, E>) -> Result<Self, E> {
+    pub fn parse<E: From<ConfigError>>(
+        text: &str,
+        base: impl FnOnce(&str) -> Result<Self, E>,
+    ) -> Result<Self, E> {
         let text = text.trim_start_matches('\u{feff}');
-        let options = ron::Options::default().with_default_extension(ron::extensions::Extensions::IMPLICIT_SOME);
+        let options =
+            ron::Options::default().with_default_extension(ron::extensions::Extensions::IMPLICIT_SOME);
         let header: Header = options.from_str(text).map_err(placed)?;
         if let Some(version) = header.version.filter(|&version| version > VERSION) {
-            let message = format!("this config has `version` {version}, but this warpsim reads up to {VERSION}");
+            let message =
+                format!("this config has `version` {version}, but this warpsim reads up to {VERSION}");
             return Err(ConfigError::new(message).into());
         }
         let mut file = header.base.as_deref().map(base).transpose()?.unwrap_or_default();
@@ -53,7 +58,8 @@ impl ConfigFile {
         if header.base.is_none() {
             require_all(&file.config, &given)?;
         } else if !given.contains("validated") {
-            file.config.validated &= Config { name: inherited.name.clone(), ..file.config.clone() } == inherited;
+            file.config.validated &=
+                Config { name: inherited.name.clone(), ..file.config.clone() } == inherited;
         }
         file.sources.retain(|path, _| !given.contains(path));
         file.sources.extend(trailing_comments(text).filter(|(path, _)| given.contains(path)));
@@ -87,7 +93,8 @@ impl ConfigFile {
             let path = format!("{prefix}{name}");
             match node {
                 Node::Leaf(leaf) => {
-                    let source = self.sources.get(&path).map(|source| format!(" // {}", source.replace('\n', " ")));
+                    let source =
+                        self.sources.get(&path).map(|source| format!(" // {}", source.replace('\n', " ")));
                     let _ = writeln!(text, "{indent}{name}: {},{}", leaf.text(), source.unwrap_or_default());
                 }
                 Node::Section(inner) => {
@@ -126,7 +133,8 @@ fn placed(error: ron::error::SpannedError) -> ConfigError {
 fn require_all(config: &Config, given: &BTreeSet<String>) -> Result<(), ConfigError> {
     let missing: Vec<_> = config.settings().into_iter().filter(|(path, _)| !given.contains(path)).collect();
     let Some((first, _)) = missing.first() else { return Ok(()) };
-    let others = if missing.len() > 1 { format!(" and {} other settings", missing.len() - 1) } else { String::new() };
+    let others =
+        if missing.len() > 1 { format!(" and {} other settings", missing.len() - 1) } else { String::new() };
     Err(ConfigError::new(format!(
         "this config lacks `{first}`{others}; give every setting, or add `base: \"h100\"` to inherit the rest"
     )))
@@ -159,12 +167,15 @@ fn unknown(path: &str) -> String {
     let depth = path.split('.').count();
     let likeness = |known: &str| {
         let parts: Vec<_> = known.split('.').collect();
-        let ends = [parts[..depth.min(parts.len())].join("."), parts[parts.len().saturating_sub(depth)..].join(".")];
+        let ends =
+            [parts[..depth.min(parts.len())].join("."), parts[parts.len().saturating_sub(depth)..].join(".")];
         ends.iter().map(|end| strsim::normalized_damerau_levenshtein(path, end)).fold(0.0, f64::max)
     };
     let nearest = paths.iter().rev().map(|known| (likeness(known), known)).max_by(|a, b| a.0.total_cmp(&b.0));
     match nearest {
-        Some((likeness, known)) if likeness > 0.6 => format!("there is no setting `{path}`; did you mean `{known}`?"),
+        Some((likeness, known)) if likeness > 0.6 => {
+            format!("there is no setting `{path}`; did you mean `{known}`?")
+        }
         _ => format!("there is no setting `{path}`; `warpsim config h100` lists them all"),
     }
 }
@@ -203,7 +214,11 @@ struct SectionReader<'a> {
 
 impl SectionReader<'_> {
     fn note_given<E: de::Error>(given: &mut BTreeSet<String>, path: &str) -> Result<(), E> {
-        if given.insert(path.to_owned()) { Ok(()) } else { Err(E::custom(format!("`{path}` is given twice"))) }
+        if given.insert(path.to_owned()) {
+            Ok(())
+        } else {
+            Err(E::custom(format!("`{path}` is given twice")))
+        }
     }
 
     fn read_field<'de, A: MapAccess<'de>>(&mut self, name: &str, map: &mut A) -> Result<(), A::Error> {
@@ -244,7 +259,8 @@ impl<'de> Visitor<'de> for SectionReader<'_> {
                 ("", "set") => {
                     for (path, value) in map.next_value::<BTreeMap<String, &RawValue>>()? {
                         Self::note_given(self.given, &path)?;
-                        assign_path(self.section, &path, value.trim().get_ron()).map_err(de::Error::custom)?;
+                        assign_path(self.section, &path, value.trim().get_ron())
+                            .map_err(de::Error::custom)?;
                     }
                 }
                 _ => self.read_field(&name, &mut map)?,

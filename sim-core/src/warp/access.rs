@@ -15,7 +15,8 @@ use crate::global::{ADDRESS_SPAN, FIRST_ADDRESS, LINE_BYTES, SECTOR_BYTES};
 use crate::grid::Grid;
 use crate::host::vectorised;
 use crate::{
-    AccessKind, Address, AddressProblem, BadAddress, Buffer, FaultKind, GlobalMemory, Line, MemorySpace, Sectors,
+    AccessKind, Address, AddressProblem, BadAddress, Buffer, FaultKind, GlobalMemory, Line, MemorySpace,
+    Sectors,
 };
 
 /// Addresses below this are taken for a null pointer with an offset.
@@ -53,11 +54,16 @@ impl Footprint {
 
     /// The lanes that go to each space.
     pub(crate) fn spaces(&self) -> [(MemorySpace, LaneMask); 3] {
-        [(MemorySpace::Global, self.global), (MemorySpace::Local, self.local), (MemorySpace::Shared, self.shared)]
+        [
+            (MemorySpace::Global, self.global),
+            (MemorySpace::Local, self.local),
+            (MemorySpace::Shared, self.shared),
+        ]
     }
 
     fn lanes_in_window(&self, window: u64) -> LaneMask {
-        let is_inside = |lane| self.address(MemorySpace::Global, lane).wrapping_sub(window) < abi::WINDOW_BYTES;
+        let is_inside =
+            |lane| self.address(MemorySpace::Global, lane).wrapping_sub(window) < abi::WINDOW_BYTES;
         LaneMask::from_fn(is_inside)
     }
 }
@@ -158,7 +164,14 @@ impl Warp {
 
     /// Carries out an access on bytes that are at hand, with each lane at its offset in them.
     #[inline(always)]
-    pub(crate) fn transfer(&mut self, op: &MemoryOp, grid: &Grid, bytes: &mut [u8], offsets: &Row, lanes: LaneMask) {
+    pub(crate) fn transfer(
+        &mut self,
+        op: &MemoryOp,
+        grid: &Grid,
+        bytes: &mut [u8],
+        offsets: &Row,
+        lanes: LaneMask,
+    ) {
         match (op.atomic, op.kind, op.destination) {
             (Some(atomic), ..) => {
                 for lane in lanes.lanes() {
@@ -170,7 +183,9 @@ impl Warp {
                     }
                 }
             }
-            (_, AccessKind::Store, _) => scatter(bytes, self.operand(grid, op.data[0]), offsets, lanes, op.width),
+            (_, AccessKind::Store, _) => {
+                scatter(bytes, self.operand(grid, op.data[0]), offsets, lanes, op.width)
+            }
             (_, _, Some(row)) => gather(&mut self.rows[row.into()..], bytes, offsets, lanes, op.width),
             (_, _, None) => {}
         }

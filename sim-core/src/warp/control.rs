@@ -52,12 +52,14 @@ impl Warp {
                 return Ok(self.paths.warp_sync(lanes, |lane| LaneMask(masks.0[lane])));
             }
             Op::Barrier(mode) => {
-                let [number, threads] = [0, 1].map(|position| self.word(instruction, position, lanes.first(), grid));
+                let [number, threads] =
+                    [0, 1].map(|position| self.word(instruction, position, lanes.first(), grid));
                 if number as usize >= abi::BLOCK_BARRIERS || threads % 32 != 0 || threads > 1024 {
                     return Err(Box::new((lanes.first(), FaultKind::Barrier { number, threads })));
                 }
                 let (voters, ayes) = (lanes.count() as u8, passing.count() as u8);
-                let arrival = Arrival { number: number as u8, mode, warps: (threads / 32) as u8, voters, ayes };
+                let arrival =
+                    Arrival { number: number as u8, mode, warps: (threads / 32) as u8, voters, ayes };
                 return Ok(self.paths.barrier(lanes, arrival));
             }
             Op::Trap => return Err(Box::new((lanes.first(), FaultKind::Trap))),
@@ -82,12 +84,24 @@ impl Warp {
                     *predicate = if outcome { *predicate | written } else { *predicate & !written };
                 }
             }
-            Op::ReadSpecial(register) => self.read_special(instruction.destinations[0], register, written, around),
-            Op::LoadConstant { bank, width } => self.load_constant(instruction, bank, width, lanes, written, grid)?,
+            Op::ReadSpecial(register) => {
+                self.read_special(instruction.destinations[0], register, written, around)
+            }
+            Op::LoadConstant { bank, width } => {
+                self.load_constant(instruction, bank, width, lanes, written, grid)?
+            }
             Op::Service(Service::Printf) => self.printf(instruction, lanes, around)?,
-            Op::Service(Service::AssertFail) => return Err(self.failed_assertion(instruction, lanes.first(), around)),
+            Op::Service(Service::AssertFail) => {
+                return Err(self.failed_assertion(instruction, lanes.first(), around));
+            }
             // These only take time.
-            Op::Prefetch | Op::Fence(_) | Op::InvalidateL1 | Op::Sleep | Op::Nop | Op::Yield | Op::WarpSync => {}
+            Op::Prefetch
+            | Op::Fence(_)
+            | Op::InvalidateL1
+            | Op::Sleep
+            | Op::Nop
+            | Op::Yield
+            | Op::WarpSync => {}
             // These are decoded as other actions.
             Op::Compute(_) | Op::Load(_) | Op::Store(_) | Op::Atomic(_) => {}
         }
@@ -108,7 +122,12 @@ impl Warp {
         }
     }
 
-    fn branch_indirect(&mut self, instruction: &OtherOp, lanes: LaneMask, grid: &Grid) -> Result<Flow, LaneFault> {
+    fn branch_indirect(
+        &mut self,
+        instruction: &OtherOp,
+        lanes: LaneMask,
+        grid: &Grid,
+    ) -> Result<Flow, LaneFault> {
         let [base, offset] = [0, 1].map(|position| &self.operand(grid, instruction.sources[position].0)[0].0);
         let targets: [u32; WARP_SIZE] = std::array::from_fn(|lane| base[lane].wrapping_add(offset[lane]));
         let end = Pc(grid.code.instructions.len() as u32).byte_address();
@@ -119,7 +138,13 @@ impl Warp {
         }
     }
 
-    fn read_special(&mut self, to: Location, register: SpecialRegister, lanes: LaneMask, around: &Surroundings<'_>) {
+    fn read_special(
+        &mut self,
+        to: Location,
+        register: SpecialRegister,
+        lanes: LaneMask,
+        around: &Surroundings<'_>,
+    ) {
         use SpecialRegister as R;
         let (grid, index) = (around.grid, around.block.index);
         let by_lane = |value: fn(u32) -> u32| Row(std::array::from_fn(|lane| value(lane as u32)));

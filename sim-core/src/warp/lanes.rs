@@ -25,7 +25,8 @@ pub(crate) fn blend(row: &mut Row, value: &Row, lanes: LaneMask) {
 #[inline(always)]
 fn is_consecutive(offsets: &Row, lanes: LaneMask) -> bool {
     let first = offsets.0[0];
-    let strays = (0..WARP_SIZE).fold(0, |strays, lane| strays | offsets.0[lane] ^ first.wrapping_add(4 * lane as u32));
+    let strays =
+        (0..WARP_SIZE).fold(0, |strays, lane| strays | offsets.0[lane] ^ first.wrapping_add(4 * lane as u32));
     lanes == LaneMask::ALL && strays == 0
 }
 
@@ -119,7 +120,8 @@ impl AtomicLane {
             Width::B32 => rows[0].0[lane].into(),
             _ => {
                 let words = rows[..width.words().into()].iter().rev();
-                words.fold(0, |value, row| value << 32 | u128::from(row.0[lane])) & u128::MAX >> (128 - 8 * width.bytes())
+                words.fold(0, |value, row| value << 32 | u128::from(row.0[lane]))
+                    & u128::MAX >> (128 - 8 * width.bytes())
             }
         });
         Self { lane: lane as u8, offset, value, second }

@@ -199,7 +199,10 @@ impl Paths {
     }
 
     fn lanes_in(&self, state: Parked) -> LaneMask {
-        self.parked.iter().filter(|path| path.state == state).fold(LaneMask::NONE, |all, path| all | path.lanes)
+        self.parked
+            .iter()
+            .filter(|path| path.state == state)
+            .fold(LaneMask::NONE, |all, path| all | path.lanes)
     }
 
     /// The lanes that a parked path still waits for.
@@ -232,7 +235,8 @@ impl Paths {
         while let Some(index) = self.parked.iter().position(|path| chosen(path.state)) {
             let Path { pc, mut lanes, state } = self.parked.remove(index);
             released = Some((state, released.map_or(lanes, |(_, others)| lanes | others)));
-            let twin = self.parked.iter().position(|path| path.state == Parked::Ready && path.pc == pc.next());
+            let twin =
+                self.parked.iter().position(|path| path.state == Parked::Ready && path.pc == pc.next());
             if let Some(twin) = twin {
                 lanes |= self.parked.remove(twin).lanes;
             }
@@ -256,13 +260,21 @@ impl Paths {
         arrivals.try_fold(first, |joint, arrival| {
             let arrival = arrival.filter(|arrival| arrival.number == joint.number)?;
             let mode = if joint.mode == BarrierMode::Arrive { arrival.mode } else { joint.mode };
-            Some(Arrival { mode, ayes: joint.ayes + arrival.ayes, voters: joint.voters + arrival.voters, ..joint })
+            Some(Arrival {
+                mode,
+                ayes: joint.ayes + arrival.ayes,
+                voters: joint.voters + arrival.voters,
+                ..joint
+            })
         })
     }
 }
 
 /// Splits lanes into the sets that agree on `key`.
-fn groups<K: Copy + Eq>(mut lanes: LaneMask, key: impl Fn(usize) -> K) -> impl Iterator<Item = (K, LaneMask)> {
+fn groups<K: Copy + Eq>(
+    mut lanes: LaneMask,
+    key: impl Fn(usize) -> K,
+) -> impl Iterator<Item = (K, LaneMask)> {
     std::iter::from_fn(move || {
         let shared = (!lanes.is_empty()).then(|| key(lanes.first()))?;
         let group = lanes & LaneMask::from_fn(|lane| key(lane) == shared);

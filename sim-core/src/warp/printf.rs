@@ -80,7 +80,12 @@ impl Warp {
     }
 
     #[cold]
-    pub(super) fn failed_assertion(&self, instruction: &OtherOp, lane: usize, around: &Surroundings<'_>) -> LaneFault {
+    pub(super) fn failed_assertion(
+        &self,
+        instruction: &OtherOp,
+        lane: usize,
+        around: &Surroundings<'_>,
+    ) -> LaneFault {
         let reader = Reader { warp: self, lane, around, next: 0, used: 0 };
         let [condition, file, function] = [0, 1, 3].map(|position| {
             let text = reader.text(reader.pointer(instruction, position)).unwrap_or_default();

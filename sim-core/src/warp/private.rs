@@ -37,9 +37,15 @@ impl Warp {
         Ok(())
     }
 
-    pub(super) fn access_local(&mut self, op: &MemoryOp, grid: &Grid, footprint: &mut Footprint) -> Result<(), LaneFault> {
+    pub(super) fn access_local(
+        &mut self,
+        op: &MemoryOp,
+        grid: &Grid,
+        footprint: &mut Footprint,
+    ) -> Result<(), LaneFault> {
         let Footprint { low, offsets, local: lanes, .. } = footprint;
-        let bad = *lanes & check_range(offsets, low, abi::STACK_TOP - grid.stack_bytes, grid.stack_bytes, op.width);
+        let bad =
+            *lanes & check_range(offsets, low, abi::STACK_TOP - grid.stack_bytes, grid.stack_bytes, op.width);
         if !bad.is_empty() {
             return Err(bad_local(op, grid, bad.first(), low.0[bad.first()]));
         }
@@ -61,7 +67,8 @@ impl Warp {
         }
         match (op.kind, op.destination) {
             (AccessKind::Load, Some(row)) if op.width.bytes() >= 4 => {
-                (0..words).for_each(|k| blend(&mut self.rows[usize::from(row) + k], &self.stack[first - k], lanes));
+                (0..words)
+                    .for_each(|k| blend(&mut self.rows[usize::from(row) + k], &self.stack[first - k], lanes));
             }
             (AccessKind::Store, _) if op.width.bytes() >= 4 => {
                 for k in 0..words {
@@ -73,7 +80,13 @@ impl Warp {
                 for lane in lanes.lanes() {
                     let mut bytes = [[0; 4]; 4];
                     (0..words).for_each(|k| bytes[k] = self.stack[first - k].0[lane].to_le_bytes());
-                    self.transfer(op, grid, bytes.as_flattened_mut(), &Row::splat(address % 4), LaneMask::lane(lane));
+                    self.transfer(
+                        op,
+                        grid,
+                        bytes.as_flattened_mut(),
+                        &Row::splat(address % 4),
+                        LaneMask::lane(lane),
+                    );
                     (0..words).for_each(|k| self.stack[first - k].0[lane] = u32::from_le_bytes(bytes[k]));
                 }
             }
@@ -104,7 +117,8 @@ impl Warp {
         let offset = self.uniform_address(&instruction.address) as u32;
         if instruction.address.per_lane.is_none()
             && offset.is_multiple_of(width.bytes().max(4))
-            && let Some(value) = bytes.get(offset as usize..).and_then(|rest| rest.get(..width.bytes() as usize))
+            && let Some(value) =
+                bytes.get(offset as usize..).and_then(|rest| rest.get(..width.bytes() as usize))
             && let (words @ [_, ..], _) = value.as_chunks()
         {
             for (k, word) in words.iter().enumerate() {
@@ -117,7 +131,13 @@ impl Warp {
         if !bad.is_empty() {
             let address = addresses.0[bad.first()].into();
             let nearest = Some(nearest_constant(grid, bank, address));
-            return Err(bad_address(bad.first(), MemorySpace::Constant, (AccessKind::Load, width), address, nearest));
+            return Err(bad_address(
+                bad.first(),
+                MemorySpace::Constant,
+                (AccessKind::Load, width),
+                address,
+                nearest,
+            ));
         }
         if let Location::Row(row) = destination {
             let offsets = if written == lanes { offsets } else { Row::splat(offsets.0[lanes.first()]) };
@@ -127,7 +147,12 @@ impl Warp {
     }
 
     /// The byte that a lane sees at a generic address, for the runtime's services.
-    pub(super) fn peek(&self, lane: usize, address: u64, around: &super::control::Surroundings<'_>) -> Option<u8> {
+    pub(super) fn peek(
+        &self,
+        lane: usize,
+        address: u64,
+        around: &super::control::Surroundings<'_>,
+    ) -> Option<u8> {
         let within = |window| Some(address.wrapping_sub(window)).filter(|&offset| offset < abi::WINDOW_BYTES);
         if let Some(shared) = within(abi::SHARED_WINDOW) {
             around.block.shared.get(shared.checked_sub(abi::SHARED_START.into())? as usize).copied()
@@ -162,7 +187,8 @@ fn nearest_shared(grid: &Grid, address: u64) -> Buffer {
     let named = named.map(|v| buffer(format!("`{}`", v.name), v.addresses.start, v.addresses.len() as u64));
     let (start, bytes) = (abi::SHARED_START + kernel.shared_bytes, grid.launch.shared_bytes.into());
     let dynamic = buffer("the dynamic shared memory that `--shared-bytes` gives".to_owned(), start, bytes);
-    let whole = || buffer("the block's shared memory".to_owned(), abi::SHARED_START, grid.shared_bytes.into());
+    let whole =
+        || buffer("the block's shared memory".to_owned(), abi::SHARED_START, grid.shared_bytes.into());
     let is_all_dynamic = kernel.shared_bytes == 0;
     closest(named.chain((bytes > 0 || is_all_dynamic).then_some(dynamic)), address).unwrap_or_else(whole)
 }
