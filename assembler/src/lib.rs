@@ -1,3 +1,96 @@
-//! Turns PTX and assembly text into programs for warpsim.
+//! Turns PTX, CUDA source and assembly text into programs for warpsim.
+//!
+//! ```
+//! use warpsim_assembler::{Options, Source, assemble};
+//!
+//! let source = Source::new("empty.ptx", ".version 8.0 .target sm_90 .entry nothing() { ret; }");
+//! let program = assemble(&source, &Options::new(isa::Target::SM_90))?;
+//! assert_eq!(program.kernels[0].signature.name, "nothing");
+//! # Ok::<(), warpsim_assembler::Diagnostic>(())
+//! ```
+//!
+//! PTX goes through `ptx` (syntax), `lower` (names, types and the meaning of each instruction) and
+//! `builtin` (the optimising compiler).
 
 mod builtin;
+pub mod cuda;
+mod diagnostic;
+pub mod limits;
+mod lower;
+mod names;
+mod ptx;
+mod source;
+
+use isa::{Program, Signature, Target};
+use rustc_hash::FxHashSet;
+
+pub use builtin::{Pass, Passes};
+pub use diagnostic::Diagnostic;
+pub use names::demangle;
+pub use source::Source;
+
+/// What to compile, and how.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The machine to compile for.
+    pub target: Target,
+    /// The kernels to compile, named as for [`Module::find_kernel`]. Empty means all of them.
+    pub kernels: Vec<String>,
+    /// The most registers that a thread may use, unless the kernel says so itself with `.maxnreg`.
+    pub max_registers: Option<u32>,
+    /// The optimisations to run.
+    pub passes: Passes,
+}
+
+impl Options {
+    /// Every kernel, fully optimised.
+    pub fn new(target: Target) -> Self {
+        Self { target, kernels: Vec::new(), max_registers: None, passes: Passes::default() }
+    }
+}
+
+/// Parses and compiles `source`.
+pub fn assemble(source: &Source, options: &Options) -> Result<Program, Diagnostic> {
+    Module::parse(source)?.assemble(options)
+}
+
+/// A file whose syntax is right and whose kernels are known, but not yet compiled.
+pub struct Module<'s> {
+    source: &'s Source,
+    signatures: Vec<Signature>,
+    contents: lower::Module<'s>,
+}
+
+impl<'s> Module<'s> {
+    /// Parses PTX or the machine ISA's text, in time proportional to its length.
+    pub fn parse(source: &'s Source) -> Result<Self, Diagnostic> {
+        source::check_size(&source.name, source.text.len() as u64)?;
+        let contents = lower::Module::parse(&source.text).map_err(|error| error.locate(source))?;
+        let signatures = contents.signatures().map_err(|error| error.locate(source))?;
+        Ok(Self { source, signatures, contents })
+    }
+
+    /// The kernels' names and parameters, in the file's order.
+    pub fn signatures(&self) -> Vec<Signature> {
+        self.signatures.clone()
+    }
+
+    /// The name in the file of the kernel that `wanted` means: that name itself, or as much of the
+    /// C++ name as tells it from the others. `None` means the only kernel.
+    pub fn find_kernel(&self, wanted: Option<&str>) -> Result<&str, Diagnostic> {
+        names::find(&self.source.name, &self.names().collect::<Vec<_>>(), wanted)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.signatures.iter().map(|signature| signature.name.as_str())
+    }
+
+    /// Compiles the kernels that `options` asks for. The program has them in the file's order.
+    pub fn assemble(&self, options: &Options) -> Result<Program, Diagnostic> {
+        let names: FxHashSet<&str> = match &options.kernels[..] {
+            [] => self.names().collect(),
+            wanted => wanted.iter().map(|name| self.find_kernel(Some(name))).collect::<Result<_, _>>()?,
+        };
+        lower::compile(&self.contents, &names, options).map_err(|error| error.locate(self.source))
+    }
+}

@@ -1,0 +1,147 @@
+//! The meaning of each PTX instruction, a file to a family.
+//!
+//! A rule takes the instruction's modifiers, reads its operands, emits machine instructions and
+//! writes the result. The helpers that it uses do the checking, so a rule reads like the manual:
+//!
+//! ```text
+//! fn popc(l: &mut Lowering) -> Result<()> {
+//!     let ty = l.ty(&[&[B32]])?;
+//!     let (d, [a]) = l.form([ty])?;
+//!     let count = l.op(Opcode::PopCount, &[a]);
+//!     l.write(d, U32, count)
+//! }
+//! ```
+
+mod atomic;
+mod bits;
+mod compare;
+mod control;
+mod convert;
+mod divide;
+mod float;
+mod integer;
+mod memory;
+mod movement;
+mod special_function;
+mod video;
+mod warp;
+
+use std::sync::LazyLock;
+
+use isa::compute::Type as Machine;
+use rustc_hash::FxHashMap;
+
+use super::function::Lowering;
+use crate::diagnostic::{Error, Result, quoted};
+use crate::ptx::Type::{self, *};
+
+pub(super) type Rule = fn(&mut Lowering<'_, '_>) -> Result<()>;
+type Rules = &'static [(&'static str, Rule)];
+
+const FAMILIES: [Rules; 11] = [
+    atomic::RULES,
+    bits::RULES,
+    compare::RULES,
+    control::RULES,
+    convert::RULES,
+    divide::RULES,
+    integer::RULES,
+    memory::RULES,
+    movement::RULES,
+    video::RULES,
+    warp::RULES,
+];
+
+/// Where an opcode is in both lists, these are for when it has a floating-point type.
+const FLOAT_FAMILIES: [Rules; 2] = [float::RULES, special_function::RULES];
+
+/// The rest of the manual, by what the instructions are for.
+const NOT_IMPLEMENTED: [(&str, &[&str]); 7] = [
+    ("textures", &["tex", "tld4", "txq", "istypep"]),
+    ("surfaces", &["suld", "sust", "sured", "suq"]),
+    ("tensor cores", &["wmma", "mma", "wgmma", "ldmatrix", "stmatrix", "movmatrix", "tcgen05"]),
+    ("asynchronous copies and their barriers", &["cp", "mbarrier", "tensormap", "setmaxnreg"]),
+    ("clusters", &["mapa", "getctarank", "clusterlaunchcontrol"]),
+    ("dynamic stack allocations", &["alloca", "stacksave", "stackrestore"]),
+    ("accesses to several GPUs", &["multimem"]),
+];
+
+/// Modifiers that put a known opcode among those.
+const MODIFIERS_NOT_IMPLEMENTED: [(&str, &str, &str); 5] = [
+    ("barrier", "cluster", "clusters"),
+    ("st", "async", "clusters"),
+    ("red", "async", "clusters"),
+    ("fence", "proxy", "proxy fences"),
+    ("membar", "proxy", "proxy fences"),
+];
+
+const INTEGERS: &[Type] = &[U16, U32, U64, S16, S32, S64];
+const BYTES: &[Type] = &[U8, S8];
+const BITS: &[Type] = &[B16, B32, B64];
+const FLOATS: &[Type] = &[F32, F64];
+const HALVES: &[Type] = &[F16, F16x2, Bf16, Bf16x2];
+
+fn table(families: &[Rules]) -> FxHashMap<&'static str, Rule> {
+    families.iter().copied().flatten().copied().collect()
+}
+
+/// The rule for the current instruction.
+pub(super) fn find(l: &Lowering<'_, '_>) -> Result<Rule> {
+    static GENERAL: LazyLock<FxHashMap<&str, Rule>> = LazyLock::new(|| table(&FAMILIES));
+    static FLOAT: LazyLock<FxHashMap<&str, Rule>> = LazyLock::new(|| table(&FLOAT_FAMILIES));
+
+    let (opcode, modifiers) = (l.instruction.opcode, &l.instruction.modifiers);
+    let lacking = |feature: &str| l.error(&format!("is not implemented: warpsim does not model {feature}"));
+    for (name, modifier, feature) in MODIFIERS_NOT_IMPLEMENTED {
+        if name == opcode.text && modifiers.iter().any(|word| word.text == modifier) {
+            return Err(lacking(feature));
+        }
+    }
+    let is_float = || modifiers.iter().any(|word| word.text.parse().is_ok_and(Type::is_float));
+    match (GENERAL.get(opcode.text), FLOAT.get(opcode.text)) {
+        (Some(_), Some(&rule)) if is_float() => return Ok(rule),
+        (Some(&rule), _) | (None, Some(&rule)) => return Ok(rule),
+        (None, None) => {}
+    }
+    if let Some((feature, _)) = NOT_IMPLEMENTED.iter().find(|(_, names)| names.contains(&opcode.text)) {
+        return Err(lacking(feature));
+    }
+    let error = Error::new(opcode.span, format!("unknown instruction {}", quoted(opcode.text)));
+    Err(error.suggesting(opcode.text, GENERAL.keys().chain(FLOAT.keys())))
+}
+
+/// The machine's name for a type. Untyped bits count as unsigned.
+fn machine(ty: Type) -> Machine {
+    match ty {
+        U8 | B8 => Machine::U8,
+        U16 | B16 => Machine::U16,
+        U32 | B32 | Pred => Machine::U32,
+        U64 | B64 | B128 | Texref | Samplerref | Surfref => Machine::U64,
+        S8 => Machine::S8,
+        S16 => Machine::S16,
+        S32 => Machine::S32,
+        S64 => Machine::S64,
+        U16x2 => Machine::U16x2,
+        S16x2 => Machine::S16x2,
+        F16 => Machine::F16,
+        F16x2 => Machine::F16x2,
+        Bf16 => Machine::Bf16,
+        Bf16x2 => Machine::Bf16x2,
+        Tf32 => Machine::Tf32,
+        F32 => Machine::F32,
+        F64 => Machine::F64,
+        E4m3x2 => Machine::E4m3x2,
+        E5m2x2 => Machine::E5m2x2,
+    }
+}
+
+/// The pair that holds a 16-bit type. The machine works on pairs, and a lone value is the low half of one.
+fn paired(ty: Type) -> Machine {
+    machine(match ty {
+        F16 => F16x2,
+        Bf16 => Bf16x2,
+        U16 => U16x2,
+        S16 => S16x2,
+        _ => ty,
+    })
+}

@@ -1,0 +1,5 @@
+//! The video instructions.
+
+use super::Rules;
+
+pub(super) const RULES: Rules = &[];
