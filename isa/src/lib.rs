@@ -19,6 +19,8 @@ mod pipe;
 mod program;
 mod special;
 mod target;
+pub mod text;
+mod validate;
 
 pub use compute::Compute;
 pub use instruction::{Guard, Instruction, Pc};
@@ -33,3 +35,4 @@ pub use program::{
 };
 pub use special::SpecialRegister;
 pub use target::Target;
+pub use validate::Invalid;

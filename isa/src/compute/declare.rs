@@ -74,7 +74,7 @@ impl Format {
         matches!(self, Self::Pair | Self::F64)
     }
 
-    pub(super) const fn kind(self) -> OperandKind {
+    pub(crate) const fn kind(self) -> OperandKind {
         match self {
             Self::Predicate => OperandKind::Predicate,
             Self::Word | Self::F32 => OperandKind::Words(1),

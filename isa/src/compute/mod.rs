@@ -18,6 +18,8 @@ mod outputs;
 mod routine;
 mod special;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod warp;
 
 use smallvec::SmallVec;
