@@ -1,3 +1,5 @@
-//! The `warpsim` command line.
+//! The `warpsim` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    warpsim::cli::main()
+}

@@ -34,6 +34,21 @@ pub(crate) fn integer(text: &str, parameters: &Parameters) -> Result<i128> {
     }
 }
 
+/// A parameter's value.
+pub(crate) fn parameter(text: &str, parameters: &Parameters) -> Result<i64> {
+    Element::I64.encode(number(text, Element::I64, parameters)?).map(|bits| bits as i64)
+}
+
+/// Reads `NAME=N`.
+pub fn parse_parameter(text: &str) -> Result<(String, i64)> {
+    match text.split_once('=') {
+        Some((name, value)) if is_name(name.trim()) => {
+            Ok((name.trim().to_owned(), parameter(value, &Parameters::new())?))
+        }
+        _ => refuse!("expected NAME=N, such as n=512"),
+    }
+}
+
 /// A size or a count.
 pub(crate) fn count<T: TryFrom<i128>>(text: &str, parameters: &Parameters) -> Result<T> {
     let value = integer(text, parameters)?;

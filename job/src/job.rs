@@ -72,8 +72,13 @@ pub enum Role {
 
 impl Job {
     /// A job of one launch, with `arguments` as `--arg` takes them. Argument K, if a buffer, is named `argK`.
-    pub fn single(source: &Path, mut launch: Launch, arguments: &[impl AsRef<str>]) -> Result<Self> {
-        let mut job = Self { source: source.to_owned(), ..Self::default() };
+    pub fn single(
+        source: &Path,
+        parameters: Parameters,
+        mut launch: Launch,
+        arguments: &[impl AsRef<str>],
+    ) -> Result<Self> {
+        let mut job = Self { source: source.to_owned(), parameters, ..Self::default() };
         for (position, text) in arguments.iter().map(AsRef::as_ref).enumerate() {
             let argument = job.add_argument(position, text);
             launch.arguments.push(argument.map_err(|error| error.at(format_args!("argument {position}")))?);

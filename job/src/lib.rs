@@ -23,7 +23,7 @@ pub use buffer::{Buffer, BufferId, Layout};
 pub use check::{Check, CheckResult, Expected, Mismatch};
 pub use element::{Element, Number};
 pub use error::{Error, Result, suggestion};
-pub use expression::Parameters;
+pub use expression::{Parameters, parse_parameter};
 pub use job::{Cache, Job, Launch, Role};
 pub use outputs::Outputs;
 pub use session::{Device, Session};

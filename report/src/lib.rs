@@ -1,1 +1,125 @@
-//! Profiles from warpsim as text and JSON.
+//! What a run found, for people and for programs.
+//!
+//! A [`Report`] gathers the [`Profile`]s of a run with its checks and its fault. [`text`] and [`json`] show it.
+//! What they share is worked out from a profile alone: the [`Bound`], the [`Finding`]s and the [`LineCost`]s.
+
+mod bound;
+mod fault;
+mod findings;
+mod json;
+mod lines;
+mod listing;
+mod text;
+mod words;
+
+use std::sync::Arc;
+
+use job::{CheckResult, Parameters};
+use sim_core::{Config, Profile};
+
+pub use bound::{Bound, Resource, Utilisation, utilisations};
+pub use fault::KernelFault;
+pub use findings::{Finding, FindingKind, findings};
+pub use json::json;
+pub use lines::{LineCost, line_costs};
+pub use listing::{Listing, Quote, Text};
+pub use text::text;
+pub use words::grouped;
+
+/// Everything that came of a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The GPU, with every override applied.
+    pub config: Arc<Config>,
+    /// The overrides, as `PATH=VALUE`.
+    pub overrides: Vec<String>,
+    /// The workload's parameters.
+    pub parameters: Parameters,
+    /// The text that the kernels came from.
+    pub listing: Arc<Listing>,
+    /// Each kernel that ran, in the order of first launches.
+    pub kernels: Vec<KernelTotals>,
+    /// Every launch that finished. `None` keeps only the totals, so that memory does not grow with the launches.
+    pub launches: Option<Vec<Profile>>,
+    /// What the checks found. There are none after a fault.
+    pub checks: Vec<CheckResult>,
+    /// What ended the run early.
+    pub fault: Option<KernelFault>,
+    /// What the kernels printed.
+    pub output: String,
+}
+
+/// The launches of one kernel together.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelTotals {
+    /// How many there were.
+    pub launches: u64,
+    /// Their cycles, if any was timed.
+    pub cycles: Option<u64>,
+    /// Their warp instructions.
+    pub warp_instructions: u64,
+    /// The one that took longest.
+    pub longest: Profile,
+}
+
+impl Report {
+    /// A report of nothing yet, which will keep every launch.
+    pub fn new(config: Arc<Config>, listing: Arc<Listing>) -> Self {
+        Self {
+            config,
+            overrides: Vec::new(),
+            parameters: Parameters::new(),
+            listing,
+            kernels: Vec::new(),
+            launches: Some(Vec::new()),
+            checks: Vec::new(),
+            fault: None,
+            output: String::new(),
+        }
+    }
+
+    /// Adds a launch of one of the listing's kernels.
+    pub fn record(&mut self, profile: Profile) {
+        let length = |profile: &Profile| (cycles(profile), profile.total().executed);
+        let (cycles, warp_instructions) = length(&profile);
+        if let Some(launches) = &mut self.launches {
+            launches.push(profile.clone());
+        }
+        let same_kernel = |totals: &&mut KernelTotals| totals.longest.kernel_index == profile.kernel_index;
+        let Some(totals) = self.kernels.iter_mut().find(same_kernel) else {
+            return self.kernels.push(KernelTotals {
+                launches: 1,
+                cycles,
+                warp_instructions,
+                longest: profile,
+            });
+        };
+        totals.launches += 1;
+        totals.cycles = totals.cycles.into_iter().chain(cycles).reduce(|sum, more| sum + more);
+        totals.warp_instructions += warp_instructions;
+        if (cycles, warp_instructions) > length(&totals.longest) {
+            totals.longest = profile;
+        }
+    }
+
+    /// The cycles of all the timed launches, if there were any.
+    pub fn cycles(&self) -> Option<u64> {
+        self.kernels.iter().filter_map(|totals| totals.cycles).reduce(|sum, more| sum + more)
+    }
+
+    /// Whether the run ended without a fault and every check passed.
+    pub fn passed(&self) -> bool {
+        self.fault.is_none() && self.checks.iter().all(|check| check.passed)
+    }
+}
+
+fn cycles(profile: &Profile) -> Option<u64> {
+    profile.timing.as_ref().map(|timing| timing.cycles.0)
+}
+
+/// A ratio of nothing is zero.
+fn ratio(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+}

@@ -8,8 +8,8 @@ use crate::buffer::{Contents, Context};
 use crate::error::refuse;
 use crate::generate::Generator;
 use crate::{
-    Argument, Buffer, BufferId, Cache, Check, Element, Error, Expected, Job, Launch, Layout, Parameters,
-    Result, Role, Value, expression, parse_dim3, suggestion,
+    Argument, Buffer, BufferId, Cache, Check, Error, Expected, Job, Launch, Layout, Parameters, Result, Role,
+    Value, expression, parse_dim3, suggestion,
 };
 
 const MOST_LAUNCHES: usize = 100_000;
@@ -32,10 +32,7 @@ impl<'a> Resolver<'a> {
             let name = new_name(document, key, |name| parameters.contains_key(name))?;
             let value = match overrides.get(&name) {
                 Some(&value) => value,
-                None => document.read(value, |text| {
-                    let value = expression::number(text, Element::I64, &parameters)?;
-                    Element::I64.encode(value).map(|bits| bits as i64)
-                })?,
+                None => document.read(value, |text| expression::parameter(text, &parameters))?,
             };
             parameters.insert(name, value);
         }

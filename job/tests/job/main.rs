@@ -52,7 +52,12 @@ impl Device for Memory {
 }
 
 fn single(arguments: &[&str]) -> Result<Job> {
-    Job::single(Path::new("k.ptx"), Launch::new(Dim3::linear(1), Dim3::linear(1)), arguments)
+    Job::single(
+        Path::new("k.ptx"),
+        Parameters::new(),
+        Launch::new(Dim3::linear(1), Dim3::linear(1)),
+        arguments,
+    )
 }
 
 fn workload(text: &str) -> Result<Job> {

@@ -1,0 +1,192 @@
+//! The report for programs. Fields are only ever added; any other change raises `schema`.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use isa::{Dim3, Origin};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use sim_core::MemorySpace::{Global, Local};
+use sim_core::{BlockSpan, Profile, Timing};
+
+use crate::bound::active_cycles;
+use crate::lines::{ranked_stalls, warp_cycles};
+use crate::{Bound, KernelFault, LineCost, Listing, Report, findings, line_costs, ratio, utilisations};
+
+const SCHEMA: u32 = 1;
+
+/// Writes the report as one line of JSON.
+pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Document<'a> {
+        schema: u32,
+        #[serde(flatten)]
+        fields: Value,
+        #[serde(serialize_with = "kernels")]
+        kernels: &'a Report,
+    }
+    let fields = json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "passed": report.passed(),
+        "source": report.listing.assembled.name(),
+        "compiler": report.listing.compiler,
+        "config": *report.config,
+        "overrides": report.overrides,
+        "parameters": report.parameters,
+        "cycles": report.cycles(),
+        "time_us": report.cycles().map(|cycles| report.config.microseconds(cycles as f64)),
+        "checks": report.checks,
+        "fault": report.fault.as_ref().map(fault),
+        "output": report.output,
+    });
+    serde_json::to_writer(
+        &mut out,
+        &Document { schema: SCHEMA, fields: without_nulls(fields), kernels: report },
+    )?;
+    writeln!(out)
+}
+
+/// Launches and blocks can number millions, so each is written as soon as it is described.
+fn kernels<S: Serializer>(report: &&Report, serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Kernel<'a> {
+        #[serde(flatten)]
+        fields: Value,
+        #[serde(serialize_with = "blocks", skip_serializing_if = "<[_]>::is_empty")]
+        blocks: &'a [BlockSpan],
+    }
+    serializer.collect_seq(report.launches.iter().flatten().map(|profile| Kernel {
+        fields: kernel(profile, &report.listing),
+        blocks: profile.timing.as_ref().map_or(&[], |timing| &timing.blocks),
+    }))
+}
+
+fn blocks<S: Serializer>(blocks: &&[BlockSpan], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Block {
+        sm: u32,
+        start: u64,
+        end: u64,
+    }
+    serializer.collect_seq(blocks.iter().map(|block| Block {
+        sm: block.sm,
+        start: block.start.0,
+        end: block.end.0,
+    }))
+}
+
+/// What is unknown or not modelled is absent.
+fn without_nulls(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+/// `object` with the fields of `more`.
+fn merged(mut object: Value, more: Value) -> Value {
+    if let (Some(fields), Value::Object(more)) = (object.as_object_mut(), more) {
+        fields.extend(more);
+    }
+    without_nulls(object)
+}
+
+fn axes(Dim3 { x, y, z }: Dim3) -> [u32; 3] {
+    [x, y, z]
+}
+
+fn place(origin: Option<Origin>, listing: &Listing) -> Value {
+    json!({
+        "line": origin.map(|origin| origin.line).filter(|&line| line > 0),
+        "source": origin.and_then(|origin| listing.source_line(origin)),
+    })
+}
+
+fn kernel(profile: &Profile, listing: &Listing) -> Value {
+    let (total, branches, timed) = (profile.total(), profile.branches(), profile.timing.is_some());
+    let findings = findings(profile).into_iter().map(|finding| {
+        merged(json!({"kind": finding.kind, "message": finding.message}), place(finding.origin, listing))
+    });
+    let lines = line_costs(profile, |origin| Some(origin.line));
+    let fields = json!({
+        "name": profile.kernel().signature.name,
+        "source_name": listing.kernel_names[profile.kernel_index],
+        "grid": axes(profile.grid),
+        "block": axes(profile.block),
+        "registers_per_thread": profile.demand.registers_per_thread,
+        "shared_bytes_per_block": profile.demand.shared_bytes,
+        "spill_bytes_per_thread": profile.kernel().spill_bytes,
+        "blocks_per_sm": profile.occupancy.blocks_per_sm,
+        "occupancy_limiter": profile.occupancy.limiter,
+        "warp_instructions": total.executed,
+        "branches": branches.executed,
+        "divergent_branches": branches.divergent,
+        "metrics": profile.metrics(),
+        "findings": findings.collect::<Value>(),
+        "lines": lines.iter().map(|cost| line(cost, listing, timed)).collect::<Value>(),
+    });
+    merged(fields, profile.timing.as_ref().map_or(Value::Null, |timing| time(profile, timing)))
+}
+
+fn time(profile: &Profile, timing: &Timing) -> Value {
+    let (executed, active) = (profile.total().executed, active_cycles(timing));
+    let cached = timing.sm.traffic_to(&[Global, Local]);
+    let per_thousand = |misses: u64| 1000.0 * ratio(misses, executed);
+    let busy =
+        utilisations(profile).into_iter().map(|utilisation| (utilisation.resource.name(), utilisation.busy));
+    json!({
+        "cycles": timing.cycles.0,
+        "launch_cycles": timing.launch_cycles.0,
+        "time_us": profile.microseconds(),
+        "bound": Bound::of(profile).map(|bound| bound.name()),
+        "utilisation": busy.collect::<BTreeMap<_, _>>(),
+        "ipc": ratio(executed, active),
+        "cycles_without_issue": (active * u64::from(profile.config.sm.sub_cores)).saturating_sub(executed),
+        "l1_mpki": per_thousand(cached.sectors.saturating_sub(cached.sector_hits)),
+        "l2_mpki": per_thousand(timing.l2.sectors().saturating_sub(timing.l2.hit_sectors)),
+        "l1_miss_entry_stall_cycles": timing.sm.miss_entry_stall_cycles,
+        "l2_miss_entry_stall_cycles": timing.l2.miss_entry_stall_cycles,
+        "dram_row_hits": timing.dram.row_hits,
+        "dram_row_misses": timing.dram.row_misses,
+    })
+}
+
+fn line(LineCost { origin, counters }: &LineCost, listing: &Listing, timed: bool) -> Value {
+    let stalls = ranked_stalls(counters).into_iter().map(|(stall, cycles)| (stall.name(), cycles));
+    let of_memory = |count: u64| (timed && counters.traffic.requests > 0).then_some(count);
+    let fields = json!({
+        "warp_instructions": counters.executed,
+        "active_lanes": ratio(counters.active_lanes, counters.executed),
+        "divergent_branches": counters.divergent,
+        "warp_cycles": timed.then(|| warp_cycles(counters)),
+        "stalls": timed.then(|| stalls.collect::<BTreeMap<_, _>>()),
+        "requests": of_memory(counters.traffic.requests),
+        "sectors": of_memory(counters.traffic.sectors),
+        "wavefronts": of_memory(counters.traffic.wavefronts),
+    });
+    merged(fields, place(Some(*origin), listing))
+}
+
+fn fault(fault: &KernelFault) -> Value {
+    let waiting = fault.waiting().into_iter().map(|group| {
+        let first = group.first;
+        let fields = json!({
+            "block": axes(first.place.block),
+            "warp": first.warp,
+            "lanes": first.lanes.0,
+            "state": first.wait.to_string(),
+            "paths": group.paths,
+        });
+        merged(fields, place(Some(first.place.origin), &fault.listing))
+    });
+    let thread = fault.fault.place;
+    let fields = json!({
+        "kind": fault.kind(),
+        "message": fault.fault.to_string(),
+        "kernel": fault.kernel,
+        "block": thread.map(|place| axes(place.block)),
+        "thread": thread.map(|place| axes(place.thread)),
+        "waiting": waiting.collect::<Value>(),
+    });
+    merged(fields, place(thread.map(|place| place.origin), &fault.listing))
+}

@@ -1,0 +1,237 @@
+//! The report for a terminal: one screen for each kernel.
+
+use isa::WARP_SIZE;
+use sim_core::MemorySpace::{Global, Local, Shared};
+use sim_core::counters::InstructionCounters;
+use sim_core::{Profile, Timing};
+
+use crate::bound::{active_cycles, dram_bytes_per_second, running_cycles};
+use crate::lines::{ranked_stalls, warp_cycles};
+use crate::words::{awaited, bytes, counted, duration, grouped, percent, shape, wrapped};
+use crate::{Bound, KernelTotals, Listing, Report, findings, line_costs, ratio, utilisations};
+
+const WIDTH: usize = 100;
+const STALLS_SHOWN: usize = 4;
+const LINES_SHOWN: usize = 4;
+const BAR_WIDTH: usize = 20;
+/// A smaller share of the warps' time is not listed.
+const LEAST_SHOWN: f64 = 0.005;
+
+/// The report as text. Faults and the details of failed checks are messages, and are not part of it.
+pub fn text(report: &Report) -> String {
+    let mut paragraphs = Vec::new();
+    for totals in &report.kernels {
+        paragraphs.extend(kernel(report, totals));
+    }
+    if report.kernels.iter().map(|totals| totals.launches).sum::<u64>() > 1 {
+        paragraphs.push(launches(report));
+    }
+    paragraphs.push(notes(report));
+    paragraphs.retain(|lines| !lines.is_empty());
+    paragraphs.iter().map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+}
+
+fn kernel(report: &Report, totals: &KernelTotals) -> Vec<Vec<String>> {
+    let (profile, listing) = (&totals.longest, &report.listing);
+    let (name, total) = (&listing.kernel_names[profile.kernel_index], profile.total());
+    let launch = format!("{} of {}", shape(profile.grid, "block"), shape(profile.block, "thread"));
+    let which = if totals.launches > 1 {
+        format!(" (the longest of {} launches)", grouped(totals.launches))
+    } else {
+        String::new()
+    };
+    let title = format!("{name} on {}: {launch}{which}", report.config.name);
+
+    let timing = profile.timing.as_ref();
+    let mut rows = timing
+        .map_or_else(|| vec![("Time", "not simulated".to_owned())], |timing| time_rows(profile, timing));
+    rows.extend(sm_rows(profile, &total));
+    rows.extend(timing.into_iter().flat_map(|timing| memory_rows(profile, timing)));
+    let rows = rows.into_iter().map(|(label, value)| format!("  {label:<15}{value}"));
+    vec![
+        std::iter::once(title).chain(rows).collect(),
+        titled("What a warp waits for", stalls(&total)),
+        titled(
+            if timing.is_some() { "Costliest lines" } else { "Most executed lines" },
+            lines(profile, listing),
+        ),
+        titled("Findings", advice(profile, listing)),
+    ]
+}
+
+fn titled(title: &str, lines: Vec<String>) -> Vec<String> {
+    let title = (!lines.is_empty()).then(|| title.to_owned());
+    title.into_iter().chain(lines.into_iter().map(|line| format!("  {line}"))).collect()
+}
+
+fn time_rows(profile: &Profile, timing: &Timing) -> Vec<(&'static str, String)> {
+    let time = format!(
+        "{}, or {} cycles: {} to launch and {} to run",
+        duration(profile.config.microseconds(timing.cycles.0 as f64)),
+        grouped(timing.cycles.0),
+        grouped(timing.launch_cycles.0),
+        grouped(running_cycles(timing)),
+    );
+    let bound = Bound::of(profile);
+    let busiest =
+        utilisations(profile).into_iter().next().filter(|_| !matches!(bound, Some(Bound::Throughput(_))));
+    let mut rows = vec![("Time", time)];
+    rows.extend(bound.map(|bound| ("Bound by", bound.to_string())));
+    rows.extend(busiest.map(|busiest| ("Busiest unit", busiest.to_string())));
+    rows
+}
+
+fn sm_rows(profile: &Profile, total: &InstructionCounters) -> [(&'static str, String); 4] {
+    let Profile { occupancy, demand, config, .. } = profile;
+    let mut instructions = counted(total.executed, "warp instruction");
+    let mut resident =
+        format!("{} possible", percent(ratio(occupancy.warps_per_sm().into(), config.sm.max_warps.into())));
+    if let Some(timing) = &profile.timing {
+        let active = active_cycles(timing);
+        instructions += &format!(
+            "; an SM issues {:.2} a cycle, of {}",
+            ratio(total.executed, active),
+            config.sm.sub_cores
+        );
+        resident += &format!(
+            ", {} achieved",
+            percent(ratio(warp_cycles(total), active * u64::from(config.sm.max_warps)))
+        );
+    }
+    let blocks = counted(occupancy.blocks_per_sm.into(), "block");
+    let mut resources = format!("{} a thread", counted(demand.registers_per_thread.into(), "register"));
+    if demand.shared_bytes > 0 {
+        resources += &format!(", {} of shared memory a block", counted(demand.shared_bytes.into(), "byte"));
+    }
+    let (lanes, branches) = (ratio(total.active_lanes, total.executed), profile.branches());
+    let diverged = match branches.executed {
+        0 => String::new(),
+        all => format!("; {} of {} branches diverged", grouped(branches.divergent), grouped(all)),
+    };
+    [
+        ("Instructions", instructions),
+        ("Occupancy", format!("{resident}; {blocks} an SM, limited by {}", occupancy.limiter)),
+        ("Resources", resources),
+        ("Active lanes", format!("{lanes:.1} of {WARP_SIZE}{diverged}")),
+    ]
+}
+
+fn memory_rows(profile: &Profile, timing: &Timing) -> [(&'static str, String); 4] {
+    let [global, shared, cached] =
+        [&[Global][..], &[Shared], &[Global, Local]].map(|spaces| timing.sm.traffic_to(spaces));
+    let if_used = |count: u64, text: String| if count == 0 { "not used".to_owned() } else { text };
+    let sectors = format!(
+        "{:.1} sectors a request, {:.1} if fully coalesced",
+        ratio(global.sectors, global.requests),
+        ratio(global.ideal_sectors, global.requests),
+    );
+    let conflicts = format!(
+        "{}; {:.1} passes a request, {:.1} without conflicts",
+        counted(shared.wavefronts.saturating_sub(shared.ideal_wavefronts), "bank conflict"),
+        ratio(shared.wavefronts, shared.requests),
+        ratio(shared.ideal_wavefronts, shared.requests),
+    );
+    let (l1_hits, l2_hits) =
+        (ratio(cached.sector_hits, cached.sectors), ratio(timing.l2.hit_sectors, timing.l2.sectors()));
+    let (rate, peak) = (dram_bytes_per_second(profile, timing), profile.config.dram.peak_bytes_per_second());
+    let dram = format!(
+        "{} read, {} written; {} GB/s while running, {} of {}",
+        bytes(timing.dram.read_bytes),
+        bytes(timing.dram.write_bytes),
+        grouped((rate / 1e9).round() as u64),
+        percent(rate / peak),
+        grouped((peak / 1e9).round() as u64),
+    );
+    [
+        ("Global memory", if_used(global.requests, sectors)),
+        ("Shared memory", if_used(shared.requests, conflicts)),
+        ("Hit rates", if_used(cached.sectors, format!("L1 {}, L2 {}", percent(l1_hits), percent(l2_hits)))),
+        ("DRAM", if_used(timing.dram.read_bytes + timing.dram.write_bytes, dram)),
+    ]
+}
+
+fn stalls(total: &InstructionCounters) -> Vec<String> {
+    let shares =
+        ranked_stalls(total).into_iter().map(|(stall, cycles)| (stall, ratio(cycles, warp_cycles(total))));
+    let shown = shares.filter(|&(_, share)| share >= LEAST_SHOWN).take(STALLS_SHOWN);
+    shown
+        .map(|(stall, share)| {
+            let bar = "#".repeat((share * BAR_WIDTH as f64).ceil() as usize);
+            format!("{:>4}  {bar:BAR_WIDTH$}  {} ({})", percent(share), awaited(stall), stall.name())
+        })
+        .collect()
+}
+
+fn lines(profile: &Profile, listing: &Listing) -> Vec<String> {
+    let (costs, all) =
+        (line_costs(profile, |origin| listing.written_line(origin)), warp_cycles(&profile.total()));
+    let shares = costs.iter().filter_map(|cost| {
+        Some((ratio(warp_cycles(&cost.counters), all), listing.written_line(cost.origin)?))
+    });
+    let shown: Vec<_> = shares.filter(|&(share, _)| share >= LEAST_SHOWN).take(LINES_SHOWN).collect();
+    let place_width = shown.iter().map(|(_, line)| line.to_string().chars().count()).max().unwrap_or(0);
+    let room = WIDTH.saturating_sub(place_width + 10).max(WIDTH / 2);
+    shown
+        .iter()
+        .map(|(share, line)| format!("{:>4}  {line:place_width$}  {}", percent(*share), line.excerpt(room)))
+        .collect()
+}
+
+fn advice(profile: &Profile, listing: &Listing) -> Vec<String> {
+    let mut lines = Vec::new();
+    for finding in findings(profile) {
+        lines.push(match finding.origin.and_then(|origin| listing.written_line(origin)) {
+            Some(line) => format!("{} at {line}: {}", finding.kind, line.excerpt(WIDTH / 2)),
+            None => finding.kind.to_string(),
+        });
+        lines.extend(wrapped(&finding.message, WIDTH - 4).iter().map(|line| format!("  {line}")));
+    }
+    lines
+}
+
+fn launches(report: &Report) -> Vec<String> {
+    let name = |totals: &KernelTotals| report.listing.kernel_names[totals.longest.kernel_index].as_str();
+    let width =
+        report.kernels.iter().map(|totals| name(totals).chars().count()).fold("Kernel".len(), usize::max);
+    let row = |name: &str, launches, instructions, cycles: Option<u64>| {
+        let time =
+            cycles.map_or("-".to_owned(), |cycles| duration(report.config.microseconds(cycles as f64)));
+        let cycles = cycles.map_or("-".to_owned(), grouped);
+        format!(
+            "{name:width$}  {:>8}  {:>17}  {cycles:>13}  {time:>11}",
+            grouped(launches),
+            grouped(instructions)
+        )
+    };
+    let kernels = || report.kernels.iter();
+    let mut lines =
+        vec![format!("{:width$}  Launches  Warp instructions  {:>13}  {:>11}", "Kernel", "Cycles", "Time")];
+    lines.extend(
+        kernels().map(|totals| row(name(totals), totals.launches, totals.warp_instructions, totals.cycles)),
+    );
+    let (launches, instructions) =
+        (kernels().map(|totals| totals.launches), kernels().map(|totals| totals.warp_instructions));
+    lines.push(row("All", launches.sum(), instructions.sum(), report.cycles()));
+    lines
+}
+
+fn notes(report: &Report) -> Vec<String> {
+    let mut notes = Vec::new();
+    if !report.parameters.is_empty() {
+        let parameters: Vec<_> =
+            report.parameters.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        notes.push(format!("Parameters: {}", parameters.join(", ")));
+    }
+    notes.extend(report.listing.compiler.iter().map(|compiler| format!("Compiled by {compiler}")));
+    if !report.overrides.is_empty() {
+        notes.push(format!("Changed from {}: {}", report.config.name, report.overrides.join(", ")));
+    }
+    if !report.config.validated && report.cycles().is_some() {
+        notes.push(format!("The timing of {} has not been checked against a real card", report.config.name));
+    }
+    for check in &report.checks {
+        let verdict = if check.passed { "passed" } else { "FAILED" };
+        notes.push(format!("Check {verdict}: {}", check.to_string().lines().next().unwrap_or_default()));
+    }
+    notes
+}

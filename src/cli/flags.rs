@@ -1,0 +1,160 @@
+//! The flags that say what to run and on which GPU, for every command that takes what `run` takes.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use job::{Job, Launch, Parameters, parse_dim3};
+use sim_core::ConfigFile;
+
+use crate::files::has_extension;
+use crate::{Error, Plan, Result, load_config};
+
+/// What to run.
+#[derive(Args, Clone)]
+pub(super) struct JobFlags {
+    /// A built-in workload's name, a workload file (.ron), or a kernel's file (.ptx, .cu or machine code)
+    #[arg(value_name = "WORKLOAD|FILE")]
+    pub(super) input: PathBuf,
+
+    /// The kernel's plain or mangled name, if the file has several
+    #[arg(long, value_name = "NAME", help_heading = "A kernel's file")]
+    pub(super) kernel: Option<String>,
+    /// Blocks in the grid
+    #[arg(long, value_name = "X[,Y[,Z]]", help_heading = "A kernel's file")]
+    grid: Option<String>,
+    /// Threads in a block
+    #[arg(long, value_name = "X[,Y[,Z]]", help_heading = "A kernel's file")]
+    block: Option<String>,
+    /// Dynamic shared memory for each block
+    #[arg(long, value_name = "N", help_heading = "A kernel's file")]
+    shared_bytes: Option<u32>,
+    /// The next argument: i32:5, f32:0.5, bytes:00ff, or a buffer: @a.npy, 'f32[1024]', 'f32[1024]:random'
+    #[arg(long = "arg", value_name = "ARGUMENT", help_heading = "A kernel's file")]
+    arguments: Vec<String>,
+
+    /// Set a parameter, which sizes and arguments may use
+    #[arg(long = "param", value_name = "NAME=N", help_heading = "Workloads and sources")]
+    parameters: Vec<String>,
+    /// Take a workload's kernels from this file instead
+    #[arg(long, value_name = "FILE", help_heading = "Workloads and sources")]
+    source: Option<PathBuf>,
+    /// Define a macro for a .cu file
+    #[arg(short = 'D', value_name = "NAME[=VALUE]", help_heading = "Workloads and sources")]
+    defines: Vec<String>,
+    /// The most registers that the compiler may give a thread
+    #[arg(long, value_name = "N", help_heading = "Workloads and sources")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=255))]
+    pub(super) max_registers: Option<u32>,
+
+    /// Check buffer argument K, counted from 0, or a workload's buffer of that name
+    #[arg(long = "expect", value_name = "K=FILE.npy", help_heading = "Results")]
+    expectations: Vec<String>,
+    /// The error that --expect allows, relative to an element's magnitude plus the mean magnitude [default: 0]
+    #[arg(long, value_name = "T", requires = "expectations", help_heading = "Results")]
+    tolerance: Option<f64>,
+}
+
+/// Which GPU.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "The GPU")]
+pub(super) struct GpuFlags {
+    /// A preset's name or a config.ron
+    #[arg(long, value_name = "NAME|FILE", default_value = "h100")]
+    config: PathBuf,
+    /// Override one setting by its dotted path, such as sm.l1.ways=8
+    #[arg(long = "set", value_name = "PATH=VALUE")]
+    pub(super) overrides: Vec<String>,
+}
+
+impl GpuFlags {
+    pub(super) fn load(&self) -> Result<ConfigFile> {
+        load_config(&self.config, &self.overrides)
+    }
+}
+
+impl JobFlags {
+    /// Whether the input is a workload, rather than a file of kernels.
+    pub(super) fn is_workload(&self) -> bool {
+        let is_bare = self.input.extension().is_none();
+        has_extension(&self.input, "ron") || is_bare && !(self.grid.is_some() && self.input.exists())
+    }
+
+    /// The whole job.
+    pub(super) fn plan(&self) -> Result<Plan> {
+        let mut plan =
+            if self.is_workload() { self.workload()? } else { self.with_sources(Plan::new(self.launch()?)) };
+        for text in &self.expectations {
+            let blame = |error: job::Error| error.at(format_args!("--expect {text}"));
+            let form = || blame(job::Error::new("expected K=FILE.npy, such as 2=c.npy"));
+            let (buffer, file) = text.split_once('=').ok_or_else(form)?;
+            let file = file.strip_prefix('@').unwrap_or(file);
+            plan.job.expect(buffer.trim(), file.as_ref(), self.tolerance.unwrap_or(0.0)).map_err(blame)?;
+        }
+        Ok(plan)
+    }
+
+    /// As much of the job as says where the kernels are.
+    pub(super) fn plan_without_launch(&self) -> Result<Plan> {
+        let mut job = Job::default();
+        job.source = self.input.clone();
+        if self.is_workload() {
+            self.workload_with_any_flags()
+        } else {
+            Ok(self.with_sources(Plan::new(job)))
+        }
+    }
+
+    fn with_sources(&self, plan: Plan) -> Plan {
+        let mut plan = plan;
+        (plan.source, plan.defines) = (self.source.clone(), self.defines.clone());
+        plan
+    }
+
+    fn workload_with_any_flags(&self) -> Result<Plan> {
+        Ok(self.with_sources(Plan::workload(&self.input, &self.parameters()?)?))
+    }
+
+    fn workload(&self) -> Result<Plan> {
+        let plan = self.workload_with_any_flags()?;
+        let given = [
+            ("--kernel", self.kernel.is_some()),
+            ("--grid", self.grid.is_some()),
+            ("--block", self.block.is_some()),
+            ("--shared-bytes", self.shared_bytes.is_some()),
+            ("--arg", !self.arguments.is_empty()),
+        ];
+        let Some((flag, _)) = given.iter().find(|(_, is_given)| *is_given) else { return Ok(plan) };
+        let names: Vec<_> = plan.job.parameters.keys().map(String::as_str).collect();
+        Err(Error::new(format!(
+            "{flag} is for a kernel's file; a workload has its own launches, which --param changes ({})",
+            if names.is_empty() { "this one has no parameters".to_owned() } else { names.join(", ") }
+        )))
+    }
+
+    fn launch(&self) -> Result<Job> {
+        if self.source.is_some() {
+            return Err(Error::new("--source is for a workload; name the kernel's file itself instead"));
+        }
+        // A missing file is a better first complaint than its missing flags.
+        self.input
+            .metadata()
+            .map_err(|error| Error::new(format!("cannot read {}: {error}", self.input.display())))?;
+        let parameters = self.parameters()?;
+        let size = |flag, text: &Option<String>| {
+            let missing =
+                || job::Error::new(format!("{flag} is missing: a kernel's file needs --grid and --block"));
+            let text = text.as_ref().ok_or_else(missing)?;
+            parse_dim3(text, &parameters).map_err(|error| error.at(format_args!("{flag} {text}")))
+        };
+        let mut launch = Launch::new(size("--grid", &self.grid)?, size("--block", &self.block)?);
+        (launch.kernel, launch.shared_bytes) = (self.kernel.clone(), self.shared_bytes.unwrap_or(0));
+        Ok(Job::single(&self.input, parameters, launch, &self.arguments)?)
+    }
+
+    fn parameters(&self) -> Result<Parameters> {
+        let parse = |text: &String| {
+            job::parse_parameter(text).map_err(|error| error.at(format_args!("--param {text}")))
+        };
+        Ok(self.parameters.iter().map(parse).collect::<job::Result<_>>()?)
+    }
+}

@@ -1,0 +1,86 @@
+//! The command line: a file for each command, and `flags` for what they share.
+
+mod config;
+mod flags;
+mod progress;
+mod run;
+mod workloads;
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use job::Outputs;
+
+use crate::{Error, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  warpsim run vector-add
+  warpsim run coalescing --param stride=2 --set sm_count=66
+  warpsim run add.ptx --grid 4 --block 256 --arg @a.npy --arg 'f32[1024]' --arg i32:1024 --save out
+
+Exit codes: 0 done, 1 the kernel is at fault, 2 the input is.";
+
+/// A fast, cycle-level GPU simulator that runs PTX and explains what it sees
+#[derive(Parser)]
+#[command(name = "warpsim", version, after_help = EXAMPLES)]
+enum Command {
+    Run(Box<run::Run>),
+    Config(config::Config),
+    Workloads(workloads::Workloads),
+}
+
+/// How a command ended that accepted its input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Done,
+    KernelAtFault,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let verdict = match Command::parse() {
+        Command::Run(command) => command.execute(),
+        Command::Config(command) => command.execute(),
+        Command::Workloads(command) => command.execute(),
+    };
+    match verdict {
+        Ok(Verdict::Done) => ExitCode::SUCCESS,
+        Ok(Verdict::KernelAtFault) => ExitCode::from(1),
+        Err(error) => {
+            tell(error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Writes a message to stderr. If that fails there is nobody left to tell.
+fn tell(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
+/// Writes to stdout. A reader that stops early, as `head` does, is no error.
+fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::new(format!("cannot write to stdout: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a command's result to a file, whole or not at all, or else to stdout.
+fn deliver(text: &str, file: Option<&Path>) -> Result<Verdict> {
+    if let Some(file) = file {
+        let mut outputs = Outputs::default();
+        outputs.write(file, text)?;
+        outputs.commit()?;
+    } else {
+        print_with(|out| out.write_all(text.as_bytes()))?;
+    }
+    Ok(Verdict::Done)
+}

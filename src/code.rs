@@ -1,0 +1,62 @@
+//! From a source file to a program, with the text that reports quote.
+
+use std::path::{Path, PathBuf};
+
+use assembler::{Source, cuda};
+use isa::Program;
+use report::{Listing, Text};
+
+use crate::Result;
+use crate::files::{Files, folder_of, has_extension};
+
+/// PTX names the files that it was compiled from. Only source code is read on its word.
+const SOURCE_EXTENSIONS: [&str; 12] =
+    ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hpp", "inl", "py", "jl", "rs"];
+
+/// PTX or machine code, ready for the assembler or for a GPU's driver.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Code {
+    /// The text.
+    pub source: Source,
+    /// The compiler that made it, if it came from a `.cu` file.
+    pub compiler: Option<String>,
+    files: Files,
+    folder: PathBuf,
+}
+
+impl Code {
+    pub(crate) fn load(files: Files, path: &Path, defines: Vec<String>) -> Result<Self> {
+        let (source, compiler) = if has_extension(path, "cu") {
+            let compiled = cuda::compile(path, &cuda::Options { defines, ..cuda::Options::default() })?;
+            (compiled.ptx, Some(compiled.compiler))
+        } else {
+            (files.read(path)?, None)
+        };
+        Ok(Self { source, compiler, files, folder: folder_of(path).to_owned() })
+    }
+
+    /// The text behind a program that was assembled from this code.
+    pub fn listing(&self, program: &Program) -> Listing {
+        Listing {
+            assembled: Text::new(self.source.name.clone(), self.source.text.clone()),
+            sources: program.files.iter().map(|file| self.find_source(&file.path)).collect(),
+            compiler: self.compiler.clone(),
+            kernel_names: program
+                .kernels
+                .iter()
+                .map(|kernel| assembler::demangle(&kernel.signature.name))
+                .collect(),
+        }
+    }
+
+    /// Looks where the PTX says, and then beside it, since the two may have been moved together.
+    fn find_source(&self, recorded: &str) -> Option<Text> {
+        let name = recorded.rsplit(['/', '\\']).next()?;
+        SOURCE_EXTENSIONS.iter().find(|extension| has_extension(Path::new(name), extension))?;
+        let path = [self.folder.join(recorded), self.folder.join(name)]
+            .into_iter()
+            .find(|path| self.files.has(path))?;
+        Some(Text::new(name.to_owned(), self.files.read(&path).ok()?.text))
+    }
+}

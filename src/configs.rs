@@ -1,0 +1,67 @@
+//! Finds a config, its bases and its overrides.
+
+use std::path::Path;
+
+use assembler::{Diagnostic, Source};
+use sim_core::{ConfigError, ConfigFile};
+
+use crate::files::{built_in_names, folder_of, read_named};
+use crate::{Error, Result};
+
+const MOST_BASES: usize = 16;
+
+/// The names of the built-in configs.
+pub fn presets() -> impl Iterator<Item = &'static str> {
+    built_in_names("configs")
+}
+
+/// A preset or a `config.ron`, with overrides of the form `PATH=VALUE` applied in order.
+pub fn load_config(name: impl AsRef<Path>, overrides: &[String]) -> Result<ConfigFile> {
+    let mut file = load(name.as_ref(), Path::new(""), 0)?;
+    for text in overrides {
+        let blame = |problem: &dyn std::fmt::Display| Error::new(format!("--set {text}: {problem}"));
+        let (path, value) =
+            text.split_once('=').ok_or_else(|| blame(&"expected PATH=VALUE, such as sm_count=66"))?;
+        file.set(path.trim(), value, "--set").map_err(|error| blame(&error))?;
+    }
+    file.config.check().map_err(|error| Error::new(format!("after --set: {error}")))?;
+    Ok(file)
+}
+
+/// A mistake in a file, or in one of its bases.
+#[derive(thiserror::Error, Debug)]
+enum Mistake {
+    #[error(transparent)]
+    Here(#[from] ConfigError),
+    #[error(transparent)]
+    InBase(Error),
+}
+
+fn load(name: &Path, from: &Path, depth: usize) -> Result<ConfigFile> {
+    if depth > MOST_BASES {
+        let name = name.display();
+        return Err(Error::new(format!(
+            "{name}: `base` goes round in a circle, or deeper than {MOST_BASES} files"
+        )));
+    }
+    let (_, source) = read_named(name, "configs", from, "preset")?;
+    let base = |base: &str| load(Path::new(base), folder_of(Path::new(&source.name)), depth + 1);
+    ConfigFile::parse(&source.text, |name| base(name).map_err(Mistake::InBase)).map_err(|mistake| {
+        match mistake {
+            Mistake::Here(error) => placed(&source, &error),
+            Mistake::InBase(Error::Input(error)) if depth == 0 => {
+                error.at(format_args!("the base of {}", source.name)).into()
+            }
+            Mistake::InBase(error) => error,
+        }
+    })
+}
+
+fn placed(source: &Source, error: &ConfigError) -> Error {
+    let Some(line) = error.line else { return Error::new(format!("{}: {error}", source.name)) };
+    let text = source.text.trim_start_matches('\u{feff}');
+    let line_start: usize = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+    let column = error.column.unwrap_or(1).saturating_sub(1);
+    let start = line_start + text[line_start..].chars().take(column).map(char::len_utf8).sum::<usize>();
+    Diagnostic::at(&Source::new(&source.name, text), start..start, &error.message).into()
+}

@@ -1,0 +1,22 @@
+//! Input that is refused. A kernel's fault is not an error but a result, and is part of the report.
+
+/// Why nothing could be run, or its results could not be kept.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A source does not compile.
+    #[error(transparent)]
+    Source(#[from] assembler::Diagnostic),
+    /// A flag, a file or a launch is wrong.
+    #[error("error: {0}")]
+    Input(#[from] job::Error),
+}
+
+/// A value, or why the input was refused.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn new(message: impl std::fmt::Display) -> Self {
+        job::Error::new(message).into()
+    }
+}

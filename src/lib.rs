@@ -1,0 +1,32 @@
+//! A fast, cycle-level GPU simulator that runs PTX and explains what it sees.
+//!
+//! A [`Plan`] says what to run, a [`Simulation`] compiles it for a GPU and runs it, and a [`Report`] says what
+//! happened.
+//!
+//! ```
+//! use warpsim::{Options, Plan, Simulation};
+//!
+//! let plan = Plan::workload("vector-add", &[("n".to_owned(), 4096)].into())?;
+//! let config = warpsim::load_config("classroom", &[])?.config;
+//! let report = Simulation::new(&plan, config, Options::default())?.run(&mut ())?;
+//! assert!(report.passed());
+//! println!("{}", warpsim::report::text(&report));
+//! # Ok::<(), warpsim::Error>(())
+//! ```
+
+pub mod cli;
+mod code;
+mod configs;
+mod error;
+mod files;
+mod plan;
+mod simulation;
+
+pub use code::Code;
+pub use configs::{load_config, presets};
+pub use error::{Error, Result};
+pub use plan::{Plan, workloads};
+pub use report::Report;
+pub use sim_core::{Config, Probe};
+pub use simulation::{Options, Simulation};
+pub use {assembler, isa, job, report, sim_core};

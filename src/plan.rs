@@ -1,0 +1,65 @@
+//! A job together with where its kernels come from.
+
+use std::path::{Path, PathBuf};
+
+use job::{Job, Parameters, Workload};
+
+use crate::files::{Files, built_in_names, has_extension, read_named};
+use crate::{Code, Error, Result};
+
+/// What to run, on a simulated GPU or a real one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The buffers, launches and checks.
+    pub job: Job,
+    /// A file whose kernels stand in for the job's. Helper launches keep the job's own.
+    pub source: Option<PathBuf>,
+    /// Macros for the `.cu` file under test, as `NAME` or `NAME=VALUE`. They replace the job's of the same name.
+    pub defines: Vec<String>,
+    files: Files,
+}
+
+/// The names of the built-in workloads.
+pub fn workloads() -> impl Iterator<Item = &'static str> {
+    built_in_names("workloads")
+}
+
+/// A built-in workload, or a workload file.
+pub(crate) fn find_workload(name: &Path) -> Result<(Files, Workload)> {
+    let (files, source) = read_named(name, "workloads", Path::new(""), "built-in workload")?;
+    Ok((files, Workload::parse(Path::new(&source.name), &source.text)?))
+}
+
+impl Plan {
+    /// A job whose source is on disk.
+    pub fn new(job: Job) -> Self {
+        Self { job, source: None, defines: Vec::new(), files: Files::Disk }
+    }
+
+    /// A built-in workload or a workload file, with these parameters changed.
+    pub fn workload(name: impl AsRef<Path>, parameters: &Parameters) -> Result<Self> {
+        let (files, workload) = find_workload(name.as_ref())?;
+        Ok(Self { files, ..Self::new(workload.job(parameters)?) })
+    }
+
+    /// The PTX or machine code of the kernels under test.
+    pub fn code(&self) -> Result<Code> {
+        let (files, path) =
+            self.source.as_ref().map_or((self.files, &self.job.source), |path| (Files::Disk, path));
+        if !self.defines.is_empty() && !has_extension(path, "cu") {
+            return Err(Error::new(format!("-D applies to a .cu source, and {} is not one", path.display())));
+        }
+        let name = |define: &String| define.split('=').next().map(str::to_owned);
+        let kept =
+            self.job.defines.iter().filter(|own| self.defines.iter().all(|define| name(define) != name(own)));
+        Code::load(files, path, kept.chain(&self.defines).cloned().collect())
+    }
+
+    /// The code of the helper launches, where another source is under test.
+    pub fn helper_code(&self) -> Result<Option<Code>> {
+        let has_helpers = self.job.launches.iter().any(|launch| launch.role == job::Role::Helper);
+        let load = || Code::load(self.files, &self.job.source, self.job.defines.clone());
+        (has_helpers && self.source.is_some()).then(load).transpose()
+    }
+}
