@@ -19,6 +19,8 @@ pub struct Diagnostic {
     message: String,
     place: Option<Box<Place>>,
     help: Vec<String>,
+    /// What another program printed.
+    log: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,7 +34,7 @@ struct Place {
 impl Diagnostic {
     /// An error that belongs to no line.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), place: None, help: Vec::new() }
+        Self { message: message.into(), place: None, help: Vec::new(), log: None }
     }
 
     /// An error in the given bytes of `source`. Only their first line is underlined.
@@ -58,6 +60,10 @@ impl Diagnostic {
         self
     }
 
+    pub(crate) fn with_log(self, log: &str) -> Self {
+        Self { log: Some(log.to_owned()), ..self }
+    }
+
     /// What is wrong, without the place or the advice.
     pub fn message(&self) -> &str {
         &self.message
@@ -81,7 +87,8 @@ impl fmt::Display for Diagnostic {
             None => {}
         }
         let group = group.elements(self.help.iter().map(|help| Level::HELP.message(help)));
-        f.write_str(&Renderer::plain().render(&[group]))
+        f.write_str(&Renderer::plain().render(&[group]))?;
+        self.log.iter().try_for_each(|log| write!(f, "\n{log}"))
     }
 }
 

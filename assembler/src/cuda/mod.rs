@@ -115,8 +115,9 @@ pub fn compile(path: &Path, options: &Options) -> Result<Compiled, Diagnostic> {
         command.arg("-o").arg(&ptx_path).arg(&absolute).stdin(Stdio::null()).output().map_err(failed)?;
     let name = compiler.name();
     if !output.status.success() {
-        let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim_end().to_owned();
-        let error = Diagnostic::new(format!("{name} could not compile {file}\n{log}"));
+        let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let error =
+            Diagnostic::new(format!("{name} could not compile {file}")).with_log(&with_usual_places(&log));
         return Err(match compiler {
             Compiler::Nvcc(_) => error,
             Compiler::Clang(_) => {
@@ -126,6 +127,20 @@ pub fn compile(path: &Path, options: &Options) -> Result<Compiled, Diagnostic> {
     }
     let ptx = Source { name: format!("{file}.ptx"), ..Source::read(&ptx_path)? };
     Ok(Compiled { ptx, compiler: name })
+}
+
+/// nvcc names a place as `FILE(LINE): `. Editors and our own messages have `FILE:LINE: `.
+fn with_usual_places(log: &str) -> String {
+    let usual = |line: &str| {
+        let (place, rest) = line.split_once("): ")?;
+        let (file, number) = place.rsplit_once('(')?;
+        Some(format!("{file}:{}: {rest}", number.parse::<u32>().ok()?))
+    };
+    log.trim_end()
+        .lines()
+        .map(|line| usual(line).unwrap_or_else(|| line.to_owned()))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn command(compiler: &Compiler, scratch: &Path, options: &Options) -> std::io::Result<Command> {

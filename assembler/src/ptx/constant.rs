@@ -60,9 +60,10 @@ impl Constant {
     /// The bits of this constant as a `ty`, if it can stand for one. An integer is not cut to size.
     pub(crate) fn to_bits(self, ty: Type) -> Option<u64> {
         match (self, ty) {
-            (Self::Single(bits), Type::F32 | Type::B32) => Some(bits.into()),
+            // As in ptxas, a 64-bit type takes these bits as they are, not the number that they mean.
+            (Self::Single(bits), Type::F32 | Type::B32 | Type::F64 | Type::B64) => Some(bits.into()),
             (Self::Double(_), Type::B32) | (_, Type::F32) => Some((self.float() as f32).to_bits().into()),
-            (Self::Single(_) | Self::Double(_), Type::B64) | (_, Type::F64) => Some(self.float().to_bits()),
+            (Self::Double(_), Type::B64) | (_, Type::F64) => Some(self.float().to_bits()),
             _ if ty.class() == Class::Float => None,
             _ => self.integer().map(|value| value as u64),
         }

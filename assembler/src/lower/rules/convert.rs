@@ -89,6 +89,8 @@ fn between_floats(l: &mut Lowering, a: Value, to: Type, from: Type) -> Result<Va
                 let rounded = l.op(round.with(flags - Flags::SAT), &[a]);
                 apply(l, rounded, to, flags & Flags::SAT)
             }
+            // Even with nothing to do, a half passes through the adder, which gives a NaN its usual bits.
+            None if to.bits() == 16 => through_adder(l, a, to, flags),
             None => apply(l, a, to, flags),
         });
     }
@@ -105,6 +107,12 @@ fn between_floats(l: &mut Lowering, a: Value, to: Type, from: Type) -> Result<Va
             let a = apply(l, a, from, flags);
             l.op(pack, &[ZERO, a])
         }
+        (F64, F32) => {
+            let a = apply(l, a, from, flags);
+            l.op(convert(to, from), &[a])
+        }
+        // When rounding up or down to f16, the card ignores `.ftz`.
+        (F16, _) => l.op(convert(to, from).rounding(rounding).with(flags - Flags::FTZ), &[a]),
         _ => l.op(convert(to, from).rounding(rounding).with(flags), &[a]),
     })
 }
@@ -144,16 +152,18 @@ fn to_tf32(l: &mut Lowering, a: Value) -> Result<Value> {
     }
     // Ties go away from zero if half a unit is added to the magnitude before it is cut short.
     const UNIT: u32 = 1 << 13;
-    let limit =
-        if l.has("satfinite") { f32::from_bits(f32::INFINITY.to_bits() - UNIT) } else { f32::INFINITY };
-    let at_least = Compute::new(Opcode::SetPredicateF32).comparison(Comparison::Geu);
-    let (at_limit, raised) = (l.op(at_least, &[a.abs(), single(limit), TRUE]), l.variable(a));
-    l.update(!at_limit, raised, Opcode::Add, &[a, immediate(UNIT / 2)]);
-    if limit.is_finite() {
-        let is_infinite = l.op(at_least.comparison(Comparison::Eq), &[a.abs(), single(f32::INFINITY), TRUE]);
-        l.update(is_infinite, raised, Opcode::Add, &[a, -immediate(UNIT)]);
+    let is_not_finite = |l: &mut Lowering, a: Value| {
+        let at_least = Compute::new(Opcode::SetPredicateF32).comparison(Comparison::Geu);
+        l.op(at_least, &[a.abs(), single(f32::INFINITY), TRUE])
+    };
+    let (is_special, raised) = (is_not_finite(l, a), l.variable(a));
+    l.update(!is_special, raised, Opcode::Add, &[a, immediate(UNIT / 2)]);
+    let result = l.op(Opcode::And, &[raised, immediate(!(UNIT - 1))]);
+    if l.has("satfinite") {
+        let overflowed = is_not_finite(l, result);
+        l.update(overflowed, result, Opcode::Add, &[result, -immediate(UNIT)]);
     }
-    Ok(l.mask(raised, !(UNIT - 1)))
+    Ok(result)
 }
 
 /// `cvt.pack.sat`: two integers clamped to a narrow type, shifted in under the bits of a third.
