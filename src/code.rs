@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use assembler::{Source, cuda};
-use isa::Program;
+use isa::{Program, Target};
 use report::{Listing, Text};
 
 use crate::Result;
@@ -26,9 +26,10 @@ pub struct Code {
 }
 
 impl Code {
-    pub(crate) fn load(files: Files, path: &Path, defines: Vec<String>) -> Result<Self> {
+    pub(crate) fn load(files: Files, path: &Path, defines: Vec<String>, target: &Target) -> Result<Self> {
         let (source, compiler) = if has_extension(path, "cu") {
-            let compiled = cuda::compile(path, &cuda::Options { defines, ..cuda::Options::default() })?;
+            let compute_capability = Some(target.compute_capability);
+let compiled = cuda::compile(path, &cuda::Options { defines, compute_capability, ..Default::default() })?;
             (compiled.ptx, Some(compiled.compiler))
         } else {
             (files.read(path)?, None)

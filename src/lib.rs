@@ -21,6 +21,7 @@ mod error;
 mod files;
 mod plan;
 mod simulation;
+mod transcript;
 
 pub use code::Code;
 pub use configs::{load_config, presets};

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use isa::Target;
 use job::{Job, Parameters, Workload};
 
 use crate::files::{Files, built_in_names, has_extension, read_named};
@@ -44,7 +45,7 @@ impl Plan {
     }
 
     /// The PTX or machine code of the kernels under test.
-    pub fn code(&self) -> Result<Code> {
+    pub fn code(&self, target: &Target) -> Result<Code> {
         let (files, path) =
             self.source.as_ref().map_or((self.files, &self.job.source), |path| (Files::Disk, path));
         if !self.defines.is_empty() && !has_extension(path, "cu") {
@@ -53,13 +54,13 @@ impl Plan {
         let name = |define: &String| define.split('=').next().map(str::to_owned);
         let kept =
             self.job.defines.iter().filter(|own| self.defines.iter().all(|define| name(define) != name(own)));
-        Code::load(files, path, kept.chain(&self.defines).cloned().collect())
+        Code::load(files, path, kept.chain(&self.defines).cloned().collect(), target)
     }
 
     /// The code of the helper launches, where another source is under test.
-    pub fn helper_code(&self) -> Result<Option<Code>> {
+    pub fn helper_code(&self, target: &Target) -> Result<Option<Code>> {
         let has_helpers = self.job.launches.iter().any(|launch| launch.role == job::Role::Helper);
-        let load = || Code::load(self.files, &self.job.source, self.job.defines.clone());
+        let load = || Code::load(self.files, &self.job.source, self.job.defines.clone(), target);
         (has_helpers && self.source.is_some()).then(load).transpose()
     }
 }

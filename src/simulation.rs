@@ -7,8 +7,9 @@ use std::sync::Arc;
 use isa::Program;
 use job::{Cache, Device, Job, Outputs, Role, Session};
 use report::{KernelFault, Listing, Report};
-use sim_core::{Address, Config, Engine, Event, EventKind, Gpu, LaunchError, ModuleId, Probe};
+use sim_core::{Address, Config, Engine, Gpu, LaunchError, ModuleId, Probe};
 
+use crate::transcript::Transcript;
 use crate::{Code, Error, Plan, Result};
 
 /// How to simulate.
@@ -91,14 +92,15 @@ impl Kernels {
 impl<'a> Simulation<'a> {
     /// Compiles the plan's kernels and checks their arguments.
     pub fn new(plan: &'a Plan, config: Config, options: Options) -> Result<Self> {
-        let (job, helper_code) = (&plan.job, plan.helper_code()?);
+        let (job, target) = (&plan.job, config.target());
+let helper_code = plan.helper_code(&target)?;
         let compile = |code: &Code, own_source: bool, max_registers| {
             let is_apart = |launch: &job::Launch| launch.role == Role::Helper && helper_code.is_some();
             let launches = job.launches.iter().filter(|launch| is_apart(launch) == own_source);
-            let options = assembler::Options { max_registers, ..assembler::Options::new(config.target()) };
+            let options = assembler::Options { max_registers, ..assembler::Options::new(target.clone()) };
             Kernels::compile(code, launches.map(|launch| launch.kernel.as_deref()).collect(), options)
         };
-        let kernels = compile(&plan.code()?, false, options.max_registers)?;
+        let kernels = compile(&plan.code(&target)?, false, options.max_registers)?;
         let helpers = helper_code.as_ref().map(|code| compile(code, true, None)).transpose()?;
         let mut simulation = Self { job, config, options, kernels, helpers, warnings: BTreeSet::new() };
         for launch in &job.launches {
@@ -130,6 +132,7 @@ impl<'a> Simulation<'a> {
             Ok(checks)
         });
         let mut report = device.report;
+(report.output, report.output_dropped) = (device.probe.text, device.probe.dropped);
         match checks {
             Ok(checks) => report.checks = checks,
             Err(Stop::Fault(fault)) => report.fault = Some(*fault),
@@ -167,7 +170,7 @@ struct SimulatedGpu<'a> {
     gpu: Gpu,
     module: ModuleId,
     helper_module: ModuleId,
-    probe: &'a mut dyn Probe,
+    probe: Transcript<'a>,
     report: Report,
 }
 
@@ -185,7 +188,7 @@ impl<'a> SimulatedGpu<'a> {
         let mut report = Report::new(Arc::new(config.clone()), Arc::clone(&kernels.listing));
         report.parameters = job.parameters.clone();
         report.launches = options.keep_launches.then(Vec::new);
-        Ok(Self { simulation, gpu, module, helper_module, probe, report })
+        Ok(Self { simulation, gpu, module, helper_module, probe: Transcript::new(probe), report })
     }
 }
 
@@ -216,11 +219,8 @@ impl Device for SimulatedGpu<'_> {
         if options.functional || launch.role != Role::Timed {
             request.engine = Engine::Functional;
         }
-        let mut printed = Printed(&mut self.report.output);
-        let mut watched: (&mut dyn Probe, &mut dyn Probe) = (&mut printed, &mut *self.probe);
-        let result =
-            if is_helper { self.gpu.run(request, &mut ()) } else { self.gpu.run(request, &mut watched) };
-        match result {
+        let result = if is_helper { self.gpu.run(request, &mut ()) } else { self.gpu.run(request, &mut self.probe) };
+match result {
             Ok(_) if is_helper => {}
             Ok(profile) => self.report.record(profile),
             Err(LaunchError::Fault(fault)) => {
@@ -231,16 +231,5 @@ impl Device for SimulatedGpu<'_> {
             Err(refusal) => return Err(launch.error(refusal).into()),
         }
         Ok(())
-    }
-}
-
-/// Keeps what kernels print.
-struct Printed<'a>(&'a mut String);
-
-impl Probe for Printed<'_> {
-    fn event(&mut self, event: &Event) {
-        if let EventKind::Output(text) = &event.kind {
-            self.0.push_str(text);
-        }
     }
 }

@@ -71,6 +71,11 @@ pub enum Role {
 }
 
 impl Job {
+    /// A job that does nothing yet with the kernels of `source`.
+    pub fn new(source: &Path) -> Self {
+        Self { source: source.to_owned(), ..Self::default() }
+    }
+
     /// A job of one launch, with `arguments` as `--arg` takes them. Argument K, if a buffer, is named `argK`.
     pub fn single(
         source: &Path,
@@ -78,7 +83,7 @@ impl Job {
         mut launch: Launch,
         arguments: &[impl AsRef<str>],
     ) -> Result<Self> {
-        let mut job = Self { source: source.to_owned(), parameters, ..Self::default() };
+        let mut job = Self { parameters, ..Self::new(source) };
         for (position, text) in arguments.iter().map(AsRef::as_ref).enumerate() {
             let argument = job.add_argument(position, text);
             launch.arguments.push(argument.map_err(|error| error.at(format_args!("argument {position}")))?);

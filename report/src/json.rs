@@ -38,6 +38,7 @@ pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {
         "checks": report.checks,
         "fault": report.fault.as_ref().map(fault),
         "output": report.output,
+        "output_dropped": report.output_dropped,
     });
     serde_json::to_writer(
         &mut out,

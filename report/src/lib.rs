@@ -48,6 +48,8 @@ pub struct Report {
     pub fault: Option<KernelFault>,
     /// What the kernels printed.
     pub output: String,
+    /// The calls of `printf` that came past the limit, and are not in `output`.
+    pub output_dropped: u64,
 }
 
 /// The launches of one kernel together.
@@ -77,6 +79,7 @@ impl Report {
             checks: Vec::new(),
             fault: None,
             output: String::new(),
+output_dropped: 0,
         }
     }
 

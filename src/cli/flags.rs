@@ -81,8 +81,10 @@ impl JobFlags {
 
     /// The whole job.
     pub(super) fn plan(&self) -> Result<Plan> {
-        let mut plan =
-            if self.is_workload() { self.workload()? } else { self.with_sources(Plan::new(self.launch()?)) };
+        let mut plan = self.plan_of(|| self.launch())?;
+        if self.is_workload() {
+            self.refuse_launch_flags(&plan.job)?;
+        }
         for text in &self.expectations {
             let blame = |error: job::Error| error.at(format_args!("--expect {text}"));
             let form = || blame(job::Error::new("expected K=FILE.npy, such as 2=c.npy"));
@@ -95,27 +97,21 @@ impl JobFlags {
 
     /// As much of the job as says where the kernels are.
     pub(super) fn plan_without_launch(&self) -> Result<Plan> {
-        let mut job = Job::default();
-        job.source = self.input.clone();
-        if self.is_workload() {
-            self.workload_with_any_flags()
-        } else {
-            Ok(self.with_sources(Plan::new(job)))
-        }
+        self.plan_of(|| Ok(Job::new(&self.input)))
     }
 
-    fn with_sources(&self, plan: Plan) -> Plan {
-        let mut plan = plan;
+    /// The workload, or for a kernel's file the job that `single` makes.
+    fn plan_of(&self, single: impl FnOnce() -> Result<Job>) -> Result<Plan> {
+        let mut plan = match (self.is_workload(), &self.source) {
+            (true, _) => Plan::workload(&self.input, &self.parameters()?)?,
+            (false, None) => Plan::new(single()?),
+            (false, Some(_)) => return Err(Error::new("--source is for a workload; name the kernel's file instead")),
+        };
         (plan.source, plan.defines) = (self.source.clone(), self.defines.clone());
-        plan
+        Ok(plan)
     }
 
-    fn workload_with_any_flags(&self) -> Result<Plan> {
-        Ok(self.with_sources(Plan::workload(&self.input, &self.parameters()?)?))
-    }
-
-    fn workload(&self) -> Result<Plan> {
-        let plan = self.workload_with_any_flags()?;
+    fn refuse_launch_flags(&self, job: &Job) -> Result<()> {
         let given = [
             ("--kernel", self.kernel.is_some()),
             ("--grid", self.grid.is_some()),
@@ -123,8 +119,8 @@ impl JobFlags {
             ("--shared-bytes", self.shared_bytes.is_some()),
             ("--arg", !self.arguments.is_empty()),
         ];
-        let Some((flag, _)) = given.iter().find(|(_, is_given)| *is_given) else { return Ok(plan) };
-        let names: Vec<_> = plan.job.parameters.keys().map(String::as_str).collect();
+        let Some((flag, _)) = given.iter().find(|(_, is_given)| *is_given) else { return Ok(()) };
+        let names: Vec<_> = job.parameters.keys().map(String::as_str).collect();
         Err(Error::new(format!(
             "{flag} is for a kernel's file; a workload has its own launches, which --param changes ({})",
             if names.is_empty() { "this one has no parameters".to_owned() } else { names.join(", ") }
@@ -132,9 +128,6 @@ impl JobFlags {
     }
 
     fn launch(&self) -> Result<Job> {
-        if self.source.is_some() {
-            return Err(Error::new("--source is for a workload; name the kernel's file itself instead"));
-        }
         // A missing file is a better first complaint than its missing flags.
         self.input
             .metadata()

@@ -8,6 +8,7 @@ use clap::Args;
 use super::flags::{GpuFlags, JobFlags};
 use super::progress::Watcher;
 use super::{Verdict, print_with, tell};
+use crate::transcript::{MOST_BYTES, MOST_CALLS};
 use crate::{Options, Result, Simulation};
 
 /// Simulate a workload or a kernel, and report on it
@@ -79,6 +80,11 @@ impl Run {
                 Some(_) => "\n\n",
             };
             print_with(|out| write!(out, "{gap}{}", report::text(&report)))?;
+        }
+        if report.output_dropped > 0 {
+            let (calls, mebibytes) = (report::grouped(MOST_CALLS), MOST_BYTES >> 20);
+            let dropped = report::grouped(report.output_dropped);
+            tell(format_args!("warning: {dropped} calls of printf came past the limit of {calls} calls or {mebibytes} MiB"));
         }
         report.fault.iter().for_each(|fault| tell(format_args!("error: {fault}")));
         report
