@@ -29,7 +29,8 @@ impl Code {
     pub(crate) fn load(files: Files, path: &Path, defines: Vec<String>, target: &Target) -> Result<Self> {
         let (source, compiler) = if has_extension(path, "cu") {
             let compute_capability = Some(target.compute_capability);
-let compiled = cuda::compile(path, &cuda::Options { defines, compute_capability, ..Default::default() })?;
+            let compiled =
+                cuda::compile(path, &cuda::Options { defines, compute_capability, ..Default::default() })?;
             (compiled.ptx, Some(compiled.compiler))
         } else {
             (files.read(path)?, None)

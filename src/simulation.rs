@@ -93,7 +93,7 @@ impl<'a> Simulation<'a> {
     /// Compiles the plan's kernels and checks their arguments.
     pub fn new(plan: &'a Plan, config: Config, options: Options) -> Result<Self> {
         let (job, target) = (&plan.job, config.target());
-let helper_code = plan.helper_code(&target)?;
+        let helper_code = plan.helper_code(&target)?;
         let compile = |code: &Code, own_source: bool, max_registers| {
             let is_apart = |launch: &job::Launch| launch.role == Role::Helper && helper_code.is_some();
             let launches = job.launches.iter().filter(|launch| is_apart(launch) == own_source);
@@ -132,7 +132,7 @@ let helper_code = plan.helper_code(&target)?;
             Ok(checks)
         });
         let mut report = device.report;
-(report.output, report.output_dropped) = (device.probe.text, device.probe.dropped);
+        (report.output, report.output_dropped) = (device.probe.text, device.probe.dropped);
         match checks {
             Ok(checks) => report.checks = checks,
             Err(Stop::Fault(fault)) => report.fault = Some(*fault),
@@ -219,8 +219,9 @@ impl Device for SimulatedGpu<'_> {
         if options.functional || launch.role != Role::Timed {
             request.engine = Engine::Functional;
         }
-        let result = if is_helper { self.gpu.run(request, &mut ()) } else { self.gpu.run(request, &mut self.probe) };
-match result {
+        let result =
+            if is_helper { self.gpu.run(request, &mut ()) } else { self.gpu.run(request, &mut self.probe) };
+        match result {
             Ok(_) if is_helper => {}
             Ok(profile) => self.report.record(profile),
             Err(LaunchError::Fault(fault)) => {

@@ -79,7 +79,7 @@ impl Report {
             checks: Vec::new(),
             fault: None,
             output: String::new(),
-output_dropped: 0,
+            output_dropped: 0,
         }
     }
 

@@ -105,7 +105,9 @@ impl JobFlags {
         let mut plan = match (self.is_workload(), &self.source) {
             (true, _) => Plan::workload(&self.input, &self.parameters()?)?,
             (false, None) => Plan::new(single()?),
-            (false, Some(_)) => return Err(Error::new("--source is for a workload; name the kernel's file instead")),
+            (false, Some(_)) => {
+                return Err(Error::new("--source is for a workload; name the kernel's file instead"));
+            }
         };
         (plan.source, plan.defines) = (self.source.clone(), self.defines.clone());
         Ok(plan)

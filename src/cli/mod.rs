@@ -1,5 +1,6 @@
 //! The command line: a file for each command, and `flags` for what they share.
 
+mod asm;
 mod config;
 mod flags;
 mod progress;
@@ -29,6 +30,7 @@ Exit codes: 0 done, 1 the kernel is at fault, 2 the input is.";
 #[command(name = "warpsim", version, after_help = EXAMPLES)]
 enum Command {
     Run(Box<run::Run>),
+    Asm(Box<asm::Asm>),
     Config(config::Config),
     Workloads(workloads::Workloads),
 }
@@ -44,6 +46,7 @@ enum Verdict {
 pub fn main() -> ExitCode {
     let verdict = match Command::parse() {
         Command::Run(command) => command.execute(),
+        Command::Asm(command) => command.execute(),
         Command::Config(command) => command.execute(),
         Command::Workloads(command) => command.execute(),
     };

@@ -84,7 +84,9 @@ impl Run {
         if report.output_dropped > 0 {
             let (calls, mebibytes) = (report::grouped(MOST_CALLS), MOST_BYTES >> 20);
             let dropped = report::grouped(report.output_dropped);
-            tell(format_args!("warning: {dropped} calls of printf came past the limit of {calls} calls or {mebibytes} MiB"));
+            tell(format_args!(
+                "warning: {dropped} calls of printf came past the limit of {calls} calls or {mebibytes} MiB"
+            ));
         }
         report.fault.iter().for_each(|fault| tell(format_args!("error: {fault}")));
         report

@@ -23,7 +23,8 @@ fn assert_fault(declarations: &str, body: &str, kind: &str, words: &[&str]) {
 #[test]
 fn a_store_just_past_a_buffer() {
     let body = "mad.wide.u32 %a, %t, 4, %out;\nst.global.u32 [%a+4], %t;";
-    let words = ["just past the end of `arg0`", "block (0, 0, 0), thread (63, 0, 0)", "k.ptx:9", "[%a+4], %t;"];
+    let words =
+        ["just past the end of `arg0`", "block (0, 0, 0), thread (63, 0, 0)", "k.ptx:9", "[%a+4], %t;"];
     assert_fault("", body, "out_of_bounds", &words);
 }
 
@@ -36,7 +37,12 @@ fn a_load_before_a_buffer() {
 #[test]
 fn shared_memory_out_of_bounds() {
     let body = "mov.u32 %x, tile; mad.lo.u32 %x, %t, 4, %x;\nst.volatile.shared.u32 [%x], %t;";
-    assert_fault(".shared .u32 tile[40];", body, "out_of_bounds", &["`tile`", "thread (40, 0, 0)", "k.ptx:9"]);
+    assert_fault(
+        ".shared .u32 tile[40];",
+        body,
+        "out_of_bounds",
+        &["`tile`", "thread (40, 0, 0)", "k.ptx:9"],
+    );
 }
 
 #[test]
@@ -48,7 +54,8 @@ fn local_memory_out_of_bounds() {
 
 #[test]
 fn constant_memory_out_of_bounds() {
-    let body = "mov.u64 %a, table; mad.wide.u32 %a, %t, 4, %a;\nld.const.u32 %x, [%a];\nst.global.u32 [%out], %x;";
+    let body =
+        "mov.u64 %a, table; mad.wide.u32 %a, %t, 4, %a;\nld.const.u32 %x, [%a];\nst.global.u32 [%out], %x;";
     let words = ["constant load", "`table`", "thread (8, 0, 0)", "k.ptx:9"];
     assert_fault(".const .u32 table[8];", body, "out_of_bounds", &words);
 }
@@ -105,6 +112,7 @@ fn a_fault_in_a_workload_names_the_buffer_and_quotes_the_cuda_line() {
     folder.run("workloads coalescing --out .").succeeds();
     let text = std::fs::read_to_string(folder.path("coalescing.ron")).unwrap();
     folder.write("coalescing.ron", text.replace("u32[n * stride + offset]", "u32[n]"));
-    let words = ["past the end of `in`", "coalescing.cu:5", "out[i] = in[i * stride + offset];", "coalescing.ptx:"];
+    let words =
+        ["past the end of `in`", "coalescing.cu:5", "out[i] = in[i * stride + offset];", "coalescing.ptx:"];
     folder.run("run coalescing.ron --param n=64").exits(1, &words);
 }

@@ -36,7 +36,9 @@ fn bad_workload_flags_are_refused_with_their_cause() {
     folder.run("run vector-add --param m=1").exits(2, &["`m` is not a parameter", "block, n"]);
     folder.run("run vector-add --param n=1.5").exits(2, &["not a whole number"]);
     folder.run("run vector-add --grid 4").exits(2, &["--grid", "--param"]);
-    folder.run("run vector-add --param n=9 --param block=2048").exits(2, &["vector-add.ron:", "2048 threads"]);
+    folder
+        .run("run vector-add --param n=9 --param block=2048")
+        .exits(2, &["vector-add.ron:", "2048 threads"]);
 }
 
 #[test]
@@ -69,9 +71,13 @@ fn a_config_file_is_complete_or_names_its_base() {
     let folder = Folder::new();
     folder.run("config classroom --set sm_count=3 --out gpus.ron").succeeds();
     folder.write("mine/gpu.ron", r#"(base: "../gpus.ron", sm: (max_blocks: 5))"#);
-    let report = folder.run(&format!("{RUN_SCALE} --config mine/gpu.ron --set l2.ways=4 --json")).succeeds().json();
+    let report =
+        folder.run(&format!("{RUN_SCALE} --config mine/gpu.ron --set l2.ways=4 --json")).succeeds().json();
     let config = &report["config"];
-    assert_eq!([&config["sm_count"], &config["l2"]["ways"], &report["kernels"][0]["blocks_per_sm"]], [3, 4, 5]);
+    assert_eq!(
+        [&config["sm_count"], &config["l2"]["ways"], &report["kernels"][0]["blocks_per_sm"]],
+        [3, 4, 5]
+    );
 }
 
 #[test]
@@ -99,7 +105,8 @@ fn files_as_people_save_them_give_the_same_report() {
         folder.write("my gpu.ron", save("(\n    base: \"classroom\",\n    sm_count: 1,\n)\n"));
         folder.run_words(["run", "week 1/my lab.ron", "--config", "my gpu.ron"]).succeeds()
     };
-    let on_windows =
-        |text: &str| format!("\u{feff}{} // größer", text.trim_end().replace("    ", "\t").replace('\n', "\r\n"));
+    let on_windows = |text: &str| {
+        format!("\u{feff}{} // größer", text.trim_end().replace("    ", "\t").replace('\n', "\r\n"))
+    };
     assert_eq!(report(on_windows), report(str::to_owned));
 }

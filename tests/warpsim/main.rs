@@ -15,7 +15,8 @@ use tempfile::TempDir;
 
 const SCALE: &str = include_str!("../kernels/scale.ptx");
 /// Doubles 0, 1, ... 63 into argument 1.
-const RUN_SCALE: &str = "run scale.ptx --grid 2 --block 32 --arg f32[64]:range --arg f32[64] --arg f32:2 --arg u32:64";
+const RUN_SCALE: &str =
+    "run scale.ptx --grid 2 --block 32 --arg f32[64]:range --arg f32[64] --arg f32:2 --arg u32:64";
 /// The flags that choose each engine.
 const ENGINES: [&str; 2] = ["", "--functional"];
 
@@ -51,7 +52,8 @@ impl Folder {
     }
 
     fn run_words<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Outcome {
-        let output = Command::new(env!("CARGO_BIN_EXE_warpsim")).args(words).current_dir(&self.0).output().unwrap();
+        let output =
+            Command::new(env!("CARGO_BIN_EXE_warpsim")).args(words).current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Outcome { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

@@ -35,12 +35,16 @@ fn json_counts_what_the_kernel_did() {
     assert_eq!(metric("l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"), 256.0);
     assert_eq!(metric("dram__bytes_read.sum"), 8192.0);
     let cycles = kernel["cycles"].as_u64().unwrap();
-    assert_eq!((metric("gpc__cycles_elapsed.max"), &kernel["time_us"]), (cycles as f64, &json!(cycles as f64 / 1e3)));
+    assert_eq!(
+        (metric("gpc__cycles_elapsed.max"), &kernel["time_us"]),
+        (cycles as f64, &json!(cycles as f64 / 1e3))
+    );
 
     let blocks = kernel["blocks"].as_array().unwrap();
     assert_eq!(blocks.iter().map(|block| &block["sm"]).collect::<Vec<_>>(), [0, 1, 0, 1]);
     assert!(blocks.iter().all(|block| block["start"].as_u64() < block["end"].as_u64()));
-    let by_line = kernel["lines"].as_array().unwrap().iter().map(|line| line["warp_instructions"].as_u64().unwrap());
+    let by_line =
+        kernel["lines"].as_array().unwrap().iter().map(|line| line["warp_instructions"].as_u64().unwrap());
     assert_eq!(kernel["warp_instructions"], by_line.sum::<u64>());
 }
 
@@ -76,7 +80,10 @@ fn each_experiment_is_blamed_on_its_effect_and_its_baseline_is_not() {
         assert_eq!(first["kind"], kind, "{workload}");
         assert!(line.is_none_or(|line| first["source"]["text"].as_str().unwrap().contains(line)), "{first}");
         let clean = kernel_report(&format!("{workload} --param {baseline}"));
-        assert!(clean["findings"].as_array().unwrap().iter().all(|finding| finding["kind"] != kind), "{baseline}");
+        assert!(
+            clean["findings"].as_array().unwrap().iter().all(|finding| finding["kind"] != kind),
+            "{baseline}"
+        );
     }
 }
 

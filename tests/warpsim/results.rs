@@ -14,7 +14,13 @@ fn saved_buffers_hold_the_results_and_can_be_read_back() {
         let doubled: Vec<u8> = (0..64u8).flat_map(|i| (2.0 * f32::from(i)).to_le_bytes()).collect();
         assert_eq!(fs::read(folder.path("out/arg1.npy")).unwrap()[128..], doubled);
         let halve = RUN_SCALE.replace("f32[64]:range", "@out/arg1.npy").replace("f32:2", "f32:0.5");
-        assert!(folder.run(&format!("{halve} --expect 1=out/arg0.npy")).succeeds().stdout.contains("Check passed"));
+        assert!(
+            folder
+                .run(&format!("{halve} --expect 1=out/arg0.npy"))
+                .succeeds()
+                .stdout
+                .contains("Check passed")
+        );
     }
 }
 
@@ -45,7 +51,9 @@ fn printed_machine_code_runs_in_the_same_cycles() {
     folder.run("asm scale.ptx --out scale.asm").succeeds();
     folder.run(&format!("{RUN_SCALE} --save out")).succeeds();
     let cycles = |line: &str| {
-        folder.run(&format!("{line} --expect 1=out/arg1.npy --json")).succeeds().json()["cycles"].as_u64().unwrap()
+        folder.run(&format!("{line} --expect 1=out/arg1.npy --json")).succeeds().json()["cycles"]
+            .as_u64()
+            .unwrap()
     };
     assert_eq!(cycles(&RUN_SCALE.replace(".ptx", ".asm")), cycles(RUN_SCALE));
 }

@@ -28,7 +28,9 @@ fn another_source_is_held_to_the_workloads_own_reference() {
     folder.run("workloads vector-add --out .").succeeds();
     let ptx = fs::read_to_string(folder.path("kernels/vector_add.ptx")).unwrap();
     folder.write("kernels/vector_add.ptx", ptx.replace("add.f32", "sub.f32"));
-    folder.run("run vector-add --param n=100 --source kernels/vector_add.ptx").exits(1, &["100 of 100 elements"]);
+    folder
+        .run("run vector-add --param n=100 --source kernels/vector_add.ptx")
+        .exits(1, &["100 of 100 elements"]);
     folder.run("workloads vector-add --out .").exits(2, &["vector_add.ptx exists and differs"]);
 }
 
@@ -65,7 +67,8 @@ fn a_students_cuda_file_needs_nvcc() {
          }\n\
          int main() { printf(\"hello\"); }\n",
     );
-    let run = |define| folder.run_words(["run", "vector-add", "--param=n=999", "--source", "my add.cu", define]);
+    let run =
+        |define| folder.run_words(["run", "vector-add", "--param=n=999", "--source", "my add.cu", define]);
     let report = run("-DOPERATOR=+").succeeds().stdout;
     assert!(report.contains("my add.cu:4") && report.contains("Compiled by nvcc"), "{report}");
     run("-DOPERATOR=-").exits(1, &["does not match"]);
