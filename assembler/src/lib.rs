@@ -58,16 +58,31 @@ pub fn assemble(source: &Source, options: &Options) -> Result<Program, Diagnosti
 pub struct Module<'s> {
     source: &'s Source,
     signatures: Vec<Signature>,
-    contents: lower::Module<'s>,
+    contents: Contents<'s>,
+}
+
+enum Contents<'s> {
+    Ptx(lower::Module<'s>),
+    Machine(Program),
 }
 
 impl<'s> Module<'s> {
     /// Parses PTX or the machine ISA's text, in time proportional to its length.
     pub fn parse(source: &'s Source) -> Result<Self, Diagnostic> {
         source::check_size(&source.name, source.text.len() as u64)?;
+        if isa::text::is_machine_text(&source.text) {
+            let program = isa::text::parse(&source.text).map_err(|error| {
+                error
+                    .help
+                    .into_iter()
+                    .fold(Diagnostic::at(source, error.span, error.message), Diagnostic::with_help)
+            })?;
+            let signatures = program.kernels.iter().map(|kernel| kernel.signature.clone()).collect();
+            return Ok(Self { source, signatures, contents: Contents::Machine(program) });
+        }
         let contents = lower::Module::parse(&source.text).map_err(|error| error.locate(source))?;
         let signatures = contents.signatures().map_err(|error| error.locate(source))?;
-        Ok(Self { source, signatures, contents })
+        Ok(Self { source, signatures, contents: Contents::Ptx(contents) })
     }
 
     /// The kernels' names and parameters, in the file's order.
@@ -91,6 +106,15 @@ impl<'s> Module<'s> {
             [] => self.names().collect(),
             wanted => wanted.iter().map(|name| self.find_kernel(Some(name))).collect::<Result<_, _>>()?,
         };
-        lower::compile(&self.contents, &names, options).map_err(|error| error.locate(self.source))
+        match &self.contents {
+            Contents::Ptx(module) => {
+                lower::compile(module, &names, options).map_err(|error| error.locate(self.source))
+            }
+            Contents::Machine(program) => {
+                let mut program = program.clone();
+                program.kernels.retain(|kernel| names.contains(kernel.signature.name.as_str()));
+                Ok(program)
+            }
+        }
     }
 }

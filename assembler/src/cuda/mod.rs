@@ -171,7 +171,7 @@ fn command(compiler: &Compiler, scratch: &Path, options: &Options) -> std::io::R
                 "-Xclang",
                 "-target-feature",
                 "-Xclang",
-                "+ptx70",
+                "+ptx75",
             ]);
             command.arg(format!("--cuda-gpu-arch=sm_{}", capability.clamp(70, 80)));
             command.arg("-isystem").arg(scratch).arg("-include").arg(header)

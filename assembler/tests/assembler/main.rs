@@ -1,7 +1,10 @@
 //! Tests of the assembler through its public interface. Many run the result and compare it with a real GPU's.
 
 mod cuda;
+mod diagnostics;
 mod forms;
+mod handwritten;
 mod harness;
 mod language;
+mod robustness;
 mod suite;

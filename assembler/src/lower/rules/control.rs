@@ -140,11 +140,11 @@ fn call_directly<'s>(
     let (mut passed, mut received) = (Vec::new(), Vec::new());
     for (argument, formal) in arguments.iter().zip(&callee.parameters) {
         let words = argument_words(l, argument, Some(formal))?;
-        passed.push(fit(l, words, argument, formal)?);
+        passed.push(fit(words, argument, formal)?);
     }
     for (result, formal) in results.iter().zip(&callee.results) {
         let regs = result_registers(l, result)?;
-        received.extend(fit(l, regs, result, formal)?);
+        received.extend(fit(regs, result, formal)?);
     }
     if callee.body.is_some() {
         l.builder.call(id, &received, &passed.concat());
@@ -166,14 +166,14 @@ fn call_directly<'s>(
 }
 
 /// Checks that an argument or a result has the size of its formal parameter.
-fn fit<'s, T>(
-    l: &Lowering<'_, 's>,
-    words: Vec<T>,
-    actual: &Operand<'s>,
-    formal: &Variable<'s>,
-) -> Result<Vec<T>> {
+fn fit<T>(words: Vec<T>, actual: &Operand, formal: &Variable) -> Result<Vec<T>> {
     if words.len() != parameter_words(formal)? {
-        return Err(l.expected(actual, &format!("{} bytes for {}", formal.bytes(), quoted(formal.name.text))));
+        let message = format!(
+            "size mismatch: the function's {} has {} bytes",
+            quoted(formal.name.text),
+            formal.bytes()
+        );
+        return Err(Error::new(actual.span, message));
     }
     Ok(words)
 }

@@ -1,6 +1,6 @@
 //! Loads, stores, fences and cache hints.
 
-use isa::{Access, CacheHint, Op, Scope, Width};
+use isa::{Access, CacheHint, Op, Scope, Width, abi};
 
 use super::{BITS, BYTES, FLOATS, INTEGERS, Rules};
 use crate::builtin::ir::Reg;
@@ -236,13 +236,18 @@ fn check_parameter_bounds<'s>(
     address: &Address,
     operand: &Operand<'s>,
 ) -> Result<()> {
-    let Region::Registers(regs) = &address.region else { return Ok(()) };
+    let outside = || Err(Error::new(operand.span, "this access is outside the parameter"));
+    let regs = match &address.region {
+        Region::ConstantBank(abi::LAUNCH_BANK) if address.room == Some(0) => return outside(),
+        Region::Registers(regs) => regs,
+        _ => return Ok(()),
+    };
     let (offset, bytes) = (address.offset, i64::from(transfer.bytes()));
     if address.base != ZERO {
         return Err(l.expected(operand, "a constant offset into the parameter"));
     }
     if offset < 0 || offset > 4 * regs.len() as i64 - bytes {
-        return Err(Error::new(operand.span, "this access is outside the parameter"));
+        return outside();
     }
     if offset % bytes.min(4) != 0 {
         return Err(Error::new(
