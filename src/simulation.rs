@@ -18,6 +18,8 @@ use crate::{Code, Error, Plan, Result};
 pub struct Options {
     /// Whether to compute results only, with no timing.
     pub functional: bool,
+    /// What turns PTX into machine code.
+    pub assembler: assembler::Assembler,
     /// The most registers that the compiler may give a thread.
     pub max_registers: Option<u32>,
     /// The most cycles that a launch may take or, without timing, instructions that a warp may execute.
@@ -36,6 +38,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             functional: false,
+            assembler: assembler::Assembler::default(),
             max_registers: None,
             max_cycles: None,
             threads: 1,
@@ -97,7 +100,7 @@ impl<'a> Simulation<'a> {
         let compile = |code: &Code, own_source: bool, max_registers| {
             let is_apart = |launch: &job::Launch| launch.role == Role::Helper && helper_code.is_some();
             let launches = job.launches.iter().filter(|launch| is_apart(launch) == own_source);
-            let options = assembler::Options { max_registers, ..assembler::Options::new(target.clone()) };
+            let options = assembler::Options { max_registers, assembler: options.assembler, ..assembler::Options::new(target.clone()) };
             Kernels::compile(code, launches.map(|launch| launch.kernel.as_deref()).collect(), options)
         };
         let kernels = compile(&plan.code(&target)?, false, options.max_registers)?;

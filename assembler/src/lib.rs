@@ -10,7 +10,7 @@
 //! ```
 //!
 //! PTX goes through `ptx` (syntax), `lower` (names, types and the meaning of each instruction) and
-//! `builtin` (the optimising compiler).
+//! `builtin` (the optimising compiler), or else through [`ptxas`].
 
 mod builtin;
 pub mod cuda;
@@ -19,6 +19,7 @@ pub mod limits;
 mod lower;
 mod names;
 mod ptx;
+pub mod ptxas;
 mod source;
 
 use isa::{Program, Signature, Target};
@@ -29,6 +30,18 @@ pub use diagnostic::Diagnostic;
 pub use names::demangle;
 pub use source::Source;
 
+/// What turns PTX into machine code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Assembler {
+    /// warpsim's own compiler, which needs nothing installed.
+    #[default]
+    Builtin,
+    /// NVIDIA's, whose code is what the card runs.
+    Ptxas,
+}
+
 /// What to compile, and how.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -38,14 +51,16 @@ pub struct Options {
     pub kernels: Vec<String>,
     /// The most registers that a thread may use, unless the kernel says so itself with `.maxnreg`.
     pub max_registers: Option<u32>,
-    /// The optimisations to run.
+    /// The compiler to use.
+    pub assembler: Assembler,
+    /// The optimisations that `builtin` runs.
     pub passes: Passes,
 }
 
 impl Options {
     /// Every kernel, fully optimised.
     pub fn new(target: Target) -> Self {
-        Self { target, kernels: Vec::new(), max_registers: None, passes: Passes::default() }
+        Self { target, kernels: Vec::new(), max_registers: None, assembler: Assembler::Builtin, passes: Passes::default() }
     }
 }
 
@@ -107,6 +122,11 @@ impl<'s> Module<'s> {
             wanted => wanted.iter().map(|name| self.find_kernel(Some(name))).collect::<Result<_, _>>()?,
         };
         match &self.contents {
+            Contents::Ptx(_) if options.assembler == Assembler::Ptxas => {
+                let mut kernels = self.signatures();
+                kernels.retain(|kernel| names.contains(kernel.name.as_str()));
+                ptxas::Sass::compile(self.source, options)?.import(self.source, &kernels)
+            }
             Contents::Ptx(module) => {
                 lower::compile(module, &names, options).map_err(|error| error.locate(self.source))
             }

@@ -41,7 +41,9 @@ impl Atomic {
             }
             (AtomicType::F64, _) => {
                 let (old, a) = (f64::from_bits(old), f64::from_bits(a));
-                propagate(old + a, [a, old]).to_bits()
+                // Unlike the SM's adder, L2's does not make a NaN quiet.
+                let nan = [a, old].into_iter().find(|x| x.is_nan() && self.space != Space::Shared);
+                nan.unwrap_or_else(|| propagate(old + a, [a, old])).to_bits()
             }
             (_, Some(mode)) => {
                 let (old, a) = (Half2::unpack(old as u32, mode), Half2::unpack(a as u32, mode));

@@ -35,6 +35,7 @@ impl Asm {
         };
         let options = assembler::Options {
             max_registers: self.job.max_registers,
+            assembler: self.job.assembler,
             ..assembler::Options::new(target.clone())
         };
         let Kernels { program, listing, .. } = Kernels::compile(&plan.code(&target)?, names, options)?;

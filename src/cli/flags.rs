@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use warpsim::assembler::Assembler;
 use clap::Args;
 use job::{Job, Launch, Parameters, parse_dim3};
 use sim_core::ConfigFile;
@@ -41,6 +43,10 @@ pub(super) struct JobFlags {
     /// Define a macro for a .cu file
     #[arg(short = 'D', value_name = "NAME[=VALUE]", help_heading = "Workloads and sources")]
     defines: Vec<String>,
+    /// What compiles PTX: warpsim itself, or NVIDIA's ptxas, which gives the card's own code
+    #[arg(long, value_name = "NAME", default_value_t, help_heading = "Workloads and sources")]
+    #[arg(value_parser = PossibleValuesParser::new(["builtin", "ptxas"]).try_map(|name| name.parse::<Assembler>()))]
+    pub(super) assembler: Assembler,
     /// The most registers that the compiler may give a thread
     #[arg(long, value_name = "N", help_heading = "Workloads and sources")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=255))]

@@ -50,6 +50,7 @@ impl EngineFlags {
     pub(super) fn options(&self, job: &JobFlags) -> Options {
         Options {
             functional: self.functional,
+            assembler: job.assembler,
             max_registers: job.max_registers,
             max_cycles: self.max_cycles.map(NonZero::get),
             threads: self

@@ -61,7 +61,7 @@ instructions! {
 
     /// The two f16 of `a` as two finite 8-bit numbers, under the low half of `c`.
     PackFp8FromHalf = "pack{.relu}.(e4m3x2|e5m2x2).f16x2" on Pipe::ConvertFast,
-    |m, a: Half2, c: u32 = 0| -> u32 { pack_fp8(a, c, m) },
+    |m, a: u32, c: u32 = 0| -> u32 { pack_fp8(Half2::unpack(a, m.ty(Type::F16x2)), c, m) },
     vectorised [], examples ["pack.e5m2x2.f16x2 0x3c007c00, 0 => 0x3c7b"];
 
     /// The two 8-bit numbers in the low half of `a`, as two f16.

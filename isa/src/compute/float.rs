@@ -82,7 +82,10 @@ instructions! {
     |m, a: f64, b: f64| -> f64 {
         propagate(if is_nearest(m) { a + b } else { directed_fma(a, 1.0, b, m.rounding) }, [b, a])
     },
-    vectorised [m.plain()], examples ["add.f64 1.5, 2.0 => 3.5", "add.f64 inf, -inf => 0xfff8000000000000"];
+    vectorised [m.plain()], examples [
+        "add.f64 1.5, 2.0 => 3.5", "add.f64 inf, -inf => 0xfff8000000000000",
+        "add.f64 1.0, -(0x7ff4000000000000) => 0x7ffc000000000000",
+    ];
 
     /// `a * b`.
     MulF64 = "mul{.rnd}.f64" on Pipe::Fp64,

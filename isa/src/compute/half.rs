@@ -7,6 +7,11 @@ use super::{Mode, Rounding, Type};
 use crate::Pipe;
 
 instructions! {
+    /// Copies a word through the half-precision pipe, which compilers do to spare the others.
+    MoveHalf = "mov.f16x2" on Pipe::Fp16,
+    |m, a: u32| -> u32 { a },
+    vectorised [m], examples ["mov.f16x2 0x3c000001 => 0x3c000001"];
+
     /// `a + b` in each half.
     AddHalf = "add{.ftz}{.sat}.(f16x2|bf16x2)" on Pipe::Fp16,
     // An f32 has over twice the precision, so rounding a sum twice does no harm.
@@ -18,7 +23,7 @@ instructions! {
     MulHalf = "mul{.ftz}{.sat}.(f16x2|bf16x2)" on Pipe::Fp16,
     |m, a: Half2, b: Half2| -> Half2 { a.mul_add(b, Half2::splat(-0.0), m) },
     vectorised [m.plain().ty(Type::F16x2), m.plain().ty(Type::Bf16x2)],
-    examples ["mul.bf16x2 0x40004000, 0x40403f80 => 0x40c04000"];
+    examples ["mul.bf16x2 0x40004000, 0x40403f80 => 0x40c04000", "mul.ftz.f16x2 0x8400, 0x3bff => 0x8000"];
 
     /// `a * b + c` in each half, rounded once.
     FmaHalf = "fma{.ftz}{.sat}{.relu}.(f16x2|bf16x2)" on Pipe::Fp16,

@@ -242,7 +242,8 @@ impl Half2 {
     #[inline(always)]
     fn narrow(x: f32, mode: Mode) -> u32 {
         let format = Narrow::of(mode.ty);
-        format.flush_if(mode.has(Flags::FTZ), format.round(saturate_if(mode.has(Flags::SAT), x), mode))
+        let least_normal = u32::from(mode.has(Flags::FTZ)) * ((format.rebias() + 1) << 23);
+        format.round(saturate_if(mode.has(Flags::SAT), flush_below(least_normal, x)), mode)
     }
 
     #[inline(always)]
