@@ -100,7 +100,11 @@ impl<'a> Simulation<'a> {
         let compile = |code: &Code, own_source: bool, max_registers| {
             let is_apart = |launch: &job::Launch| launch.role == Role::Helper && helper_code.is_some();
             let launches = job.launches.iter().filter(|launch| is_apart(launch) == own_source);
-            let options = assembler::Options { max_registers, assembler: options.assembler, ..assembler::Options::new(target.clone()) };
+            let options = assembler::Options {
+                max_registers,
+                assembler: options.assembler,
+                ..assembler::Options::new(target.clone())
+            };
             Kernels::compile(code, launches.map(|launch| launch.kernel.as_deref()).collect(), options)
         };
         let kernels = compile(&plan.code(&target)?, false, options.max_registers)?;

@@ -60,7 +60,13 @@ pub struct Options {
 impl Options {
     /// Every kernel, fully optimised.
     pub fn new(target: Target) -> Self {
-        Self { target, kernels: Vec::new(), max_registers: None, assembler: Assembler::Builtin, passes: Passes::default() }
+        Self {
+            target,
+            kernels: Vec::new(),
+            max_registers: None,
+            assembler: Assembler::Builtin,
+            passes: Passes::default(),
+        }
     }
 }
 

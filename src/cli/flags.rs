@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use warpsim::assembler::Assembler;
+use assembler::Assembler;
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use job::{Job, Launch, Parameters, parse_dim3};
 use sim_core::ConfigFile;
 

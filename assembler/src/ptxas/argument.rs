@@ -93,7 +93,9 @@ impl<'a> Argument<'a> {
     /// As a result; `Some(None)` is one that is discarded.
     pub(super) fn destination(self, kind: OperandKind) -> Option<Option<Register>> {
         match self.form {
-            Form::Register(file, index) => Some(index.map(|index| Register { file, index, count: words(kind) })),
+            Form::Register(file, index) => {
+                Some(index.map(|index| Register { file, index, count: words(kind) }))
+            }
             Form::Integer(0) => Some(None),
             _ => None,
         }
@@ -102,7 +104,9 @@ impl<'a> Argument<'a> {
     pub(super) fn source(self, kind: OperandKind) -> Option<Operand> {
         let is_word = kind == OperandKind::Words(1);
         let value = match self.form {
-            Form::Register(file, Some(index)) => Value::Register(Register { file, index, count: words(kind) }),
+            Form::Register(file, Some(index)) => {
+                Value::Register(Register { file, index, count: words(kind) })
+            }
             Form::Register(_, None) if self.is_predicate() => {
                 return Some(Operand::immediate((!self.modifier.contains(Modifier::NOT)).into()));
             }
@@ -110,7 +114,9 @@ impl<'a> Argument<'a> {
                 return Some(Operand::immediate(u32::MAX.into()));
             }
             Form::Register(_, None) => Value::Immediate(0),
-            Form::Integer(number) => Value::Immediate(if is_word { (number as u32).into() } else { number as u64 }),
+            Form::Integer(number) => {
+                Value::Immediate(if is_word { (number as u32).into() } else { number as u64 })
+            }
             Form::Float(bits) => Value::Immediate(u64::from(bits) << if is_word { 0 } else { 32 }),
             Form::Value(value) => value,
             Form::Address(..) | Form::Name(_) => return None,
@@ -123,7 +129,9 @@ impl<'a> Argument<'a> {
     pub(super) fn address(self, implied: u8) -> Option<[Self; 3]> {
         let mut parts = [Operand::ZERO; 3];
         let terms = match self.form {
-            Form::Value(Value::Constant { offset, .. }) => return Some([0, 0, offset.into()].map(Self::integer)),
+            Form::Value(Value::Constant { offset, .. }) => {
+                return Some([0, 0, offset.into()].map(Self::integer));
+            }
             Form::Address(_, terms) => terms.split('+'),
             _ => return None,
         };
@@ -135,7 +143,9 @@ impl<'a> Argument<'a> {
                 Some(_) => return None,
             };
             match register(name) {
-                Some((file, Some(index))) => parts[usize::from(file.is_uniform())] = Register { file, index, count }.into(),
+                Some((file, Some(index))) => {
+                    parts[usize::from(file.is_uniform())] = Register { file, index, count }.into()
+                }
                 Some((_, None)) => {}
                 None => parts[2] = Operand::immediate(integer(name)? as u64),
             }

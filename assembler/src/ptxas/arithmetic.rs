@@ -71,7 +71,9 @@ fn warp_wide<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
             }
         }
         "R2UR" => s.compute("mov.first.b32", 1),
-        "ELECT" => s.drop_constant(2)?.reorder(&[1, 0])?.pad(3, Argument::integer(-1)).compute("elect.b32", 2),
+        "ELECT" => {
+            s.drop_constant(2)?.reorder(&[1, 0])?.pad(3, Argument::integer(-1)).compute("elect.b32", 2)
+        }
         "QSPC" if s.take("E") => {
             let space = s.choose(&[("G", "global"), ("S", "shared"), ("L", "local")])?;
             let parts = s.drop_constant(1)?.arguments.pop()?.address(2)?;
@@ -103,7 +105,11 @@ fn multiply_add<'a>(s: &mut Statement<'a>, results: usize) -> Option<Translation
 fn shift_add<'a>(s: &mut Statement<'a>, results: usize) -> Option<Translation<'a>> {
     let has_carry = s.take("X");
     if s.take("HI") {
-        let name = if s.take("SX32") { s.insert(results + 2, Argument::ZERO).map(|_| "lea.hi.sx32.s32")? } else { "lea.hi.s32" };
+        let name = if s.take("SX32") {
+            s.insert(results + 2, Argument::ZERO).map(|_| "lea.hi.sx32.s32")?
+        } else {
+            "lea.hi.s32"
+        };
         return s.pad(results + 5, Argument::ZERO).compute(name, results);
     }
     if has_carry {
@@ -128,11 +134,14 @@ fn logic<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
 }
 
 fn predicate_logic<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
-    let inputs: [Argument<'a>; 3] = *s.drop_constant(1)?.reorder(&[0, 1, 2, 3, 4])?.arguments[1..].first_chunk()?;
+    let inputs: [Argument<'a>; 3] =
+        *s.drop_constant(1)?.reorder(&[0, 1, 2, 3, 4])?.arguments[1..].first_chunk()?;
     if inputs.iter().all(Argument::is_predicate) {
         return s.compute("lop3.pred", 1);
     }
-    let only = |predicates: bool| inputs.map(|input| if input.is_predicate() == predicates { input } else { Argument::ZERO });
+    let only = |predicates: bool| {
+        inputs.map(|input| if input.is_predicate() == predicates { input } else { Argument::ZERO })
+    };
     s.arguments[1..4].copy_from_slice(&only(false));
     s.arguments.extend(only(true));
     s.compute("lop3.sign.pred", 1)
@@ -151,8 +160,11 @@ fn shift<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
 
 /// The predicates that `mask` picks out of `PR` or `UPR`, with zero for the others.
 fn masked_predicates<'a>(all: Argument<'a>, mask: i64) -> impl Iterator<Item = Argument<'a>> {
-    let file = if all.form == Form::Name("UPR") { RegisterFile::UniformPredicate } else { RegisterFile::Predicate };
-    let predicate = move |index| if mask >> index & 1 == 0 { Argument::ZERO } else { Form::Register(file, Some(index)).into() };
+    let file =
+        if all.form == Form::Name("UPR") { RegisterFile::UniformPredicate } else { RegisterFile::Predicate };
+    let predicate = move |index| {
+        if mask >> index & 1 == 0 { Argument::ZERO } else { Form::Register(file, Some(index)).into() }
+    };
     (0..file.size()).map(predicate)
 }
 
@@ -160,7 +172,10 @@ fn pack_predicates<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     let shift = s.choose(&[("B0", 0), ("B1", 8), ("B2", 16), ("B3", 24)]).unwrap_or(0);
     let [result, all, rest, mask] = s.arguments[..].try_into().ok()?;
     let mask = mask.as_integer()? & 0xff;
-    s.arguments = [result, rest, Argument::integer(mask << shift)].into_iter().chain(masked_predicates(all, mask)).collect();
+    s.arguments = [result, rest, Argument::integer(mask << shift)]
+        .into_iter()
+        .chain(masked_predicates(all, mask))
+        .collect();
     s.compute("p2r.b32", 1)
 }
 

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolKind};
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolKind,
+};
 use rustc_hash::FxHashMap;
 
 /// `R_CUDA_ABS32_HI_32`: the upper half of an address, in an instruction.
@@ -76,16 +78,28 @@ impl<'a> Cubin<'a> {
         }
         let mut sections = FxHashMap::default();
         for section in file.sections() {
-            let relocation = |(offset, entry): (u64, object::Relocation)| match (entry.target(), entry.flags()) {
-                (RelocationTarget::Symbol(index), RelocationFlags::Elf { r_type }) if index.0 < symbols.len() => {
-                    let (is_high_half, is_generic) = (r_type == HIGH_HALF, r_type == GENERIC);
-                    Some(Relocation { offset, symbol: index.0, addend: entry.addend(), is_high_half, is_generic })
-                }
-                _ => None,
-            };
+            let relocation =
+                |(offset, entry): (u64, object::Relocation)| match (entry.target(), entry.flags()) {
+                    (RelocationTarget::Symbol(index), RelocationFlags::Elf { r_type })
+                        if index.0 < symbols.len() =>
+                    {
+                        let (is_high_half, is_generic) = (r_type == HIGH_HALF, r_type == GENERIC);
+                        Some(Relocation {
+                            offset,
+                            symbol: index.0,
+                            addend: entry.addend(),
+                            is_high_half,
+                            is_generic,
+                        })
+                    }
+                    _ => None,
+                };
             let mut relocations: Vec<_> = section.relocations().filter_map(relocation).collect();
             relocations.sort_by_key(|relocation| relocation.offset);
-            sections.insert(section.name()?, Section { size: section.size(), bytes: section.data()?, relocations });
+            sections.insert(
+                section.name()?,
+                Section { size: section.size(), bytes: section.data()?, relocations },
+            );
         }
         Ok(Self { sections, symbols })
     }
@@ -103,7 +117,8 @@ impl<'a> Cubin<'a> {
             let value = values.find_map(|(_, value)| value.strip_prefix(&(symbol as u32).to_le_bytes()))?;
             Some(u32::from_le_bytes(*value.first_chunk()?))
         };
-        let barriers = self.attributes(&format!(".nv.info.{kernel}")).find(|(attribute, _)| *attribute == NUM_BARRIERS);
+        let barriers =
+            self.attributes(&format!(".nv.info.{kernel}")).find(|(attribute, _)| *attribute == NUM_BARRIERS);
         Some(Resources {
             registers: of_kernel(REGCOUNT)?,
             barriers: barriers.and_then(|(_, value)| value.first()).map_or(0, |&count| count.into()),

@@ -45,8 +45,14 @@ fn extreme<'a>(s: &mut Statement<'a>, ty: &str) -> Option<Translation<'a>> {
 fn special_function<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     let ty = s.take_one(&FLOAT_TYPES).unwrap_or("f32");
     let functions = [
-        ("RCP", "rcp.approx"), ("RSQ", "rsqrt.approx"), ("SQRT", "sqrt.approx"), ("EX2", "ex2.approx"),
-        ("LG2", "lg2.approx"), ("TANH", "tanh.approx"), ("SIN", "sin.turns"), ("COS", "cos.turns"),
+        ("RCP", "rcp.approx"),
+        ("RSQ", "rsqrt.approx"),
+        ("SQRT", "sqrt.approx"),
+        ("EX2", "ex2.approx"),
+        ("LG2", "lg2.approx"),
+        ("TANH", "tanh.approx"),
+        ("SIN", "sin.turns"),
+        ("COS", "cos.turns"),
     ];
     match s.choose(&[("RCP64H", "rcp.approx.hi.f64"), ("RSQ64H", "rsqrt.approx.hi.f64")]) {
         Some(name) => s.compute(name, 1),
@@ -57,13 +63,17 @@ fn special_function<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
 fn half<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     s.ignore(&["MMA"]);
     let ty = if s.take("BF16_V2") { "bf16x2" } else { "f16x2" };
-    let is_minus_zero = |argument: &Argument<'_>| argument.is_constant_register() && argument.modifier.contains(Modifier::NEGATE);
+    let is_minus_zero = |argument: &Argument<'_>| {
+        argument.is_constant_register() && argument.modifier.contains(Modifier::NEGATE)
+    };
     match (s.opcode, &s.arguments.clone()[..]) {
         ("HADD2", [_, a, _]) if ty == "f16x2" && s.take("F32") => {
             s.drop_constant(if is_minus_zero(a) { 1 } else { 2 })?.compute("widen.f32.f16", 1)
         }
         // ptxas's way to load a number through this pipe.
-        ("HFMA2", [_, a, b, Argument { form: Form::Float(_), .. }]) if is_minus_zero(a) && b.is_constant_register() => {
+        ("HFMA2", [_, a, b, Argument { form: Form::Float(_), .. }])
+            if is_minus_zero(a) && b.is_constant_register() =>
+        {
             s.reorder(&[0, 3])?.compute("mov.f16x2", 1)
         }
         ("HADD2", _) => s.compute(&format!("add.{ty}"), 1),
@@ -83,7 +93,11 @@ fn conversion<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
         "I2F" | "I2FP" => ("cvt", float_type(s), s.integer_type()),
         "I2I" => ("cvt", s.integer_type(), s.integer_type()),
         "F2IP" => ("pack", s.integer_type(), float_type(s)),
-        "I2IP" => ("pack", s.take_one(&["U4", "S4", "U2", "S2"]).unwrap_or_else(|| s.integer_type()), s.integer_type()),
+        "I2IP" => (
+            "pack",
+            s.take_one(&["U4", "S4", "U2", "S2"]).unwrap_or_else(|| s.integer_type()),
+            s.integer_type(),
+        ),
         "F2FP" => return pack(s),
         "FRND" => {
             let ty = float_type(s);

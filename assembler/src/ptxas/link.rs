@@ -56,7 +56,8 @@ enum Address {
 impl<'a> Linker<'a> {
     fn new(cubin: &'a Cubin<'a>, listing: &'a str) -> Self {
         let length = |section: &str| (cubin.section(section).size / u64::from(Pc::INSTRUCTION_BYTES)) as u32;
-        let kernels: BTreeSet<_> = cubin.symbols.iter().filter(|symbol| symbol.is_kernel).map(|kernel| kernel.section).collect();
+        let kernels: BTreeSet<_> =
+            cubin.symbols.iter().filter(|symbol| symbol.is_kernel).map(|kernel| kernel.section).collect();
         let mut end = kernels.iter().map(|kernel| length(kernel)).max().unwrap_or(0);
         let mut functions = FxHashMap::default();
         for (section, _) in listing::sections(listing).filter(|(section, _)| !kernels.contains(section)) {
@@ -66,20 +67,31 @@ impl<'a> Linker<'a> {
         let is_variable = |symbol: &Symbol<'_>| {
             symbol.is_data && (GLOBAL_SECTIONS.contains(&symbol.section) || symbol.section == USER_SECTION)
         };
-        let variables = (0..cubin.symbols.len()).filter(|&index| is_variable(&cubin.symbols[index])).collect();
-        Self { cubin, listings: listing::sections(listing).collect(), functions, variables, files: Vec::new() }
+        let variables =
+            (0..cubin.symbols.len()).filter(|&index| is_variable(&cubin.symbols[index])).collect();
+        Self {
+            cubin,
+            listings: listing::sections(listing).collect(),
+            functions,
+            variables,
+            files: Vec::new(),
+        }
     }
 
     fn address(&self, relocation: &Relocation) -> Address {
         let symbol = &self.cubin.symbols[relocation.symbol];
         let offset = symbol.offsets.start.wrapping_add_signed(relocation.addend);
         match self.variables.binary_search(&relocation.symbol) {
-            Ok(id) if symbol.section != USER_SECTION || relocation.is_generic => Address::Variable(VariableId(id as u32)),
+            Ok(id) if symbol.section != USER_SECTION || relocation.is_generic => {
+                Address::Variable(VariableId(id as u32))
+            }
             _ if symbol.section.starts_with(".text.") => {
                 let start = self.functions.get(symbol.section).copied().unwrap_or(0);
                 Address::Code(Pc(start + offset as u32 / Pc::INSTRUCTION_BYTES))
             }
-            _ if symbol.section.is_empty() && !symbol.is_data => Address::Code(Pc(RUNTIME + relocation.symbol as u32)),
+            _ if symbol.section.is_empty() && !symbol.is_data => {
+                Address::Code(Pc(RUNTIME + relocation.symbol as u32))
+            }
             _ => Address::Offset(offset),
         }
     }
@@ -90,15 +102,22 @@ impl<'a> Linker<'a> {
         let bytes = data.bytes.get(range.start as usize..range.end as usize).unwrap_or_default().to_vec();
         let mut initialiser = Initialiser { bytes, relocations: Vec::new() };
         let first = data.relocations.partition_point(|relocation| relocation.offset < range.start);
-        for relocation in data.relocations[first..].iter().take_while(|relocation| relocation.offset < range.end) {
+        for relocation in
+            data.relocations[first..].iter().take_while(|relocation| relocation.offset < range.end)
+        {
             let offset = relocation.offset - range.start;
             let place = initialiser.bytes.get_mut(offset as usize..).and_then(<[u8]>::first_chunk_mut);
-            let place = place.ok_or_else(|| format!("{section} holds a part of an address, which is not supported"))?;
+            let place = place
+                .ok_or_else(|| format!("{section} holds a part of an address, which is not supported"))?;
             match self.address(relocation) {
                 Address::Code(pc) => *place = u64::from(pc.byte_address()).to_le_bytes(),
                 Address::Offset(offset) => *place = offset.to_le_bytes(),
                 Address::Variable(variable) => {
-                    initialiser.relocations.push(isa::Relocation { offset, variable, addend: relocation.addend });
+                    initialiser.relocations.push(isa::Relocation {
+                        offset,
+                        variable,
+                        addend: relocation.addend,
+                    });
                 }
             }
         }
@@ -135,10 +154,14 @@ impl<'a> Linker<'a> {
 
     fn kernel(&mut self, signature: &Signature) -> Result<Kernel, Refusal> {
         let name = &signature.name;
-        let resources = self.cubin.resources(name).ok_or_else(|| format!("ptxas made no kernel {}", quoted(name)))?;
+        let resources =
+            self.cubin.resources(name).ok_or_else(|| format!("ptxas made no kernel {}", quoted(name)))?;
         let shared = format!(".nv.shared.{name}");
         let in_shared = self.cubin.symbols.iter().filter(|symbol| symbol.is_data && symbol.section == shared);
-        let region = |symbol: &Symbol<'_>| Region { name: symbol.name.into(), addresses: symbol.offsets.start as u32..symbol.offsets.end as u32 };
+        let region = |symbol: &Symbol<'_>| Region {
+            name: symbol.name.into(),
+            addresses: symbol.offsets.start as u32..symbol.offsets.end as u32,
+        };
         let mut kernel = Kernel {
             signature: signature.clone(),
             registers: resources.registers,
@@ -148,7 +171,9 @@ impl<'a> Linker<'a> {
             stack_bytes: resources.stack_bytes.unwrap_or(0),
             ..Kernel::default()
         };
-        for (bank, section) in [(TABLE_BANK, format!(".nv.constant2.{name}")), (ADDRESS_BANK, ADDRESS_SECTION.into())] {
+        for (bank, section) in
+            [(TABLE_BANK, format!(".nv.constant2.{name}")), (ADDRESS_BANK, ADDRESS_SECTION.into())]
+        {
             let initialiser = self.initialiser(&section, 0..self.cubin.section(&section).size)?;
             kernel.banks.push(ConstantBank { bank, initialiser });
         }
@@ -163,24 +188,33 @@ impl<'a> Linker<'a> {
         kernel.spill_bytes = spill_bytes(&kernel);
         kernel.validate().map_err(|invalid| {
             let line = invalid.pc.map_or(0, |pc| kernel.origins[pc.index()].line);
-            Refusal { line, message: format!("ptxas's code for {} is not supported: {invalid}", quoted(name)) }
+            Refusal {
+                line,
+                message: format!("ptxas's code for {} is not supported: {invalid}", quoted(name)),
+            }
         })?;
         Ok(kernel)
     }
 
     /// Translates a section onto the end of the kernel's code.
     fn append(&mut self, kernel: &mut Kernel, section: &str) -> Result<(), Refusal> {
-        let code = Code::parse(self.listings.get(section).ok_or_else(|| format!("nvdisasm did not list {section}"))?);
+        let code = Code::parse(
+            self.listings.get(section).ok_or_else(|| format!("nvdisasm did not list {section}"))?,
+        );
         let (start, relocations) = (kernel.code.len(), &self.cubin.section(section).relocations);
         let mut implied = Vec::new();
         for (position, line) in code.lines.iter().enumerate() {
             let offset = position as u64 * u64::from(Pc::INSTRUCTION_BYTES);
             let relocation = relocations.binary_search_by_key(&offset, |relocation| relocation.offset).ok();
             let relocated = relocation.map(|found| self.operand(&relocations[found], kernel));
-            let label = |name: &str| code.labels.get(name).map(|&target| Value::Code(Pc((start + target) as u32)));
+            let label =
+                |name: &str| code.labels.get(name).map(|&target| Value::Code(Pc((start + target) as u32)));
             let refusal = |message| Refusal { line: line.ptx_line, message };
-            let (instruction, known) = translate(line, Pc(kernel.code.len() as u32), |name| relocated.or_else(|| label(name)))
-                .ok_or_else(|| refusal(format!("the SASS instruction {} is not supported", quoted(line.text))))?;
+            let (instruction, known) =
+                translate(line, Pc(kernel.code.len() as u32), |name| relocated.or_else(|| label(name)))
+                    .ok_or_else(|| {
+                        refusal(format!("the SASS instruction {} is not supported", quoted(line.text)))
+                    })?;
             kernel.code.push(self.with_service(instruction, kernel).map_err(refusal)?);
             kernel.origins.push(self.origin(line));
             implied.extend(known.map(|known| (kernel.code.len(), known)));
@@ -200,8 +234,11 @@ impl<'a> Linker<'a> {
             Address::Offset(offset) => return Value::Immediate(offset),
             Address::Variable(variable) => variable,
         };
-        let [.., ConstantBank { initialiser: bank, .. }] = &mut kernel.banks[..] else { return Value::Immediate(0) };
-        let is_same = |entry: &&isa::Relocation| (entry.variable, entry.addend) == (variable, relocation.addend);
+        let [.., ConstantBank { initialiser: bank, .. }] = &mut kernel.banks[..] else {
+            return Value::Immediate(0);
+        };
+        let is_same =
+            |entry: &&isa::Relocation| (entry.variable, entry.addend) == (variable, relocation.addend);
         let offset = bank.relocations.iter().find(is_same).map(|entry| entry.offset).unwrap_or_else(|| {
             let offset = bank.bytes.len() as u64;
             bank.bytes.extend([0; 8]);
@@ -214,9 +251,12 @@ impl<'a> Linker<'a> {
     /// Makes a call to the runtime a service, with its operands where the calling convention has them.
     fn with_service(&self, call: Instruction, kernel: &Kernel) -> Result<Instruction, String> {
         let is_call = matches!(call.op, Op::Branch(BranchKind::Call) | Op::BranchIndirect(BranchKind::Call));
-        let target = is_call.then(|| propagate::backwards(&kernel.code, &kernel.banks, call.sources[0])).flatten();
+        let target =
+            is_call.then(|| propagate::backwards(&kernel.code, &kernel.banks, call.sources[0])).flatten();
         let symbol = target.and_then(|address| (address as u32 / Pc::INSTRUCTION_BYTES).checked_sub(RUNTIME));
-        let Some(function) = symbol.and_then(|symbol| self.cubin.symbols.get(symbol as usize)) else { return Ok(call) };
+        let Some(function) = symbol.and_then(|symbol| self.cubin.symbols.get(symbol as usize)) else {
+            return Ok(call);
+        };
         let register = |&(index, count): &(u16, u8)| Register { file: RegisterFile::General, index, count };
         let (service, results, arguments): (_, &[_], &[_]) = match function.name {
             "vprintf" => (Service::Printf, &[(4, 1)], &[(4, 2), (6, 2)]),
@@ -254,7 +294,9 @@ fn has_inner_frames(code: &[Instruction]) -> bool {
 fn spill_bytes(kernel: &Kernel) -> u32 {
     let spills = kernel.code.iter().zip(&kernel.origins).filter(|(_, origin)| origin.is_spill);
     let words = spills.filter_map(|(spill, _)| match (spill.op, spill.sources.get(2)?.value) {
-        (Op::Store(access), Value::Immediate(offset)) => Some((0..access.width.words().into()).map(move |word: u64| offset / 4 + word)),
+        (Op::Store(access), Value::Immediate(offset)) => {
+            Some((0..access.width.words().into()).map(move |word: u64| offset / 4 + word))
+        }
         _ => None,
     });
     4 * words.flatten().collect::<BTreeSet<_>>().len() as u32

@@ -1,14 +1,15 @@
 //! Rules for the SASS instructions that touch memory, control flow or special registers.
 
 use isa::{
-    Access, Atomic, AtomicOp, AtomicType, BarrierMode, BranchKind, CacheHint, Op, OperandKind, Register, Scope,
-    Space, SpecialRegister, Value, Width,
+    Access, Atomic, AtomicOp, AtomicType, BarrierMode, BranchKind, CacheHint, Op, OperandKind, Register,
+    Scope, Space, SpecialRegister, Value, Width,
 };
 
 use super::argument::{Argument, Form};
 use super::translate::{Statement, Translation};
 
-const SCOPES: [(&str, Scope); 4] = [("CTA", Scope::Cta), ("SM", Scope::Cta), ("GPU", Scope::Gpu), ("SYS", Scope::Sys)];
+const SCOPES: [(&str, Scope); 4] =
+    [("CTA", Scope::Cta), ("SM", Scope::Cta), ("GPU", Scope::Gpu), ("SYS", Scope::Sys)];
 
 /// Whether an opcode only takes an issue slot here. The scoreboard does the work of `DEPBAR`.
 pub(super) fn does_nothing(opcode: &str) -> bool {
@@ -42,7 +43,9 @@ pub(super) fn rule<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
             s.choose(&SCOPES).and_then(|scope| s.op(Op::Fence(scope), 0))
         }
         "CCTL" if s.take("IVALL") => s.op(Op::InvalidateL1, 0),
-        "CCTL" if s.take("E") && s.take_one(&["PF1", "PF2"]).is_some() => with_address(s, 0, Space::Global)?.op(Op::Prefetch, 0),
+        "CCTL" if s.take("E") && s.take_one(&["PF1", "PF2"]).is_some() => {
+            with_address(s, 0, Space::Global)?.op(Op::Prefetch, 0)
+        }
         _ => control(s),
     }
 }
@@ -109,7 +112,9 @@ fn special_register<'a>(s: &mut Statement<'a>, is_pair: bool) -> Option<Translat
     use SpecialRegister::*;
     let Form::Name(name) = s.arguments.pop()?.form else { return None };
     let register = match (name, is_pair) {
-        ("SRZ", _) => return s.pad(2, Argument::ZERO).compute(if is_pair { "mov.b64" } else { "mov.b32" }, 1),
+        ("SRZ", _) => {
+            return s.pad(2, Argument::ZERO).compute(if is_pair { "mov.b64" } else { "mov.b32" }, 1);
+        }
         ("SR_CLOCKLO", true) => Clock64,
         ("SR_GLOBALTIMERLO", true) => Globaltimer,
         (_, true) => return None,
@@ -152,14 +157,23 @@ fn space(s: &mut Statement<'_>) -> Space {
 
 fn access(s: &mut Statement<'_>) -> Access {
     use CacheHint::{EvictFirst, NoAllocate, ReadOnly};
-    let hint = s.choose(&[("NA", NoAllocate), ("EF", EvictFirst), ("LU", EvictFirst), ("CONSTANT", ReadOnly)]);
+    let hint =
+        s.choose(&[("NA", NoAllocate), ("EF", EvictFirst), ("LU", EvictFirst), ("CONSTANT", ReadOnly)]);
     s.ignore(&["STRONG", "MMIO", "CONSTANT", "PRIVATE", "EL", "EU", "LTC64B", "LTC128B", "LTC256B"]);
     Access { space: space(s), width: width(s), strong: s.choose(&SCOPES), hint: hint.unwrap_or_default() }
 }
 
 /// Replaces the address at `position` by its three parts.
-fn with_address<'s, 'a>(s: &'s mut Statement<'a>, position: usize, space: Space) -> Option<&'s mut Statement<'a>> {
-    let parts = s.arguments.get(position)?.address(if matches!(space, Space::Shared | Space::Local) { 1 } else { 2 })?;
+fn with_address<'s, 'a>(
+    s: &'s mut Statement<'a>,
+    position: usize,
+    space: Space,
+) -> Option<&'s mut Statement<'a>> {
+    let parts = s.arguments.get(position)?.address(if matches!(space, Space::Shared | Space::Local) {
+        1
+    } else {
+        2
+    })?;
     s.arguments.splice(position..=position, parts);
     Some(s)
 }
@@ -169,7 +183,9 @@ fn load_constant<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     let is_uniform = matches!(s.arguments.first()?.form, Form::Register(file, _) if file.is_uniform());
     match (s.arguments.get(1)?.form, width) {
         // `ULDC` reads the constant as any other instruction reads an operand.
-        (Form::Value(_), Width::B32 | Width::B64) if is_uniform => s.compute(&format!("mov.b{}", 8 * width.bytes()), 1),
+        (Form::Value(_), Width::B32 | Width::B64) if is_uniform => {
+            s.compute(&format!("mov.b{}", 8 * width.bytes()), 1)
+        }
         (Form::Value(Value::Constant { bank, .. }) | Form::Address(Some(bank), _), _) => {
             with_address(s, 1, Space::Local)?.op(Op::LoadConstant { bank, width }, 1)
         }
@@ -181,11 +197,27 @@ fn atomic<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     use AtomicOp::*;
     use AtomicType::*;
     let ops = [
-        ("POPC", Count), ("CAST", CasSpin), ("ADD", Add), ("MIN", Min), ("MAX", Max), ("INC", Inc), ("DEC", Dec),
-        ("AND", And), ("OR", Or), ("XOR", Xor), ("EXCH", Exch), ("CAS", Cas),
+        ("POPC", Count),
+        ("CAST", CasSpin),
+        ("ADD", Add),
+        ("MIN", Min),
+        ("MAX", Max),
+        ("INC", Inc),
+        ("DEC", Dec),
+        ("AND", And),
+        ("OR", Or),
+        ("XOR", Xor),
+        ("EXCH", Exch),
+        ("CAS", Cas),
     ];
     let types = [
-        ("S32", S32), ("64", U64), ("S64", S64), ("128", B128), ("F32", F32), ("F64", F64), ("F16x2", F16x2),
+        ("S32", S32),
+        ("64", U64),
+        ("S64", S64),
+        ("128", B128),
+        ("F32", F32),
+        ("F64", F64),
+        ("F16x2", F16x2),
         ("BF16x2", Bf16x2),
     ];
     let (op, ty, space) = (s.choose(&ops)?, s.choose(&types).unwrap_or(U32), space(s));

@@ -22,7 +22,9 @@ pub(super) fn forwards(code: &mut [Instruction], register: Register, value: u64)
         for source in instruction.sources.iter_mut().filter(|source| source.register() == Some(register)) {
             source.value = Value::Immediate(value);
         }
-        if instruction.never_falls_through() || instruction.writes().any(|written| overlaps(written, register)) {
+        if instruction.never_falls_through()
+            || instruction.writes().any(|written| overlaps(written, register))
+        {
             break;
         }
     }
@@ -45,14 +47,19 @@ fn value(code: &[Instruction], banks: &[ConstantBank], of: Value, depth: u32) ->
         Value::Code(pc) => return Some(pc.byte_address().into()),
         Value::Register(register) => register,
     };
-    let position = code.iter().rposition(|earlier| earlier.writes().any(|written| overlaps(written, register)))?;
+    let position =
+        code.iter().rposition(|earlier| earlier.writes().any(|written| overlaps(written, register)))?;
     let (writer, depth) = (&code[position], depth.checked_sub(1)?);
-    writer.destinations[0].filter(|written| written.file == register.file && written.index == register.index)?;
-    let source = |source: &Operand| Some((value(&code[..position], banks, source.value, depth)?, source.modifier));
+    writer.destinations[0]
+        .filter(|written| written.file == register.file && written.index == register.index)?;
+    let source =
+        |source: &Operand| Some((value(&code[..position], banks, source.value, depth)?, source.modifier));
     let sources: Vec<(u64, Modifier)> = writer.sources.iter().map(source).collect::<Option<_>>()?;
     match writer.op {
         Op::Compute(compute) => compute.evaluate(&sources).map(|results| results[0]),
-        Op::LoadConstant { bank, .. } => constant(bank, sources.iter().fold(0, |sum, part| part.0.wrapping_add(sum))),
+        Op::LoadConstant { bank, .. } => {
+            constant(bank, sources.iter().fold(0, |sum, part| part.0.wrapping_add(sum)))
+        }
         _ => None,
     }
 }

@@ -82,12 +82,17 @@ impl<'a> Statement<'a> {
     /// Any operation, whose first `results` arguments are its results.
     pub(super) fn op(&mut self, op: Op, results: usize) -> Option<Translation<'a>> {
         let (results, sources) = self.arguments.split_at_checked(results)?;
-        self.modifiers.is_empty().then(|| Translation { op, results: results.into(), sources: sources.into() })
+        self.modifiers.is_empty().then(|| Translation {
+            op,
+            results: results.into(),
+            sources: sources.into(),
+        })
     }
 
     /// Puts the arguments at these positions in that order, and drops the others.
     pub(super) fn reorder(&mut self, order: &[usize]) -> Option<&mut Self> {
-        self.arguments = order.iter().map(|&position| self.arguments.get(position).copied()).collect::<Option<_>>()?;
+        self.arguments =
+            order.iter().map(|&position| self.arguments.get(position).copied()).collect::<Option<_>>()?;
         Some(self)
     }
 
@@ -120,7 +125,9 @@ pub(super) fn translate(
         Some(guarded) => guarded.split_once(' ').map(|(guard, text)| (Some(guard), text.trim_start()))?,
         None => (None, line.text),
     };
-    let guard = guard.map_or(Some(Argument::TRUE), |guard| Argument::parse(guard, 0))?.source(OperandKind::Predicate)?;
+    let guard = guard
+        .map_or(Some(Argument::TRUE), |guard| Argument::parse(guard, 0))?
+        .source(OperandKind::Predicate)?;
     let guard = match guard.value {
         Value::Register(predicate) => Some(Guard { predicate, negated: !guard.modifier.is_empty() }),
         Value::Immediate(0) => return Some((bare(Op::Nop), None)),
@@ -131,18 +138,31 @@ pub(super) fn translate(
     let mut words = mnemonic.split('.');
     let opcode = words.next()?;
     let opcode = opcode.strip_prefix('U').unwrap_or(opcode);
-    let arguments = if machine::does_nothing(opcode) { Vec::new() } else { arguments(operands, line.immediate, resolve)? };
+    let arguments = if machine::does_nothing(opcode) {
+        Vec::new()
+    } else {
+        arguments(operands, line.immediate, resolve)?
+    };
     let mut statement = Statement { opcode, modifiers: words.collect(), arguments, pc, implied: None };
     // A family leaves alone what is not its own, so at most one touches the statement.
     let families = [arithmetic::rule, floating::rule, machine::rule];
-    let Translation { op, mut results, sources } = families.into_iter().find_map(|rule| rule(&mut statement))?;
+    let Translation { op, mut results, sources } =
+        families.into_iter().find_map(|rule| rule(&mut statement))?;
 
     let shape = op.shape();
     (results.len() <= shape.destinations.len() && sources.len() == shape.sources.len()).then_some(())?;
     results.resize(shape.destinations.len(), Argument::ZERO);
     let destinations = results.iter().zip(shape.destinations).map(|(result, kind)| result.destination(kind));
-    let sources = sources.iter().zip(shape.sources).map(|(source, kind)| source.source(kind).filter(|_| !source.is_odd_byte));
-    let instruction = Instruction { guard, op, destinations: destinations.collect::<Option<_>>()?, sources: sources.collect::<Option<_>>()? };
+    let sources = sources
+        .iter()
+        .zip(shape.sources)
+        .map(|(source, kind)| source.source(kind).filter(|_| !source.is_odd_byte));
+    let instruction = Instruction {
+        guard,
+        op,
+        destinations: destinations.collect::<Option<_>>()?,
+        sources: sources.collect::<Option<_>>()?,
+    };
     Some((instruction, statement.implied))
 }
 
@@ -151,15 +171,21 @@ pub(super) fn bare(op: Op) -> Instruction {
     Instruction { guard: None, op, destinations: Default::default(), sources: Default::default() }
 }
 
-fn arguments<'a>(text: &'a str, immediate: u32, resolve: impl Fn(&str) -> Option<Value>) -> Option<Vec<Argument<'a>>> {
+fn arguments<'a>(
+    text: &'a str,
+    immediate: u32,
+    resolve: impl Fn(&str) -> Option<Value>,
+) -> Option<Vec<Argument<'a>>> {
     // An indirect branch has a space, not a comma, before its base.
     let split = |operand: &'a str| {
-        let (register, base) = operand.split_once(' ').filter(|_| operand.starts_with(['R', 'U'])).unwrap_or((operand, ""));
+        let (register, base) =
+            operand.split_once(' ').filter(|_| operand.starts_with(['R', 'U'])).unwrap_or((operand, ""));
         [register, base.trim()]
     };
     let operands = text.split(',').map(str::trim).flat_map(split).filter(|operand| !operand.is_empty());
     let argument = |operand: &'a str| match operand.contains('(') {
-        true => resolve(operand.trim_start_matches('`').trim_matches(['(', ')'])).map(|value| Form::Value(value).into()),
+        true => resolve(operand.trim_start_matches('`').trim_matches(['(', ')']))
+            .map(|value| Form::Value(value).into()),
         false => Argument::parse(operand, immediate),
     };
     let mut arguments: Vec<Argument<'a>> = operands.map(argument).collect::<Option<_>>()?;
