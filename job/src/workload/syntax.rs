@@ -141,7 +141,13 @@ impl<'a> Document<'a> {
 
     pub(super) fn parse(&self) -> Result<File<'a>> {
         let options = ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME);
-        options.from_str(self.text).map_err(|error| self.error_on_line(error.span.end.line, error.code))
+        options.from_str(self.text).map_err(|error| match error.code {
+            _ if self.text.trim().is_empty() => Error::in_file(self.path, "the file is empty"),
+            ron::Error::ExceededRecursionLimit => {
+                self.error_on_line(error.span.end.line, "nested deeper than the limit")
+            }
+            code => self.error_on_line(error.span.end.line, code),
+        })
     }
 
     /// What `read` makes of a value's text. An error gets the value's place.
