@@ -1,4 +1,7 @@
 //! How many registers a kernel may use, and how many it should.
+//!
+//! The rules for the target were measured on ptxas 13.0, with loops that have more loads to start than registers
+//! to hold them.
 
 use isa::{Target, WARP_SIZE};
 
@@ -10,6 +13,10 @@ const RESERVED: u32 = 2;
 const GRANULE: u32 = 8;
 /// ptxas raises any lower limit to this.
 const LEAST_LIMIT: u32 = 24;
+/// The registers beyond its least that a function is given to hide latency with, before rounding up.
+const ELBOW_ROOM: u32 = 3;
+/// Where the block's size is known, registers are not saved for more resident blocks than this.
+const ENOUGH_BLOCKS: u32 = 6;
 const SUB_CORES: u32 = 4;
 const WARPS_PER_SM: u32 = 64;
 
@@ -23,27 +30,46 @@ pub(super) fn reported(named: u16) -> u32 {
 pub(super) struct Budget {
     /// Past this, registers are spilled.
     pub limit: u16,
+    /// Fewer resident warps than this are worth saving registers for.
+    wanted_warps: u32,
+    /// Warps become resident this many at a time.
+    block_warps: u32,
     registers_per_sm: u32,
 }
 
 impl Budget {
     pub(super) fn new(unit: &Unit, target: &Target) -> Self {
-        let bounded = unit.max_threads.map(|threads| {
-            let warps =
-                threads.div_ceil(WARP_SIZE as u32).saturating_mul(unit.min_blocks_per_sm.unwrap_or(1));
-            per_thread(target.registers_per_sm, warps.clamp(1, WARPS_PER_SM))
-        });
+        let block_warps =
+            unit.max_threads.map(|threads| threads.div_ceil(WARP_SIZE as u32).clamp(1, WARPS_PER_SM));
+        let warps_of =
+            |blocks: u32| block_warps.map(|warps| warps.saturating_mul(blocks).clamp(1, WARPS_PER_SM));
+        let bounded = warps_of(unit.min_blocks_per_sm.unwrap_or(1))
+            .map(|warps| per_thread(target.registers_per_sm, warps));
         let asked = unit.max_registers.into_iter().chain(bounded).min().unwrap_or(u32::MAX);
-        let limit = asked.max(LEAST_LIMIT).min(target.max_registers_per_thread);
-        Self { limit: limit.saturating_sub(RESERVED) as u16, registers_per_sm: target.registers_per_sm }
+        Self {
+            limit: asked.max(LEAST_LIMIT).min(target.max_registers_per_thread).saturating_sub(RESERVED)
+                as u16,
+            wanted_warps: warps_of(unit.min_blocks_per_sm.unwrap_or(ENOUGH_BLOCKS)).unwrap_or(WARPS_PER_SM),
+            block_warps: block_warps.unwrap_or(1),
+            registers_per_sm: target.registers_per_sm,
+        }
     }
 
-    /// The most registers that let as many warps be resident as `needed` does.
+    /// The registers to schedule for, in a function that cannot do with fewer than `pressure` live values.
+    pub(super) fn target(&self, pressure: u32) -> u16 {
+        let needed = (pressure + 1 + ELBOW_ROOM).min(self.limit.into()) as u16;
+        self.affordable(needed).max(self.for_warps(self.wanted_warps))
+    }
+
+    /// The most registers that let as many blocks be resident as `needed` does.
     pub(super) fn affordable(&self, needed: u16) -> u16 {
         let per_sub_core = self.registers_per_sm / SUB_CORES / WARP_SIZE as u32;
-        let warps =
-            (per_sub_core / reported(needed).next_multiple_of(GRANULE) * SUB_CORES).clamp(1, WARPS_PER_SM);
-        (per_thread(self.registers_per_sm, warps).saturating_sub(RESERVED) as u16).min(self.limit)
+        let warps = (per_sub_core / reported(needed).next_multiple_of(GRANULE) * SUB_CORES).min(WARPS_PER_SM);
+        self.for_warps((warps - warps % self.block_warps).max(1))
+    }
+
+    fn for_warps(&self, warps: u32) -> u16 {
+        per_thread(self.registers_per_sm, warps).saturating_sub(RESERVED).min(self.limit.into()) as u16
     }
 }
 

@@ -6,6 +6,7 @@ mod budget;
 mod calls;
 mod emit;
 pub(crate) mod ir;
+mod machine;
 mod optimise;
 mod passes;
 mod pipeline;
@@ -84,9 +85,13 @@ pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa
     }
     let components = calls::bottom_up(&kernel, &functions);
     let slots = functions.values().chain([&kernel]).flat_map(|function| &function.slots);
-    let frame_alignment = slots.map(|slot| slot.alignment).fold(16, u32::max);
+    let frame_alignment =
+        slots.map(|slot| slot.alignment).fold(analysis::known_bits::FRAME_ALIGNMENT, u32::max);
     let mut driver = Driver {
-        pipeline: Pipeline { target, passes, budget, frame_alignment },
+        target,
+        passes,
+        budget,
+        frame_alignment,
         address_taken: calls::callees(Opcode::CallIndirect, &functions),
         summaries: BTreeMap::new(),
     };
@@ -106,7 +111,10 @@ pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa
 }
 
 struct Driver<'a> {
-    pipeline: Pipeline<'a>,
+    target: &'a Target,
+    passes: Passes,
+    budget: Budget,
+    frame_alignment: u32,
     address_taken: Vec<FunctionId>,
     summaries: BTreeMap<FunctionId, Summary>,
 }
@@ -126,7 +134,9 @@ impl Driver<'_> {
                 .map(|one| one.map_or(Footprint::EVERYTHING, |one| one.footprint));
             footprints.fold(Footprint::CALL, Footprint::union)
         };
-        let compiled = self.pipeline.run(function, is_kernel, &clobbers)?;
+        let Self { target, passes, budget, frame_alignment, .. } = *self;
+        let compiled = Pipeline { target, passes, budget, frame_alignment, is_kernel, clobbers: &clobbers }
+            .run(function)?;
         let calls = compiled.function.instructions().filter(|one| one.is_call());
         let callees = calls
             .flat_map(|call| self.reached(call.opcode))

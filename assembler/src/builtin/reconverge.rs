@@ -4,7 +4,7 @@
 //! is set up where the region starts and waited on at the join. The register allocator places these, and saves
 //! those that nest too deep or live across a call. A loop that may be waiting for another lane yields.
 
-use isa::{Op, RegisterFile};
+use isa::{Op, Pipe, RegisterFile};
 use smallvec::smallvec;
 
 use super::analysis::{Cfg, Convergence, Join};
@@ -14,10 +14,27 @@ use super::ir::{BlockId, Condition, Function, Instruction, Opcode, Reg, Terminat
 /// overlap. They then always fit in the register file.
 const OVERLAPPING_BREAKS: u8 = 8;
 
-/// Removes each warp sync that the whole warp is known to reach together.
-pub(super) fn drop_needless_syncs(function: &mut Function, convergence: &Convergence) {
-    for block in function.block_ids().filter(|&block| convergence.is_convergent(block)) {
-        function[block].instructions.retain(|instruction| instruction.op() != Some(Op::WarpSync));
+/// Removes each warp sync that the whole warp is known to reach together, and each that only gathers for a
+/// shuffle or a vote the lanes that were gathered earlier in the block.
+pub(super) fn drop_needless_syncs(function: &mut Function) {
+    for block in &mut function.blocks {
+        let mut gathered = None;
+        let mut code = std::mem::take(&mut block.instructions).into_iter().peekable();
+        while let Some(instruction) = code.next() {
+            if instruction.op() == Some(Op::WarpSync) {
+                let is_for_collective =
+                    code.peek().and_then(Instruction::compute).is_some_and(|next| !next.is_pure());
+                let lanes =
+                    Some((instruction.guard, instruction.sources[0].words[0])).filter(|_| is_for_collective);
+                let repeats = lanes.is_some() && std::mem::replace(&mut gathered, lanes) == lanes;
+                if repeats || !block.may_diverge {
+                    continue;
+                }
+            } else if matches!(instruction.pipe(), Pipe::Control | Pipe::Barrier) {
+                gathered = None;
+            }
+            block.instructions.push(instruction);
+        }
     }
 }
 

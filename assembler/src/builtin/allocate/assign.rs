@@ -129,7 +129,8 @@ impl Problem<'_> {
         bank_budget: Option<u16>,
     ) -> Option<u16> {
         let fits = |&first: &u16| {
-            usize::from(first) % alignment(bundle.regs.len()) == 0
+            bundle.window.contains(&first)
+                && usize::from(first) % alignment(bundle.regs.len()) == 0
                 && bundle
                     .regs
                     .iter()

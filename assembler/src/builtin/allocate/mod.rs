@@ -12,16 +12,23 @@ mod isolate;
 mod ranges;
 mod spill;
 
+use std::ops::Range;
+
 use isa::{Op, RegisterFile};
 
 use self::assign::{Problem, Solution};
 pub(super) use self::homes::Home;
 use self::ranges::{CLOBBER, POINTS_PER_INSTRUCTION, Point, Ranges};
 use super::analysis::Cfg;
+use super::budget::Budget;
 use super::ir::{Destination, Function, Instruction, Opcode, Reg};
 
 /// `R1`, as in SASS.
 pub(super) const STACK_POINTER: u16 = 1;
+
+/// The first uniform registers are kept for divergent blocks, where none lives past a point at which the warp may
+/// switch paths. So no path overwrites a uniform register that another needs.
+pub(super) const FLEETING_UNIFORMS: u16 = 20;
 
 /// How many registers of each file a function and its callees may overwrite, counting from the first.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,10 +51,7 @@ impl Footprint {
 /// What the allocator is given besides the function.
 pub(super) struct Request<'a> {
     pub is_kernel: bool,
-    /// The general registers that may be used.
-    pub limit: u16,
-    /// The general registers that cost no occupancy, given how many are needed.
-    pub affordable: &'a dyn Fn(u16) -> u16,
+    pub budget: Budget,
     pub clobbers: &'a dyn Fn(Opcode) -> Footprint,
     /// The bytes of the frame that are taken already.
     pub frame_bytes: u32,
@@ -79,11 +83,13 @@ struct Bundle {
     /// The place that the calling convention gives it.
     pinned: Option<u16>,
     is_spillable: bool,
+    /// The registers that it may start at.
+    window: Range<u16>,
 }
 
 impl Bundle {
     fn new(regs: Destination) -> Self {
-        Self { regs, pinned: None, is_spillable: true }
+        Self { regs, pinned: None, is_spillable: true, window: 0..u16::MAX }
     }
 
     fn is_spillable(&self) -> bool {
@@ -131,7 +137,10 @@ pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Result<Allo
         Allocation { places, footprint, frame_bytes: request.frame_bytes, homes, terminator_points, cfg };
     for file in [Uniform, UniformPredicate, Convergence, Predicate, General] {
         let in_file = bundles.iter().filter(|bundle| function.files[bundle.regs[0].index()] == file);
-        let bundles = with_singles(function, file, in_file.cloned().collect());
+        let mut bundles = with_singles(function, file, in_file.cloned().collect());
+        if file == Uniform {
+            separate_fleeting(function, &mut bundles);
+        }
         if bundles.is_empty() {
             continue;
         }
@@ -163,6 +172,16 @@ fn with_singles(function: &Function, file: RegisterFile, mut bundles: Vec<Bundle
     bundles
 }
 
+fn separate_fleeting(function: &Function, bundles: &mut [Bundle]) {
+    let mut is_fleeting = vec![false; function.files.len()];
+    let divergent = function.blocks.iter().filter(|block| block.may_diverge);
+    divergent.flat_map(|block| block.writes()).for_each(|reg| is_fleeting[reg.index()] = true);
+    for bundle in bundles {
+        let fleeting = bundle.regs.iter().any(|reg| is_fleeting[reg.index()]);
+        bundle.window = if fleeting { 0..FLEETING_UNIFORMS } else { FLEETING_UNIFORMS..u16::MAX };
+    }
+}
+
 fn allocate_file(
     function: &mut Function,
     file: RegisterFile,
@@ -172,7 +191,9 @@ fn allocate_file(
 ) -> Result<Solution, Exhausted> {
     let is_general = file == RegisterFile::General;
     let available: Vec<_> = match file {
-        RegisterFile::General => (0..request.limit).filter(|&register| register != STACK_POINTER).collect(),
+        RegisterFile::General => {
+            (0..request.budget.limit).filter(|&register| register != STACK_POINTER).collect()
+        }
         _ => (0..file.size()).collect(),
     };
     loop {
@@ -189,10 +210,13 @@ fn allocate_file(
                 partners: &partners,
                 rivals: &rivals,
             };
-            let solution =
-                problem.solve(if is_general { (request.affordable)(pressure as u16 + 1) } else { u16::MAX });
+            let solution = problem.solve(if is_general {
+                request.budget.affordable(pressure as u16 + 1)
+            } else {
+                u16::MAX
+            });
             if solution.homeless.is_empty() {
-                let budget = (request.affordable)(solution.used).min(solution.used + SPARE_FOR_BANKS);
+                let budget = request.budget.affordable(solution.used).min(solution.used + SPARE_FOR_BANKS);
                 let spread = (is_general && request.choose_banks).then(|| problem.spread_over_banks(budget));
                 return Ok(spread.flatten().unwrap_or(solution));
             }

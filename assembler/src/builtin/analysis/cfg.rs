@@ -21,7 +21,6 @@ pub(crate) struct Loop {
     end: BlockId,
     /// An index into [`Cfg::loops`].
     pub parent: Option<usize>,
-    pub is_innermost: bool,
     depth: u32,
 }
 
@@ -95,7 +94,6 @@ impl Cfg {
                 continue;
             }
             let (id, mut end) = (self.loops.len(), header.0 + 1);
-            let mut is_innermost = true;
             outermost.push(id);
             self.innermost[header.index()] = Some(id);
             while let Some(mut block) = pending.pop() {
@@ -107,7 +105,7 @@ impl Cfg {
                     if inner == id {
                         continue;
                     }
-                    (outermost[inner], self.loops[inner].parent, is_innermost) = (id, Some(id), false);
+                    (outermost[inner], self.loops[inner].parent) = (id, Some(id));
                     (block, end) = (self.loops[inner].header, end.max(self.loops[inner].end.0));
                 } else {
                     self.innermost[block.index()] = Some(id);
@@ -115,7 +113,7 @@ impl Cfg {
                 }
                 pending.extend(self.predecessors(block));
             }
-            self.loops.push(Loop { header, end: BlockId(end), parent: None, is_innermost, depth: 1 });
+            self.loops.push(Loop { header, end: BlockId(end), parent: None, depth: 1 });
         }
         for id in (0..self.loops.len()).rev() {
             self.loops[id].depth += self.loops[id].parent.map_or(0, |parent| self.loops[parent].depth);
@@ -170,6 +168,11 @@ impl Cfg {
     /// The innermost loop that holds the block.
     pub(crate) fn loop_of(&self, block: BlockId) -> Option<&Loop> {
         self.innermost[block.index()].map(|id| &self.loops[id])
+    }
+
+    /// That loop's index in [`Self::loops`].
+    pub(crate) fn loop_id(&self, block: BlockId) -> Option<usize> {
+        self.innermost[block.index()]
     }
 
     /// How many loops hold the block.

@@ -155,6 +155,8 @@ pub(crate) enum Opcode {
     Copy,
     /// `register =`: the local address of a slot in the function's stack frame.
     SlotAddress(Slot),
+    /// `pair = a * b + c`, all of 64 bits. Only the optimiser makes it.
+    WideMad,
     /// `results = arguments`, with an operand for each word.
     Call(FunctionId),
     /// `results = address, arguments`, where the address is a [`FunctionId::address`].
@@ -164,6 +166,12 @@ pub(crate) enum Opcode {
 impl From<Op> for Opcode {
     fn from(op: Op) -> Self {
         Self::Machine(op)
+    }
+}
+
+impl From<isa::compute::Opcode> for Opcode {
+    fn from(opcode: isa::compute::Opcode) -> Self {
+        Self::Machine(opcode.into())
     }
 }
 
@@ -206,6 +214,17 @@ impl Instruction {
             origin,
             point: None,
         }
+    }
+
+    /// Computes the same first result in another way. Returns true, for the rule that does so.
+    pub(crate) fn rewrite(
+        &mut self,
+        opcode: impl Into<Opcode>,
+        sources: impl IntoIterator<Item = Source>,
+    ) -> bool {
+        (self.opcode, self.sources, self.fusable) = (opcode.into(), sources.into_iter().collect(), false);
+        self.destinations.resize(self.op().map_or(1, |op| op.shape().destinations.len()), smallvec![]);
+        true
     }
 
     pub(crate) fn copy(to: Reg, from: impl Into<Word>, origin: Origin) -> Self {

@@ -97,6 +97,8 @@ pub(crate) struct Block {
     pub never_unroll: bool,
     /// Whether it stays behind its branch however short it is.
     pub never_predicate: bool,
+    /// Whether part of a warp may run it while the rest is elsewhere. Set once the blocks are final.
+    pub may_diverge: bool,
 }
 
 /// A way into a block.

@@ -3,7 +3,7 @@
 use isa::compute::Opcode as Arithmetic;
 use isa::{AtomicOp, Compute, Op, Pipe, SpecialRegister};
 
-use super::{Block, BlockId, Edge, Function, Instruction, Opcode, Reg, Terminator, Word};
+use super::{Block, BlockId, Edge, Function, Instruction, Opcode, Reg, Source, Terminator, Word};
 
 impl Instruction {
     /// Every word that it reads, the guard and [`Self::otherwise`] among them.
@@ -41,6 +41,32 @@ impl Instruction {
         self.compute().is_some_and(|compute| compute.opcode == opcode)
     }
 
+    /// Its sources, if it is this operation.
+    pub(crate) fn operands_of<const N: usize>(&self, opcode: Arithmetic) -> Option<&[Source; N]> {
+        self.sources.as_array().filter(|_| self.is(opcode))
+    }
+
+    /// Its first result, if that is one register and it keeps no other.
+    pub(crate) fn only_result(&self) -> Option<Reg> {
+        self.destinations.first()?.first().copied().filter(|_| self.writes().nth(1).is_none())
+    }
+
+    /// The base and the offset of an access whose address has no uniform part.
+    pub(crate) fn address(&self) -> Option<(&Source, i64)> {
+        let (Op::Load(_) | Op::Store(_) | Op::Atomic(_) | Op::LoadConstant { .. } | Op::Prefetch) =
+            self.op()?
+        else {
+            return None;
+        };
+        Some((&self.sources[0], self.sources[2].bits()? as i64)).filter(|_| self.sources[1].bits() == Some(0))
+    }
+
+    /// Whether it gives a product plus its third source, in 64 bits.
+    pub(crate) fn is_wide_multiply_add(&self) -> bool {
+        (self.opcode == Opcode::WideMad || self.is(Arithmetic::MadWide))
+            && self.sources[2].modifier().is_empty()
+    }
+
     pub(crate) fn is_call(&self) -> bool {
         matches!(self.opcode, Opcode::Call(_) | Opcode::CallIndirect)
     }
@@ -56,7 +82,7 @@ impl Instruction {
     pub(crate) fn pipe(&self) -> Pipe {
         match self.opcode {
             Opcode::Machine(op) => op.pipe(),
-            Opcode::Copy | Opcode::SlotAddress(_) => Pipe::Alu,
+            Opcode::Copy | Opcode::SlotAddress(_) | Opcode::WideMad => Pipe::Alu,
             Opcode::Call(_) | Opcode::CallIndirect => Pipe::Control,
         }
     }
@@ -65,7 +91,8 @@ impl Instruction {
     pub(crate) fn is_pure(&self) -> bool {
         use SpecialRegister::{Clock, Clock64, Globaltimer};
         match self.opcode {
-            Opcode::Copy | Opcode::SlotAddress(_) | Opcode::Machine(Op::LoadConstant { .. }) => true,
+            Opcode::Copy | Opcode::SlotAddress(_) | Opcode::WideMad => true,
+            Opcode::Machine(Op::LoadConstant { .. }) => true,
             Opcode::Machine(Op::Compute(compute)) => compute.is_pure(),
             Opcode::Machine(Op::ReadSpecial(register)) => !matches!(register, Clock | Clock64 | Globaltimer),
             _ => false,
@@ -171,7 +198,7 @@ impl Block {
 }
 
 impl Function {
-    pub(crate) fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
+    pub(crate) fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + Clone + use<> {
         (0..self.blocks.len() as u32).map(BlockId)
     }
 
@@ -195,16 +222,6 @@ impl Function {
             counts[reg.index()] += 1;
         }
         counts
-    }
-
-    /// Reads `substitute(reg)` wherever `reg` was read, in the debugger's names too.
-    pub(crate) fn substitute(&mut self, mut substitute: impl FnMut(Reg) -> Word) {
-        let names = self.names.iter_mut().flat_map(|name| &mut name.words);
-        for word in self.blocks.iter_mut().flat_map(Block::reads_mut).chain(names) {
-            if let Word::Reg(reg) = *word {
-                *word = substitute(reg);
-            }
-        }
     }
 
     /// Puts an empty block on one of a block's edges.

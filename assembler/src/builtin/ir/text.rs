@@ -79,7 +79,8 @@ impl Function {
             parts.push(commas(results.map(|regs| tuple(regs.iter().map(|&reg| self.reg_text(reg))))) + " =");
         }
         parts.push(match instruction.opcode {
-            Opcode::Machine(op) => format!("{op:?}"),
+            Opcode::Machine(op) => op.to_string(),
+            Opcode::WideMad => "mad.wide64".to_owned(),
             Opcode::Copy => "copy".to_owned(),
             Opcode::SlotAddress(slot) => format!("slot{}", slot.0),
             Opcode::Call(callee) => format!("call f{}", callee.0),

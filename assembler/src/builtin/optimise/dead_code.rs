@@ -3,6 +3,8 @@
 //! Liveness spreads backwards from effects and terminators, so a value that only feeds itself round a loop goes
 //! too. What a guarded instruction leaves in the other lanes is live only if something may read those lanes.
 
+use isa::compute::Opcode as Arithmetic;
+
 use crate::builtin::ir::{Condition, Function, Instruction, Reg, Word};
 
 pub(crate) fn run(function: &mut Function) {
@@ -26,6 +28,11 @@ pub(crate) fn run(function: &mut Function) {
 
 /// Discards the results that nothing reads.
 fn trim(instruction: &mut Instruction, demands: &[Demand]) {
+    if is_narrow(instruction, demands) {
+        instruction.destinations[0].truncate(1);
+        instruction.sources.iter_mut().for_each(|source| source.words.truncate(1));
+        instruction.opcode = Arithmetic::Mad.into();
+    }
     let (guard, is_call) = (instruction.guard, instruction.is_call());
     let mut previous = std::mem::take(&mut instruction.otherwise).into_iter();
     for destination in &mut instruction.destinations {
@@ -38,6 +45,13 @@ fn trim(instruction: &mut Instruction, demands: &[Demand]) {
             destination.clear();
         }
     }
+}
+
+/// Whether only the low word of a 64-bit multiply-add is read, as in a shared or a local address.
+fn is_narrow(instruction: &Instruction, demands: &[Demand]) -> bool {
+    instruction.is_wide_multiply_add()
+        && instruction.guard.is_none()
+        && instruction.writes().nth(1).is_some_and(|high| demands[high.index()] == Demand::None)
 }
 
 /// The lanes in which a value is read.
@@ -107,11 +121,9 @@ impl Marker {
 
     fn demand_sources(&mut self, instruction: &Instruction) {
         let lanes = instruction.guard.map_or(Demand::All, Demand::Under);
-        instruction
-            .sources
-            .iter()
-            .flat_map(|source| &source.words)
-            .for_each(|&word| self.demand(word, lanes));
+        let width = if is_narrow(instruction, &self.demands) { 1 } else { usize::MAX };
+        let words = instruction.sources.iter().flat_map(|source| source.words.iter().take(width));
+        words.for_each(|&word| self.demand(word, lanes));
         instruction.guard.iter().for_each(|guard| self.demand(guard.predicate, Demand::All));
     }
 

@@ -9,8 +9,10 @@ use isa::{Modifier, Op, Origin, RegisterFile};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
-use crate::builtin::analysis::Cfg;
-use crate::builtin::ir::{BlockId, Condition, Function, Instruction, Opcode, Reg, Source, Terminator, Word};
+use crate::builtin::analysis::{Cfg, known_bits};
+use crate::builtin::ir::{
+    BlockId, Condition, Destination, Function, Instruction, Opcode, Reg, Source, Terminator, Word,
+};
 
 /// Rewrites an instruction into a better one with the same destinations, and says whether it did. To do away with
 /// it, a rule makes it a copy or calls [`Values::forward`].
@@ -56,6 +58,7 @@ struct Fact {
     definition: Option<u32>,
     replacement: Option<Word>,
     uses: u32,
+    zeros: u32,
 }
 
 impl<'a> Values<'a> {
@@ -98,18 +101,25 @@ impl<'a> Values<'a> {
         self.function.new_reg(file)
     }
 
-    /// Computes `words` general registers ahead of the present instruction.
-    pub(crate) fn emit(
+    /// The bits of a word that are known to be zero.
+    pub(crate) fn zeros(&self, word: Word) -> u32 {
+        known_bits::zeros_of(word, |reg| self.facts[reg].zeros)
+    }
+
+    pub(crate) fn result_zeros(&self, instruction: &Instruction) -> u32 {
+        known_bits::result_zeros(instruction, |word| self.zeros(word))
+    }
+
+    /// Computes a word ahead of the present instruction.
+    pub(crate) fn emit<const N: usize>(
         &mut self,
         opcode: impl Into<Opcode>,
-        words: usize,
-        sources: Vec<Source>,
+        sources: [Source; N],
         origin: Origin,
-    ) -> Source {
-        let regs: crate::builtin::ir::Destination =
-            (0..words).map(|_| self.new_reg(RegisterFile::General)).collect();
-        self.insert(Instruction::new(opcode, [regs.clone()], sources, origin));
-        Source::tuple(regs.into_iter().map(|reg| self.resolve(reg.into())))
+    ) -> Word {
+        let reg = self.new_reg(RegisterFile::General);
+        self.insert(Instruction::new(opcode, [smallvec![reg]], sources, origin));
+        self.resolve(reg.into())
     }
 
     /// Puts an instruction ahead of the present one.
@@ -188,8 +198,12 @@ impl<'a> Values<'a> {
                 break;
             }
         }
+        instruction.reads_mut().for_each(|word| *word = self.resolve(*word));
         if is_dropped(&instruction) || self.reuse(&mut instruction) {
             return;
+        }
+        if let Some(reg) = instruction.destinations.first().and_then(|regs| regs.first()) {
+            self.facts[reg.index()].zeros = self.result_zeros(&instruction);
         }
         for reg in instruction.writes() {
             self.facts[reg.index()].definition = Some(self.code.len() as u32);
@@ -231,9 +245,8 @@ impl<'a> Values<'a> {
                 .collect::<Option<Vec<_>>>()
             && let Some(results) = compute.evaluate(&inputs)
         {
-            let halves = |(regs, bits): (&crate::builtin::ir::Destination, u64)| {
-                Source::wide(bits).words.into_iter().take(regs.len())
-            };
+            let halves =
+                |(regs, bits): (&Destination, u64)| Source::wide(bits).words.into_iter().take(regs.len());
             let words: Vec<_> = instruction.destinations.iter().zip(results).flat_map(halves).collect();
             self.forward(instruction, words);
         }

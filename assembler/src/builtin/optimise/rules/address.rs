@@ -1,0 +1,79 @@
+//! Addresses: constant terms become offsets, and generic addresses get their state space where it is known.
+
+use isa::{Op, Space, Width, abi};
+
+use super::integer::{pair_definition, plus_constant, wide_terms};
+use crate::builtin::ir::{Instruction, Source, Word};
+use crate::builtin::optimise::simplify::Values;
+
+/// An instruction holds an offset of 24 bits.
+const OFFSETS: std::ops::Range<i64> = -(1 << 23)..1 << 23;
+/// How many additions are followed back to the start of a generic address.
+const DERIVATION_DEPTH: usize = 6;
+
+pub(super) fn fold_offset(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {
+    let Some((base, offset)) = instruction.address() else { return false };
+    let split = match base.words[..] {
+        [Word::Immediate(0)] => return constant_words(values, instruction, offset),
+        [Word::Immediate(bits)] => Some((Source::from(0), i64::from(bits))),
+        [word] => plus_constant(values, word)
+            .filter(|(rest, _)| rest.plain().is_some())
+            .map(|(rest, bits)| (rest, i64::from(bits as i32))),
+        _ => pair_definition(values, base)
+            .and_then(wide_terms)
+            .and_then(|[rest, term]| Some((rest.clone(), term.bits()? as i64))),
+    };
+    let Some((rest, term)) = split.filter(|&(_, term)| OFFSETS.contains(&offset.wrapping_add(term))) else {
+        return false;
+    };
+    instruction.sources[0] = rest;
+    instruction.sources[2] = Source::wide(offset.wrapping_add(term) as u64);
+    true
+}
+
+/// A load from a fixed place in a constant bank is that constant. One outside the bank is left to fault.
+fn constant_words(values: &mut Values<'_>, instruction: &mut Instruction, offset: i64) -> bool {
+    let Some(Op::LoadConstant { bank: bank @ abi::LAUNCH_BANK, width }) = instruction.op() else {
+        return false;
+    };
+    let is_sound =
+        (0..i64::from(abi::BANK_BYTES)).contains(&offset) && offset % i64::from(width.bytes()) == 0;
+    let words = (offset as u32..).step_by(4).map(|offset| Word::Constant { bank, offset });
+    is_sound
+        && width.bytes() >= Width::B32.bytes()
+        && instruction.guard.is_none()
+        && values.forward(instruction, words)
+}
+
+pub(super) fn infer_space(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {
+    let op = match instruction.op() {
+        Some(op @ (Op::Load(access) | Op::Store(access))) if access.space == Space::Generic => op,
+        _ => return false,
+    };
+    let base = &instruction.sources[0];
+    let Some(space) = window_of(values, base, DERIVATION_DEPTH) else { return false };
+    instruction.sources[0] = base.words[0].into();
+    instruction.opcode = match op {
+        Op::Load(access) => Op::Load(isa::Access { space, ..access }),
+        Op::Store(access) => Op::Store(isa::Access { space, ..access }),
+        other => other,
+    }
+    .into();
+    true
+}
+
+/// The window that an address was derived from. Both start at a multiple of 2³².
+fn window_of(values: &Values<'_>, address: &Source, depth: usize) -> Option<Space> {
+    match address.words.get(1)?.immediate().map(|high| u64::from(high) << 32) {
+        Some(abi::SHARED_WINDOW) => Some(Space::Shared),
+        Some(abi::LOCAL_WINDOW) => Some(Space::Local),
+        _ => {
+            let (definition, depth) = (pair_definition(values, address)?, depth.checked_sub(1)?);
+            match wide_terms(definition) {
+                Some([a, b]) => window_of(values, a, depth).xor(window_of(values, b, depth)),
+                None if definition.is_wide_multiply_add() => window_of(values, &definition.sources[2], depth),
+                None => None,
+            }
+        }
+    }
+}

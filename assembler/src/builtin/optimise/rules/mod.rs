@@ -1,0 +1,38 @@
+//! Rewrite rules for [`simplify`](super::simplify).
+//!
+//! The canonical rules reduce each value to one plain spelling, so that equal values are numbered alike and
+//! constants meet. The selecting rules run last, and pack those plain operations into the hardware's richer ones.
+
+mod address;
+mod integer;
+mod logic;
+mod modifiers;
+mod select;
+
+pub(super) use self::logic::{lone_comparison, opposite};
+use super::simplify::Rule;
+
+pub(crate) const CANONICAL: &[Rule] = &[
+    modifiers::absorb,
+    integer::drop_carries,
+    integer::sums,
+    integer::products,
+    integer::bits,
+    integer::wide_sums,
+    integer::wide_products,
+    logic::normalise,
+    logic::selections,
+    address::fold_offset,
+    address::infer_space,
+];
+
+pub(crate) const SELECTING: &[Rule] = &[
+    modifiers::absorb,
+    select::guard_definition,
+    select::multiply_add,
+    select::three_inputs,
+    select::extremes,
+    logic::combine_comparison,
+    logic::merge,
+    logic::test_bits,
+];

@@ -1,0 +1,306 @@
+//! Repeats the body of a counted loop, so that the loads of several iterations can be in flight together.
+//!
+//! As in ptxas, the loop must be one block whose counter moves by a constant towards a fixed bound. A short
+//! known count is unrolled whole. Otherwise a loop of four copies runs while four iterations remain, then two
+//! copies if two do, and then the loop as it was. The size limits were measured on ptxas 13.0.
+
+use isa::compute::{Combine, Comparison, Opcode as Arithmetic, Type};
+use isa::{Compute, Modifier, Op, Pipe, RegisterFile, Space};
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+use super::control_flow::shape_loops;
+use super::rules::{lone_comparison, opposite};
+use crate::builtin::analysis::{Convergence, find_joins};
+use crate::builtin::ir::{
+    Block, BlockId, Condition, Edge, Function, Instruction, Reg, Source, Terminator, Word,
+};
+
+const COPIES: i32 = 4;
+/// The largest body that is unrolled, with and without a load in it.
+const BODY_WITH_LOADS: f32 = 50.0;
+const BODY_WITHOUT_LOADS: f32 = 24.0;
+/// The largest that a loop with a known count may become.
+const WHOLE_LOOP: f32 = 640.0;
+
+pub(crate) fn run(function: &mut Function, is_kernel: bool) {
+    let cfg = shape_loops(function);
+    if cfg.loops.is_empty() {
+        return;
+    }
+    let convergence = Convergence::analyse(function, &find_joins(function, &cfg), is_kernel);
+    let uses = function.use_counts();
+    for around in cfg.loops.iter().filter(|around| around.span().len() == 1) {
+        let (header, preheader) = (around.header, cfg.dominator(around.header));
+        let Some(counted) = Counted::recognise(&function[header], header) else { continue };
+        let Some(size) = size(&function[header], convergence.is_convergent(header)) else { continue };
+        let Terminator::Jump(Edge { arguments: initial, .. }) = function[preheader].terminator.clone() else {
+            continue;
+        };
+        let mut unroller = Unroller::new(function, header, counted, &uses);
+        match unroller.counted.trips(&initial, (WHOLE_LOOP / size) as usize) {
+            Some(trips) => unroller.whole(preheader, initial, trips),
+            None => unroller.staged(preheader, initial),
+        }
+    }
+}
+
+/// The size of a body that is worth unrolling.
+fn size(body: &Block, is_convergent: bool) -> Option<f32> {
+    let (mut size, mut loads) = (1.0, false);
+    for instruction in &body.instructions {
+        let is_branchy = instruction.guard.is_some() && !instruction.is_pure();
+        size += match instruction.op() {
+            _ if is_branchy || instruction.is_call() => return None,
+            Some(Op::Atomic(_)) => return None,
+            Some(Op::Barrier(_) | Op::WarpSync) if !is_convergent => return None,
+            Some(Op::WarpSync) => 0.0,
+            // Shared loads are often merged.
+            Some(Op::Load(access)) if access.space == Space::Shared => 0.6,
+            Some(Op::Load(_)) => 2.0,
+            _ => 1.0,
+        };
+        loads |= matches!(instruction.op(), Some(Op::Load(_))) || instruction.pipe() == Pipe::Constant;
+    }
+    (!body.never_unroll && size <= if loads { BODY_WITH_LOADS } else { BODY_WITHOUT_LOADS }).then_some(size)
+}
+
+/// A loop that goes on while `parameter + lead` compares so with `bound`.
+struct Counted {
+    parameter: usize,
+    step: i32,
+    lead: i32,
+    comparison: Compute,
+    bound: Word,
+    /// Which of the branch's edges is the back edge.
+    back: usize,
+}
+
+impl Counted {
+    fn recognise(body: &Block, header: BlockId) -> Option<Self> {
+        let Terminator::Branch(condition, edges) = &body.terminator else { return None };
+        let back =
+            edges.iter().position(|edge| edge.to == header).filter(|back| edges[1 - back].to != header)?;
+        let definition = |word: Word| {
+            body.instructions
+                .iter()
+                .find(|one| one.guard.is_none() && one.writes().any(|reg| word == reg.into()))
+        };
+        let test = definition(condition.predicate).filter(|test| test.is(Arithmetic::SetPredicate))?;
+        let stays_if_true = condition.negated == (back == 1);
+        let comparison =
+            lone_comparison(test).and_then(|test| if stays_if_true { Some(test) } else { opposite(test) })?;
+        let counter = |word: Word| {
+            let sum = definition(word).and_then(|sum| sum.operands_of(Arithmetic::Add));
+            let (base, lead) =
+                sum.map_or(Some((word, 0)), |[a, b]| Some((a.plain()?, b.plain()?.immediate()? as i32)))?;
+            Some((body.parameters.iter().position(|&parameter| base == parameter.into())?, lead))
+        };
+        let (a, b) = (test.sources[0].plain()?, test.sources[1].plain()?);
+        let swapped = comparison.comparison(comparison.mode.comparison.swapped());
+        [(a, b, comparison), (b, a, swapped)].into_iter().find_map(|(tested, bound, comparison)| {
+            let (parameter, lead) = counter(tested)?;
+            let (_, step) =
+                counter(edges[back].arguments[parameter]).filter(|&(next, _)| next == parameter)?;
+            let approaches = match comparison.mode.comparison {
+                Comparison::Lt | Comparison::Le => step > 0,
+                Comparison::Gt | Comparison::Ge => step < 0,
+                other => other == Comparison::Ne && step != 0,
+            };
+            let is_fixed = body.writes().all(|reg| bound != reg.into());
+            let is_small = step.checked_mul(2 * COPIES).is_some();
+            (approaches && is_fixed && is_small).then_some(Self {
+                parameter,
+                step,
+                lead,
+                comparison,
+                bound,
+                back,
+            })
+        })
+    }
+
+    /// How often the body runs, if that is known and no more than `most`.
+    fn trips(&self, initial: &[Word], most: usize) -> Option<usize> {
+        let (first, bound) =
+            (initial[self.parameter].immediate()?.wrapping_add_signed(self.lead), self.bound.immediate()?);
+        let goes_on = |tested: u32| {
+            let sources = [tested, bound, 1].map(|bits| (bits.into(), Modifier::empty()));
+            self.comparison.evaluate(&sources).is_none_or(|results| results[0] != 0)
+        };
+        (1..=most)
+            .find(|&trips| !goes_on(first.wrapping_add_signed(self.step.wrapping_mul(trips as i32 - 1))))
+    }
+
+    /// A comparison that orders the counter and the bound, and implies the loop's own.
+    fn ordering(&self) -> Compute {
+        match self.comparison.mode.comparison {
+            Comparison::Ne => self.strict().ty(Type::S32),
+            _ => self.comparison,
+        }
+    }
+
+    fn strict(&self) -> Compute {
+        self.comparison.comparison(if self.step > 0 { Comparison::Lt } else { Comparison::Gt })
+    }
+}
+
+struct Unroller<'a> {
+    function: &'a mut Function,
+    counted: Counted,
+    body: Block,
+    /// The loop's old block becomes its exit, and takes the values that are read later as parameters under their
+    /// old names. So nothing after the loop changes.
+    exit: BlockId,
+}
+
+/// What the last copy of the body has made of the body's registers.
+type Renaming = FxHashMap<Reg, Word>;
+
+fn renamed(renaming: &Renaming, word: Word) -> Word {
+    word.reg().and_then(|reg| renaming.get(&reg).copied()).unwrap_or(word)
+}
+
+impl<'a> Unroller<'a> {
+    fn new(function: &'a mut Function, header: BlockId, counted: Counted, uses: &[u32]) -> Self {
+        let body = std::mem::take(&mut function[header]);
+        let (back, onward) =
+            (&body.terminator.edges()[counted.back], &body.terminator.edges()[1 - counted.back]);
+        let mut inside = FxHashMap::<Word, u32>::default();
+        let reads = body.instructions.iter().flat_map(Instruction::reads);
+        let reads = reads.chain(back.arguments.iter().chain(body.terminator.operands()).copied());
+        reads.for_each(|word| *inside.entry(word).or_default() += 1);
+        let escapes =
+            |reg: &Reg| uses[reg.index()] > inside.get(&Word::Reg(*reg)).copied().unwrap_or_default();
+        let (parameters, terminator) =
+            (body.writes().filter(escapes).collect(), Terminator::Jump(onward.clone()));
+        function[header] = Block { parameters, terminator, origin: body.origin, ..Block::default() };
+        Self { function, counted, body, exit: header }
+    }
+
+    fn whole(&mut self, preheader: BlockId, initial: Vec<Word>, trips: usize) {
+        let block = self.stage();
+        self.function[preheader].terminator = Terminator::Jump(Edge { to: block, arguments: initial });
+        let renaming = self.repeat(block, trips);
+        self.function[block].terminator = Terminator::Jump(self.leave(&renaming));
+    }
+
+    fn staged(&mut self, preheader: BlockId, initial: Vec<Word>) {
+        let [four, choose, two, one] = [(); 4].map(|()| self.stage());
+        // If `bound - 3 steps` does not wrap, a counter short of it stays short of the bound for three more steps.
+        let [far, near] =
+            [COPIES - 1, 1].map(|steps| self.add(preheader, self.counted.bound, -steps * self.counted.step));
+        let strict = self.counted.strict().ty(self.counted.ordering().mode.ty);
+        let is_safe = self.compare(preheader, strict, [far, self.counted.bound, Word::TRUE]);
+        self.branch_if_short(preheader, initial, [far, is_safe], [four, choose]);
+
+        let renaming = self.repeat(four, COPIES as usize);
+        let after = self.function.add_block(Block { origin: self.body.origin, ..Block::default() });
+        self.branch_if_short(four, self.next(&renaming), [far, Word::TRUE], [four, after]);
+        self.function[four].terminator.edges_mut()[1].arguments.clear();
+        self.go_on_or_leave(after, &renaming, choose);
+
+        let state = self.function[choose].parameters.iter().copied().map(Word::Reg).collect();
+        self.branch_if_short(choose, state, [near, is_safe], [two, one]);
+        for (block, copies) in [(two, 2), (one, 1)] {
+            let renaming = self.repeat(block, copies);
+            self.go_on_or_leave(block, &renaming, one);
+        }
+    }
+
+    /// A new block with parameters like the loop's.
+    fn stage(&mut self) -> BlockId {
+        let parameters =
+            self.body.parameters.iter().map(|&parameter| self.function.new_like(parameter)).collect();
+        self.function.add_block(Block {
+            parameters,
+            origin: self.body.origin,
+            never_unroll: true,
+            ..Block::default()
+        })
+    }
+
+    fn repeat(&mut self, block: BlockId, copies: usize) -> Renaming {
+        let mut state: Vec<_> = self.function[block].parameters.iter().copied().map(Word::Reg).collect();
+        let mut renaming = Renaming::default();
+        for _ in 0..copies {
+            renaming.extend(self.body.parameters.iter().copied().zip(state));
+            for mut instruction in self.body.instructions.iter().cloned() {
+                instruction.reads_mut().for_each(|word| *word = renamed(&renaming, *word));
+                for reg in instruction.writes_mut() {
+                    let new = self.function.new_like(*reg);
+                    renaming.insert(std::mem::replace(reg, new), new.into());
+                }
+                self.function[block].instructions.push(instruction);
+            }
+            state = self.next(&renaming);
+        }
+        renaming
+    }
+
+    /// The parameters of the next iteration.
+    fn next(&self, renaming: &Renaming) -> Vec<Word> {
+        self.body.terminator.edges()[self.counted.back]
+            .arguments
+            .iter()
+            .map(|&word| renamed(renaming, word))
+            .collect()
+    }
+
+    fn leave(&self, renaming: &Renaming) -> Edge {
+        let escaping = self.function[self.exit].parameters.iter();
+        Edge { to: self.exit, arguments: escaping.map(|&reg| renamed(renaming, reg.into())).collect() }
+    }
+
+    /// Ends a block with the loop's own test.
+    fn go_on_or_leave(&mut self, block: BlockId, renaming: &Renaming, next: BlockId) {
+        let Terminator::Branch(mut condition, _) = self.body.terminator else { return };
+        condition.predicate = renamed(renaming, condition.predicate);
+        let leaves = if self.counted.back == 0 { !condition } else { condition };
+        let edges = [self.leave(renaming), Edge { to: next, arguments: self.next(renaming) }];
+        self.function[block].terminator = Terminator::Branch(leaves, edges);
+    }
+
+    /// Ends a block with a test of whether the iteration before `state` was short of `limit`.
+    fn branch_if_short(
+        &mut self,
+        block: BlockId,
+        state: Vec<Word>,
+        [limit, is_safe]: [Word; 2],
+        [yes, no]: [BlockId; 2],
+    ) {
+        let tested =
+            self.add(block, state[self.counted.parameter], self.counted.lead.wrapping_sub(self.counted.step));
+        let is_short = self.compare(block, self.counted.ordering(), [tested, limit, is_safe]);
+        let (stay, pass) = (Edge { to: yes, arguments: state.clone() }, Edge { to: no, arguments: state });
+        self.function[block].terminator = if yes == block {
+            Terminator::Branch(Condition::new(is_short, false), [stay, pass])
+        } else {
+            Terminator::Branch(Condition::new(is_short, true), [pass, stay])
+        };
+    }
+
+    fn add(&mut self, block: BlockId, word: Word, constant: i32) -> Word {
+        let sum = self.function.new_reg(RegisterFile::General);
+        let sources = [word.into(), Source::from(constant as u32)];
+        self.function[block].instructions.push(Instruction::new(
+            Arithmetic::Add,
+            [smallvec![sum]],
+            sources,
+            self.body.origin,
+        ));
+        sum.into()
+    }
+
+    fn compare(&mut self, block: BlockId, compute: Compute, sources: [Word; 3]) -> Word {
+        let outcome = self.function.new_reg(RegisterFile::Predicate);
+        let (compute, results) = (compute.combine(Combine::And), [smallvec![outcome], smallvec![]]);
+        self.function[block].instructions.push(Instruction::new(
+            compute,
+            results,
+            sources.map(Source::from),
+            self.body.origin,
+        ));
+        outcome.into()
+    }
+}
