@@ -126,6 +126,7 @@ impl<'a> Simulation<'a> {
 
     /// Runs the job on a fresh GPU. `probe` watches every launch but the helpers.
     pub fn run(&self, probe: &mut dyn Probe) -> Result<Report> {
+        self.options.save.iter().try_for_each(|folder| Outputs::check_folder(folder))?;
         let mut device = SimulatedGpu::new(self, probe)?;
         let mut outputs = Outputs::default();
         let checks = Session::upload(self.job, &mut device).and_then(|mut session| {

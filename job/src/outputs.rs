@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::{Error, Result};
 
@@ -15,6 +16,14 @@ pub struct Outputs {
 }
 
 impl Outputs {
+    /// Refuses a folder that could not be made or written in, before a long run is spent on it.
+    pub fn check_folder(folder: &Path) -> Result<()> {
+        let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new(""));
+        let trial = existing.join(temporary_name());
+        let tried = File::create(&trial).and_then(|_| fs::remove_file(&trial));
+        tried.map_err(|error| cannot_write(folder, error))
+    }
+
     /// Opens the file that will become `path`.
     pub fn create(&mut self, path: &Path) -> Result<File> {
         // A link is written through, and a device or a pipe is written to rather than replaced.
@@ -23,8 +32,7 @@ impl Outputs {
         if is_special {
             return File::create(path).map_err(|error| cannot_write(path, error));
         }
-        let name = format!(".warpsim-{}-{}.tmp", std::process::id(), self.staged.len());
-        let temporary = destination.with_file_name(name);
+        let temporary = destination.with_file_name(temporary_name());
         let file = File::create(&temporary).map_err(|error| cannot_write(path, error))?;
         self.staged.push((temporary, destination));
         Ok(file)
@@ -52,6 +60,12 @@ impl Drop for Outputs {
             let _ = fs::remove_file(temporary);
         }
     }
+}
+
+/// A name that no other process or thread is using.
+fn temporary_name() -> String {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    format!(".warpsim-{}-{}.tmp", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
 pub(crate) fn cannot_write(path: &Path, error: std::io::Error) -> Error {
