@@ -186,8 +186,8 @@ pub enum AddressProblem {
 impl fmt::Display for BadAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { space, kind, address, bytes, problem, nearest } = self;
-        let access =
-            format!("{space} {kind} of {bytes} byte{} at {address:#x}", if *bytes == 1 { "" } else { "s" });
+        let in_bytes = |count: u64| format!("{count} byte{}", if count == 1 { "" } else { "s" });
+        let access = format!("{space} {kind} of {} at {address:#x}", in_bytes((*bytes).into()));
         match problem {
             AddressProblem::OutOfBounds => write!(f, "out-of-bounds {access}")?,
             AddressProblem::Null => return write!(f, "null pointer: {access}"),
@@ -201,12 +201,12 @@ impl fmt::Display for BadAddress {
         let Some(Buffer { name, address: start, bytes: size }) = nearest else { return Ok(()) };
         let end = start.0 + size;
         match address.checked_sub(start.0) {
-            None => write!(f, ": {} bytes before the start of {name}", start.0 - address)?,
+            None => write!(f, ": {} before the start of {name}", in_bytes(start.0 - address))?,
             Some(_) if *address == end => write!(f, ": just past the end of {name}")?,
-            Some(_) if *address > end => write!(f, ": {} bytes past the end of {name}", address - end)?,
-            Some(offset) => write!(f, ": {offset} bytes into {name}")?,
+            Some(_) if *address > end => write!(f, ": {} past the end of {name}", in_bytes(address - end))?,
+            Some(offset) => write!(f, ": {} into {name}", in_bytes(offset))?,
         }
-        write!(f, " ({size} bytes)")
+        write!(f, " ({})", in_bytes(*size))
     }
 }
 

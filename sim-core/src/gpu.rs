@@ -1,16 +1,20 @@
 //! A simulated GPU, which takes launch after launch on the same memory.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use isa::Program;
 use isa::compute::Simd;
 
+use crate::dispatch::Stream;
+use crate::engine::TimingEngine;
 use crate::functional::Functional;
 use crate::grid::Grid;
 use crate::module::Module;
+use crate::policy::Policies;
 use crate::{
-    Address, Config, ConfigError, Engine, GlobalMemory, Launch, LaunchError, ModuleId, Probe, Profile,
-    WarpPath,
+    Address, Config, ConfigError, Cycles, Engine, GlobalMemory, Launch, LaunchError, ModuleId, Probe,
+    Profile, WarpPath,
 };
 
 /// A launch's number. The first is 1.
@@ -27,13 +31,21 @@ pub struct Gpu {
     threads: usize,
     window: u64,
     /// Functional launches in flight. They take no simulated time, so they go before the timed ones.
-    functional: std::collections::VecDeque<Functional>,
+    functional: VecDeque<Functional>,
+    timed: Option<TimingEngine>,
+    policies: Policies,
 }
 
 impl Gpu {
     /// An idle GPU with empty memory.
     pub fn new(config: Config) -> Result<Self, ConfigError> {
+        Self::with_policies(config, Policies::default())
+    }
+
+    /// A GPU whose config may name policies of your own.
+    pub fn with_policies(config: Config, policies: Policies) -> Result<Self, ConfigError> {
         config.check()?;
+        policies.check(&config)?;
         Ok(Self {
             memory: GlobalMemory::new(u64::from(config.dram.size_mib) << 20),
             config: Arc::new(config),
@@ -42,7 +54,9 @@ impl Gpu {
             launches: 0,
             threads: 1,
             window: u64::MAX,
-            functional: Default::default(),
+            functional: VecDeque::new(),
+            timed: None,
+            policies,
         })
     }
 
@@ -61,9 +75,9 @@ impl Gpu {
         &mut self.memory
     }
 
-    /// Sets the host threads that the timing model may use; 1 at first. Results never depend on it.
+    /// Sets the host threads that the timing model may use, before its first launch; 1 unless set. Results never depend on it.
     pub fn set_threads(&mut self, threads: usize) {
-        self.threads = threads.max(1);
+        self.threads = threads.clamp(1, 1024);
     }
 
     /// Caps the cycles that units run between exchanges of messages. Results never depend on it: a short window
@@ -74,7 +88,11 @@ impl Gpu {
 
     /// Gives a program's variables their places and initial values.
     pub fn load(&mut self, program: impl Into<Arc<Program>>) -> Result<ModuleId, LaunchError> {
-        self.modules.push(Module::load(program.into(), &mut self.memory)?);
+        let program = program.into();
+        program
+            .validate()
+            .map_err(|invalid| LaunchError::Refused(format!("the program is not valid: {invalid}")))?;
+        self.modules.push(Module::load(program, &mut self.memory)?);
         Ok(ModuleId(self.modules.len() - 1))
     }
 
@@ -103,31 +121,68 @@ impl Gpu {
     pub fn submit(&mut self, launch: Launch) -> Result<LaunchId, LaunchError> {
         let unknown = || LaunchError::Refused("the launch's program was loaded on another GPU".to_owned());
         let module = self.modules.get(launch.module.0).ok_or_else(unknown)?;
+        let stream = self.timed.as_ref().map_or(Some(Stream(0)), TimingEngine::free_stream);
+        if stream.is_none() {
+            return Err(LaunchError::Refused("at most 256 launches can be in flight at once".to_owned()));
+        }
         let id = LaunchId(self.launches + 1);
         let grid = Grid::new(id, launch, module, &self.config, &mut self.memory, self.simd)?;
         self.launches += 1;
-        match grid.launch.engine {
-            Engine::Functional => self.functional.push_back(Functional::new(grid)),
-            Engine::Timed => {
-                return Err(LaunchError::Refused("the timing model is not built yet".to_owned()));
-            }
+        match (grid.launch.engine, stream) {
+            (Engine::Timed, Some(stream)) => self.timed()?.submit(stream, grid),
+            _ => self.functional.push_back(Functional::new(grid)),
         }
         Ok(id)
     }
 
+    /// The timing engine, which is built when first needed.
+    fn timed(&mut self) -> Result<&mut TimingEngine, LaunchError> {
+        let engine = match self.timed.take() {
+            Some(engine) => engine,
+            None => TimingEngine::new(&self.config, &self.policies, self.threads)
+                .map_err(|error| LaunchError::Refused(error.message))?,
+        };
+        Ok(self.timed.insert(engine))
+    }
+
     /// Runs until a launch ends, and gives its profile; or nothing if none is in flight.
     pub fn advance(&mut self, probe: &mut dyn Probe) -> Result<Option<Profile>, LaunchError> {
-        let Some(mut engine) = self.functional.pop_front() else { return Ok(None) };
-        if engine.advance(&mut self.memory, probe)?.is_break() {
-            self.functional.push_front(engine);
-            return Err(LaunchError::Paused);
+        let outcome = self.run_engine(probe);
+        if matches!(outcome, Err(LaunchError::Fault(_))) {
+            let (functional, timed) = (std::mem::take(&mut self.functional), self.timed.take());
+            let grids = functional
+                .iter()
+                .map(|engine| &engine.grid)
+                .chain(timed.iter().flat_map(TimingEngine::grids));
+            grids.into_iter().try_for_each(|grid| self.memory.free(grid.launch_bank))?;
         }
-        self.memory.free(engine.grid.launch_bank)?;
-        Ok(Some(engine.profile()))
+        let Some((profile, launch_bank)) = outcome? else { return Ok(None) };
+        self.memory.free(launch_bank)?;
+        Ok(Some(profile))
+    }
+
+    fn run_engine(&mut self, probe: &mut dyn Probe) -> Result<Option<(Profile, Address)>, LaunchError> {
+        if let Some(engine) = self.functional.front_mut() {
+            if engine.advance(&mut self.memory, probe)?.is_break() {
+                return Err(LaunchError::Paused);
+            }
+            return Ok(self.functional.pop_front().map(|engine| (engine.profile(), engine.grid.launch_bank)));
+        }
+        match self.timed.as_mut().filter(|engine| engine.grids().next().is_some()) {
+            Some(engine) => engine.advance(&self.memory, probe, Cycles(self.window)),
+            None => Ok(None),
+        }
+    }
+
+    /// What each launch in flight has done so far.
+    pub fn profiles(&mut self) -> Vec<Profile> {
+        let timed = self.timed.iter_mut().flat_map(TimingEngine::profiles);
+        self.functional.iter().map(Functional::profile).chain(timed).collect()
     }
 
     /// Where every warp in flight is, and what it waits for.
     pub fn paths(&self) -> Vec<WarpPath> {
-        self.functional.iter().flat_map(Functional::paths).collect()
+        let timed = self.timed.iter().flat_map(TimingEngine::paths);
+        self.functional.iter().flat_map(Functional::paths).chain(timed).collect()
     }
 }

@@ -37,6 +37,13 @@ impl Cycle {
     }
 }
 
+impl Cycles {
+    #[inline(always)]
+    pub(crate) const fn ticks(self) -> Ticks {
+        Ticks(self.0 * TICKS_PER_CYCLE)
+    }
+}
+
 impl From<u32> for Cycles {
     #[inline(always)]
     fn from(count: u32) -> Self {

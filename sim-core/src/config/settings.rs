@@ -212,7 +212,7 @@ settings! {
     /// Shared memory.
     pub struct SharedMemoryConfig {
         /// Banks of 4 bytes, which L1's data uses too. A power of two.
-        banks: u32 = 1..=64,
+        banks: u32 = 1..=32,
         /// The sizes that shared memory can take out of L1, in rising order.
         carveouts_kib: Vec<u32> = 0..=16_384,
         /// The most that a block may declare statically.

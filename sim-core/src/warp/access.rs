@@ -113,7 +113,7 @@ vectorised! {
 impl Warp {
     /// The part of an address that is the same in every lane.
     #[inline(always)]
-    pub(super) fn uniform_address(&self, parts: &AddressParts) -> u64 {
+    pub(crate) fn uniform_address(&self, parts: &AddressParts) -> u64 {
         let base = parts.uniform.map_or(0, |(row, is_pair)| {
             let word = |k: usize| u64::from(self.rows[usize::from(row) + k].0[0]);
             if is_pair { word(1) << 32 | word(0) } else { word(0) }

@@ -86,6 +86,19 @@ vectorised! {
         }
     }
 
+    /// The bytes of a line that lanes at these offsets cover.
+    pub(crate) fn byte_mask(offsets: &Row, lanes: LaneMask, width: Width) -> u128 {
+        let one = (1u32 << width.bytes()) - 1;
+        if lanes.count() == 1 {
+            return u128::from(one) << offsets.0[lanes.first()];
+        }
+        let within: [u32; WARP_SIZE] = std::array::from_fn(|lane| one << (offsets.0[lane] % 32) & lane_bits(lanes, lane));
+        (0..4).fold(0, |mask, sector| {
+            let of_lane = |lane: usize| if offsets.0[lane] / 32 == sector { within[lane] } else { 0 };
+            mask | u128::from((0..WARP_SIZE).fold(0, |bytes, lane| bytes | of_lane(lane))) << (32 * sector)
+        })
+    }
+
     /// Stores each lane at its offset in `memory`. Of lanes at one address, the highest wins.
     pub(crate) fn scatter(memory: &mut [u8], rows: &[Row], offsets: &Row, lanes: LaneMask, width: Width) {
         match width {

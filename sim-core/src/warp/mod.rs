@@ -18,11 +18,13 @@ use crate::fault::LaneFault;
 use crate::grid::Grid;
 use crate::{Fault, Place, Wait, WarpPath};
 
+/// The fields that every instruction touches come first, to share the host's cache lines.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Warp {
-    pub predicates: [LaneMask; PREDICATE_SLOTS],
     /// As on hardware, a warp starts with whatever the last one left here.
     pub rows: Vec<Row>,
+    pub predicates: [LaneMask; PREDICATE_SLOTS],
     pub paths: Paths,
     /// Local memory, a word of every lane to a row, from the top of the stack down. It grows as it is used.
     stack: Vec<Row>,

@@ -48,6 +48,7 @@ pub(crate) enum Flow {
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Paths {
     pub pc: Pc,
     /// The lanes of the running path; none while every path is parked.

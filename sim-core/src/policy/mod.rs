@@ -1,0 +1,114 @@
+//! The decisions that an architect is likeliest to change, each behind a small trait and chosen by name in the
+//! config.
+//!
+//! A policy only chooses. Hazards, queues and accounting stay in the units, so a new policy cannot get them wrong.
+//! Each unit has its own instance, which must decide from what it is told alone, so that runs repeat.
+
+mod cache;
+mod dram;
+mod placement;
+mod scheduler;
+
+use std::sync::Arc;
+
+pub use cache::{CacheAccess, CacheLevel, CachePolicy};
+pub use dram::{Bank, DramRequest, DramScheduler};
+pub use placement::BlockPlacement;
+pub use scheduler::{L1Event, Pick, ReadyWarps, WarpId, WarpScheduler, WarpSet};
+
+pub use crate::time::Time;
+use crate::{Config, ConfigError};
+
+type Maker<P> = Arc<dyn Fn(&Config) -> Box<P> + Send + Sync>;
+
+/// The policies of one kind, by name.
+pub struct Registry<P: ?Sized>(Vec<(String, Maker<P>)>);
+
+impl<P: ?Sized> Registry<P> {
+    /// Adds a policy, which replaces any of that name. `make` is called once for each unit.
+    pub fn register(&mut self, name: &str, make: impl Fn(&Config) -> Box<P> + Send + Sync + 'static) {
+        self.0.retain(|(known, _)| known != name);
+        self.0.push((name.to_owned(), Arc::new(make)));
+    }
+
+    /// The name of each.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Makes the policy that the setting at `path` names.
+    fn make(&self, path: &str, name: &str, config: &Config) -> Result<Box<P>, ConfigError> {
+        let maker = self.0.iter().find(|(known, _)| known == name);
+        maker.map(|(_, make)| make(config)).ok_or_else(|| {
+            let names: Vec<_> = self.names().collect();
+            ConfigError::new(format!("`{path}` must be one of {}, not `{name}`", names.join(", ")))
+        })
+    }
+}
+
+impl<P: ?Sized> Clone for Registry<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// Every policy that a config can name. The default has the built-in ones.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Policies {
+    /// For `sm.scheduler`.
+    pub warp_schedulers: Registry<dyn WarpScheduler>,
+    /// For `launch.placement`.
+    pub placements: Registry<dyn BlockPlacement>,
+    /// For `sm.l1.policy` and `l2.policy`.
+    pub caches: Registry<dyn CachePolicy>,
+    /// For `dram.scheduler`.
+    pub dram_schedulers: Registry<dyn DramScheduler>,
+}
+
+impl Policies {
+    /// Refuses a config that names a policy which is not here.
+    pub fn check(&self, config: &Config) -> Result<(), ConfigError> {
+        self.warp_scheduler(config)?;
+        self.placement(config)?;
+        self.l1(config)?;
+        self.l2(config)?;
+        self.dram_scheduler(config).map(drop)
+    }
+
+    pub(crate) fn warp_scheduler(&self, config: &Config) -> Result<Box<dyn WarpScheduler>, ConfigError> {
+        self.warp_schedulers.make("sm.scheduler", &config.sm.scheduler, config)
+    }
+
+    pub(crate) fn placement(&self, config: &Config) -> Result<Box<dyn BlockPlacement>, ConfigError> {
+        self.placements.make("launch.placement", &config.launch.placement, config)
+    }
+
+    pub(crate) fn l1(&self, config: &Config) -> Result<Box<dyn CachePolicy>, ConfigError> {
+        self.caches.make("sm.l1.policy", &config.sm.l1.policy, config)
+    }
+
+    pub(crate) fn l2(&self, config: &Config) -> Result<Box<dyn CachePolicy>, ConfigError> {
+        self.caches.make("l2.policy", &config.l2.policy, config)
+    }
+
+    pub(crate) fn dram_scheduler(&self, config: &Config) -> Result<Box<dyn DramScheduler>, ConfigError> {
+        self.dram_schedulers.make("dram.scheduler", &config.dram.scheduler, config)
+    }
+}
+
+impl Default for Policies {
+    fn default() -> Self {
+        let mut policies = Self {
+            warp_schedulers: Registry(Vec::new()),
+            placements: Registry(Vec::new()),
+            caches: Registry(Vec::new()),
+            dram_schedulers: Registry(Vec::new()),
+        };
+        scheduler::register(&mut policies.warp_schedulers);
+        placement::register(&mut policies.placements);
+        cache::register(&mut policies.caches);
+        dram::register(&mut policies.dram_schedulers);
+        policies
+    }
+}

@@ -1,0 +1,147 @@
+//! The front of the load-store unit: where a warp's access takes its passes of the data banks and, if it is global
+//! or local, joins the queue for L1.
+
+use isa::{AtomicOp, LaneMask, Pc, WARP_SIZE};
+
+use super::banks::{Passes, Sharing, passes};
+use super::plan::{Plan, Unit};
+use super::scoreboard::{Forwarding, Readiness};
+use super::{Context, Kernel, SlotId, Sm};
+use crate::counters::{Tally, Traffic};
+use crate::decode::MemoryOp;
+use crate::fault::LaneFault;
+use crate::global::SECTOR_BYTES;
+use crate::warp::access::{Footprint, LineAccess};
+use crate::warp::private::stack_row;
+use crate::{AccessKind, Cycle, Cycles, EventKind, Interests, Line, MemorySpace, Sectors, Stall};
+
+/// The lines set aside for the local memory of all warps. A stack too large for its share overlaps the next.
+const LOCAL_LINES: u64 = (u32::MAX - Line::FIRST_LOCAL.0) as u64;
+
+impl Sm {
+    /// Books passes of the data banks, which serve instructions in order of issue. Gives the first and last cycle.
+    #[inline(always)]
+    pub(super) fn book_data_banks(&mut self, passes: u32, now: Cycle) -> (Cycle, Cycle) {
+        let start = now.max(self.data_banks_free_at);
+        self.data_banks_free_at = start + passes.into();
+        (start, self.data_banks_free_at - Cycles(1))
+    }
+
+    /// Issues a load, a store or an atomic in `lanes`, which are not empty.
+    #[inline(always)]
+    pub(super) fn issue_access(
+        &mut self,
+        id: SlotId,
+        (kernel, pc, plan): (&Kernel, Pc, &Plan),
+        op: &MemoryOp,
+        lanes: LaneMask,
+        context: &mut Context<'_>,
+    ) -> Result<(), LaneFault> {
+        let (slot, now) = (&mut self.slots[id.index()], context.now);
+        let block = &mut self.blocks[slot.block].block;
+        slot.warp.access(
+            op,
+            lanes,
+            (&kernel.grid, block, context.world.memory),
+            &mut context.outbox.footprint,
+        )?;
+        if context.world.interests.contains(Interests::ACCESSES) {
+            let events: Vec<_> = EventKind::accesses(pc, op, &context.outbox.footprint).collect();
+            events.into_iter().for_each(|event| self.tell(id, event, context));
+        }
+        let wavefronts = self.count_traffic(id, (kernel, pc), op, context);
+        let (start, end) = self.book_data_banks(wavefronts, now);
+
+        let (slot, core) = (&mut self.slots[id.index()], &mut self.cores[id.core()]);
+        if !context.outbox.footprint.lines.is_empty() {
+            slot.scoreboard.set(&plan.writes, Readiness::PENDING);
+            core.enqueue_global(plan, now);
+            self.enqueue_for_l1(id, (kernel, pc), Some(op), (start, wavefronts), context);
+            return Ok(());
+        }
+        slot.scoreboard.set(
+            &plan.writes,
+            Readiness::new(end + plan.latency(), Stall::ShortScoreboard, Forwarding::None),
+        );
+        match plan.unit {
+            Unit::Shared => core.enqueue_shared(plan, start, now),
+            unit => core.close(unit, now + plan.interval.into(), now),
+        }
+        Ok(())
+    }
+
+    /// Counts an access in each space that it reaches, and gives its wavefronts.
+    #[inline(always)]
+    fn count_traffic(
+        &self,
+        id: SlotId,
+        (kernel, pc): (&Kernel, Pc),
+        op: &MemoryOp,
+        context: &mut Context<'_>,
+    ) -> u32 {
+        let (config, outbox) = (&kernel.grid.config.sm, &mut *context.outbox);
+        let (footprint, ledger) =
+            (&mut outbox.footprint, &mut outbox.ledgers[self.slots[id.index()].stream.index()]);
+        let sharing = match (op.kind, op.atomic) {
+            (AccessKind::Load, _) => Sharing::Broadcast,
+            (_, Some(atomic)) if atomic.op != AtomicOp::Count => Sharing::Serial,
+            _ => Sharing::Merged,
+        };
+        let mut total = 0;
+        for (space, lanes) in footprint.spaces().into_iter().filter(|(_, lanes)| !lanes.is_empty()) {
+            let mut first_line = 0;
+            let Passes { mut taken, mut ideal } = match space {
+                // Each lane's stack lies in a bank of its own.
+                MemorySpace::Local => {
+                    first_line = footprint.lines.len();
+                    self.list_local_lines(id, kernel, op, footprint);
+                    Passes { taken: op.width.words().into(), ideal: op.width.words().into() }
+                }
+                _ => passes(
+                    &mut outbox.banks,
+                    config.shared_memory.banks,
+                    &footprint.low,
+                    lanes,
+                    op.width,
+                    sharing,
+                ),
+            };
+            let mut traffic = Traffic { requests: 1, ..Traffic::default() };
+            if space == MemorySpace::Shared {
+                let each = if op.kind == AccessKind::Atomic { config.load_store.atomic_passes } else { 1 };
+                (taken, ideal) = (taken * each, ideal * each);
+            } else {
+                let lines = &footprint.lines[first_line..];
+                traffic.sectors = lines.iter().map(|line| u64::from(line.sectors.count())).sum();
+                traffic.ideal_sectors =
+                    traffic.sectors.min((lanes.count() * op.width.bytes()).div_ceil(SECTOR_BYTES).into());
+                if lines.len() as u32 > taken * config.l1.tags_per_cycle {
+                    taken = (lines.len() as u32).div_ceil(config.l1.tags_per_cycle);
+                }
+            }
+            (traffic.wavefronts, traffic.ideal_wavefronts) = (taken.into(), ideal.into());
+            ledger.instructions[pc.index()].traffic.add(&traffic);
+            ledger.sm.traffic_mut(space, op.kind).add(&traffic);
+            total += taken;
+        }
+        total
+    }
+
+    /// Local memory is interleaved, so that a line holds the same word of every lane's stack.
+    fn list_local_lines(&self, id: SlotId, kernel: &Kernel, op: &MemoryOp, footprint: &mut Footprint) {
+        let warp = u64::from(self.id) * u64::from(kernel.grid.config.sm.max_warps) + u64::from(id.number);
+        let (base, mut left) = (warp * u64::from(kernel.grid.stack_bytes / 4), footprint.local);
+        while !left.is_empty() {
+            let word = footprint.low.0[left.first()] / 4;
+            let lanes = left & LaneMask::from_fn(|lane| footprint.low.0[lane] / 4 == word);
+            let sectors = (0..4).fold(0, |set, sector| {
+                set | u8::from(lanes.0 >> (WARP_SIZE / 4 * sector) & 0xff != 0) << sector
+            });
+            footprint.lines.extend((word..word + u32::from(op.width.words())).map(|word| {
+                let line = Line::FIRST_LOCAL.0 + ((base + stack_row(4 * word) as u64) % LOCAL_LINES) as u32;
+                LineAccess { line: Line(line), lanes, sectors: Sectors(sectors) }
+            }));
+            left &= !lanes;
+        }
+    }
+}

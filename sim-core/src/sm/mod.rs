@@ -1,0 +1,316 @@
+//! A streaming multiprocessor.
+//!
+//! [`Sm`] owns its units. The modules here each add one stage to it: `residency` brings warps and takes them away,
+//! `issue` moves them through the sub-cores, `load_store` and `misses` carry their accesses to the crossbar and
+//! back, and `ordering` wakes whoever waits for those.
+
+mod banks;
+mod fetch;
+mod issue;
+mod l1;
+mod load_store;
+mod misses;
+mod ordering;
+mod plan;
+mod register_file;
+mod residency;
+mod scoreboard;
+mod sub_core;
+mod wheel;
+
+use std::collections::VecDeque;
+
+use self::banks::BankModel;
+use self::fetch::{ConstantCache, InstructionFetch};
+use self::l1::L1;
+use self::misses::MissUnit;
+use self::ordering::Ordering;
+use self::plan::Plan;
+use self::residency::ResidentBlock;
+use self::scoreboard::{Bypass, Scoreboard};
+use self::sub_core::SubCore;
+use crate::block::bits;
+use crate::counters::{InstructionCounters, SmCounters, Tally};
+use crate::dispatch::{BlockOrder, Notice, Stream};
+use crate::grid::Grid;
+use crate::memory::AddressMap;
+use crate::memory::crossbar::Packet;
+use crate::policy::{Policies, WarpId};
+use crate::pool::Pool;
+use crate::warp::Warp;
+use crate::warp::access::Footprint;
+use crate::{
+    Actor, Config, ConfigError, Cycle, Cycles, Event, EventKind, Fault, GlobalMemory, Interests, LaunchId,
+    WarpPath,
+};
+
+/// A launch as the SMs see it.
+pub(crate) struct Kernel {
+    pub grid: Grid,
+    plans: Vec<Plan>,
+}
+
+impl Kernel {
+    pub(crate) fn new(grid: Grid) -> Self {
+        Self { plans: plan::plan(&grid), grid }
+    }
+}
+
+/// What every SM can read during a window.
+pub(crate) struct World<'a> {
+    /// By stream.
+    pub kernels: &'a [Option<Kernel>],
+    /// For the bounds of buffers, and for `printf`. Data comes through the caches.
+    pub memory: &'a GlobalMemory,
+    pub map: &'a AddressMap,
+    pub interests: Interests,
+}
+
+impl<'a> World<'a> {
+    #[inline(always)]
+    fn kernel(&self, stream: Stream) -> &'a Kernel {
+        self.kernels[stream.index()].as_ref().expect("a launch ends only once no SM holds anything of it")
+    }
+}
+
+/// What some SMs have counted of one launch.
+pub(crate) struct Ledger {
+    pub instructions: Vec<InstructionCounters>,
+    pub sm: SmCounters,
+}
+
+impl Ledger {
+    pub(crate) fn new(grid: &Grid) -> Self {
+        Self {
+            instructions: vec![InstructionCounters::default(); grid.code.instructions.len()],
+            sm: SmCounters::default(),
+        }
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.instructions.iter_mut().zip(&other.instructions).for_each(|(mine, theirs)| mine.add(theirs));
+        self.sm.add(&other.sm);
+    }
+}
+
+/// What the SMs on one host thread write, and their scratch space.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    /// For each shard.
+    pub requests: Vec<Vec<Packet>>,
+    pub notices: Vec<Notice>,
+    pub events: Vec<Event>,
+    /// The first fault, with its cycle and SM.
+    pub fault: Option<((Cycle, u32), Box<Fault>)>,
+    /// By stream.
+    pub ledgers: Vec<Ledger>,
+    /// Instructions and requests, as a measure of the host's work.
+    pub work: u64,
+    footprint: Footprint,
+    banks: BankModel,
+}
+
+impl Outbox {
+    pub(crate) fn new(shards: usize) -> Self {
+        Self { requests: (0..shards).map(|_| Vec::new()).collect(), ..Self::default() }
+    }
+}
+
+/// What every step of an SM is given.
+struct Context<'a> {
+    now: Cycle,
+    world: &'a World<'a>,
+    outbox: &'a mut Outbox,
+}
+
+/// A warp slot: its number on the SM, its sub-core and its place there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct SlotId {
+    number: u16,
+    core: u8,
+    warp: WarpId,
+}
+
+impl SlotId {
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.number.into()
+    }
+
+    #[inline(always)]
+    fn core(self) -> usize {
+        self.core.into()
+    }
+
+    #[inline(always)]
+    fn warp(self) -> WarpId {
+        self.warp
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Free,
+    /// Its sub-core knows when it will be ready.
+    Scheduled,
+    AwaitingLoad,
+    /// At a barrier or a fence.
+    Blocked,
+    /// It has exited, with accesses in flight.
+    Draining,
+    /// It is gone, but its block holds the slot.
+    Retired,
+}
+
+#[derive(Default)]
+#[repr(C, align(64))]
+struct Slot {
+    /// Every cycle before this has been counted as an issue or a stall.
+    since: Cycle,
+    scoreboard: Scoreboard,
+    fetched_line: u32,
+    block: u32,
+    /// Its loads in flight, and its stores that have not passed L1.
+    accesses: u32,
+    stream: Stream,
+    state: State,
+    warp: Warp,
+}
+
+pub(crate) struct Sm {
+    id: u32,
+    /// For each sub-core, the next cycle in which it may issue.
+    next_issue: Vec<Cycle>,
+    cores: Vec<SubCore>,
+    slots: Vec<Slot>,
+    blocks: Pool<ResidentBlock>,
+    bypass: Bypass,
+    data_banks_free_at: Cycle,
+    misses: MissUnit,
+    l1: L1,
+    ordering: Ordering,
+    instructions: InstructionFetch,
+    constants: ConstantCache,
+    barrier_free_at: Cycle,
+    barrier_interval: Cycles,
+    barrier_latency: Cycles,
+    orders: VecDeque<BlockOrder>,
+    last_launch: LaunchId,
+    warp_start_at: Cycle,
+    /// For each sub-core, the slots that blocks hold; and the sub-core whose turn it is to take a warp.
+    taken: Vec<u64>,
+    next_core: usize,
+}
+
+impl Sm {
+    pub(crate) fn new(id: u32, config: &Config, policies: &Policies) -> Result<Self, ConfigError> {
+        let (sm, count) = (&config.sm, config.sm.sub_cores as usize);
+        let core = |_| Ok(SubCore::new(config, policies.warp_scheduler(config)?));
+        let operand_latency = sm.pipes.alu.latency + sm.pipes.forwarding_cycles;
+        let guard = sm.branch.guard_latency_cycles.saturating_sub(operand_latency).into();
+        Ok(Self {
+            id,
+            next_issue: vec![Cycle::NEVER; count],
+            cores: (0..count).map(core).collect::<Result<_, _>>()?,
+            slots: (0..sm.max_warps.next_multiple_of(sm.sub_cores)).map(|_| Slot::default()).collect(),
+            blocks: Pool::default(),
+            bypass: Bypass { forwarding: sm.pipes.forwarding_cycles.into(), guard },
+            data_banks_free_at: Cycle(0),
+            misses: MissUnit::new(config),
+            l1: L1::new(config, policies.l1(config)?),
+            ordering: Ordering::default(),
+            instructions: InstructionFetch::new(&sm.instruction_cache),
+            constants: ConstantCache::new(&sm.constant_cache),
+            barrier_free_at: Cycle(0),
+            barrier_interval: sm.pipes.barrier.interval.into(),
+            barrier_latency: sm.pipes.barrier.latency.into(),
+            orders: VecDeque::new(),
+            last_launch: LaunchId(0),
+            warp_start_at: Cycle(0),
+            taken: vec![0; count],
+            next_core: 0,
+        })
+    }
+
+    pub(crate) fn expect_block(&mut self, order: BlockOrder) {
+        self.orders.push_back(order);
+    }
+
+    #[inline(always)]
+    pub(crate) fn expect_reply(&mut self, reply: Packet) {
+        self.misses.expect_reply(reply);
+    }
+
+    /// Runs every cycle before `until` in which something happens, and gives the next such cycle.
+    pub(crate) fn run(&mut self, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
+        self.misses.sort_replies();
+        let mut context = Context { now: Cycle(0), world, outbox };
+        loop {
+            let next_order = self.orders.front().map_or(Cycle::NEVER, |order| order.arrival);
+            let next_event = next_order.min(self.misses.next_reply).min(self.misses.next_tag);
+            let now = self.next_issue.iter().fold(next_event, |first, &next| first.min(next));
+            if now >= until {
+                return now;
+            }
+            context.now = now;
+            if next_event <= now {
+                self.step_events(&mut context);
+            }
+            let due = self.next_issue.iter().rev().fold(0, |due, &next| due << 1 | u64::from(next <= now));
+            if let Err(fault) = bits(due).try_for_each(|core| self.step_core(core, &mut context)) {
+                let earlier = outbox.fault.take().filter(|&(when, _)| when < (now, self.id));
+                outbox.fault = earlier.or(Some(((now, self.id), fault)));
+                return Cycle::NEVER;
+            }
+        }
+    }
+
+    /// Everything in a cycle that comes before issue.
+    fn step_events(&mut self, context: &mut Context<'_>) {
+        while self.misses.next_reply <= context.now {
+            self.take_reply(context);
+        }
+        if self.misses.next_tag <= context.now {
+            self.step_tags(context);
+        }
+        while self.orders.front().is_some_and(|order| order.arrival <= context.now) {
+            self.start_block(context);
+        }
+    }
+
+    #[inline(always)]
+    fn try_issue_at(&mut self, core: usize, cycle: Cycle) {
+        self.next_issue[core] = self.next_issue[core].min(cycle);
+    }
+
+    /// Slots are dealt to the sub-cores in turn.
+    #[inline(always)]
+    fn slot_at(&self, core: usize, warp: WarpId) -> SlotId {
+        SlotId { number: (usize::from(warp.0) * self.cores.len() + core) as u16, core: core as u8, warp }
+    }
+
+    fn slot_with_number(&self, number: u16) -> SlotId {
+        let count = self.cores.len() as u16;
+        self.slot_at((number % count).into(), WarpId((number / count) as u8))
+    }
+
+    #[cold]
+    fn tell(&self, id: SlotId, kind: EventKind, context: &mut Context<'_>) {
+        let slot = &self.slots[id.index()];
+        let (launch, block) =
+            (context.world.kernel(slot.stream).grid.id, self.blocks[slot.block].block.number);
+        let actor =
+            Actor { launch, block, warp: slot.warp.number.into(), sm: self.id, slot: id.number.into() };
+        context.outbox.events.push(Event { cycle: context.now, actor, kind });
+    }
+
+    /// Where each resident warp is.
+    pub(crate) fn paths(&self, kernels: &[Option<Kernel>]) -> Vec<WarpPath> {
+        let resident = self.slots.iter().filter(|slot| slot.state != State::Free);
+        let with_kernels = resident.filter_map(|slot| Some((slot, kernels[slot.stream.index()].as_ref()?)));
+        with_kernels
+            .flat_map(|(slot, kernel)| slot.warp.describe(&kernel.grid, &self.blocks[slot.block].block))
+            .collect()
+    }
+}
