@@ -94,6 +94,13 @@ impl<'a, 's> Lowering<'a, 's> {
     pub(super) fn read_fitting(&mut self, operand: &Operand<'s>, ty: Type, fit: Fit) -> Result<Value> {
         match &operand.kind {
             OperandKind::Constant(constant) => return constant_value(*constant, ty, operand.span),
+            &OperandKind::Offset(name, offset) if !ty.is_float() && ty != Type::Pred => {
+                let register = self.read(&Operand { kind: OperandKind::Name(name), span: operand.span }, ty)?;
+                return Ok(self.add(register, wide(offset as u64).resized(ty.words())));
+            }
+            OperandKind::Name(name) if ty.bits() >= 32 && let Some(Symbol::Function(id)) = self.find(name) => {
+                return Ok(immediate(id.address()).resized(ty.words()));
+            }
             OperandKind::Not(inner) if ty == Type::Pred => return Ok(!self.read(inner, ty)?),
             OperandKind::Vector(elements) if elements.len() == 1 => {
                 return self.read_fitting(&elements[0], ty, fit);
@@ -102,7 +109,11 @@ impl<'a, 's> Lowering<'a, 's> {
         }
         if let Some(value) = self.special_register(operand)? {
             // Old PTX reads the sizes and indices as 16 bits, so they may be cut short.
-            let found = if value.is_wide() { Type::U64 } else { Type::U32 };
+            let found = match operand.kind {
+                OperandKind::Name("%is_explicit_cluster") => Type::Pred,
+                _ if value.is_wide() => Type::U64,
+                _ => Type::U32,
+            };
             self.check_type(operand.span, found, ty, Fit::OrWider)?;
             return Ok(value.resized(ty.words()));
         }
@@ -253,14 +264,16 @@ impl<'a, 's> Lowering<'a, 's> {
     fn check_type(&self, span: Span, found: Type, wanted: Type, fit: Fit) -> Result<()> {
         use Class::{Bits, Float, Predicate, Signed, Unsigned};
         let is_ieee = |ty| matches!(ty, Type::F32 | Type::F64);
-        let same_size = found.bits() == wanted.bits();
+        let is_vector = || self.instruction.modifiers.iter().any(|word| matches!(word.text, "v2" | "v4" | "v8"));
+let same_size = found.bits() == wanted.bits();
         let sizes_fit = same_size || (fit == Fit::OrWider && found.bits() > wanted.bits());
         let fits = match (found.class(), wanted.class()) {
             (Predicate, _) | (_, Predicate) => found == wanted,
             (Bits, _) | (_, Bits) | (Signed | Unsigned, Signed | Unsigned) => sizes_fit,
             (Float, Float) => same_size,
-            (Signed | Unsigned, Float) => same_size && !is_ieee(wanted),
-            (Float, Signed | Unsigned) => false,
+            // A vector's elements, like the formats that have no register type of their own, are only bits.
+(Signed | Unsigned, Float) => same_size && (!is_ieee(wanted) || is_vector()),
+            (Float, Signed | Unsigned) => sizes_fit && found == Type::F16x2,
         };
         if fits {
             return Ok(());

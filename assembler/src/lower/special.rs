@@ -62,17 +62,21 @@ const REGISTERS: &[(&str, Home)] = &[
     ("%cluster_nctaid", Axes(&[Fixed(1); 3])),
     ("%cluster_ctarank", Fixed(0)),
     ("%cluster_nctarank", Fixed(1)),
+("%is_explicit_cluster", Fixed(0)),
 ];
 
 /// How the names of the manual's other special registers start.
-const NOT_IMPLEMENTED: [&str; 6] = [
-    "%envreg",
-    "%pm",
-    "%reserved_smem_offset",
-    "%aggr_smem_size",
-    "%current_graph_exec",
-    "%is_explicit_cluster",
-];
+const NOT_IMPLEMENTED: [&str; 4] = ["%pm", "%reserved_smem_offset", "%aggr_smem_size", "%current_graph_exec"];
+
+/// Where the launch bank has `%envreg0` to `%envreg31`, in which a driver may pass words to a kernel.
+const ENVIRONMENT: u32 = 0x40;
+
+fn home(name: &str) -> Option<Home> {
+    match name.strip_prefix("%envreg").and_then(|number| number.parse::<u32>().ok()) {
+        Some(number @ 0..32) => Some(Launch(ENVIRONMENT + 4 * number, 1)),
+        _ => REGISTERS.iter().find(|(known, _)| *known == name).map(|&(_, home)| home),
+    }
+}
 
 pub(super) fn names<'s>() -> impl Iterator<Item = &'s str> {
     REGISTERS.iter().map(|&(name, _)| name)
@@ -95,7 +99,7 @@ impl<'s> Lowering<'_, 's> {
                 format!("the special register `{name}` is not implemented"),
             ));
         }
-        let Some(&(_, home)) = REGISTERS.iter().find(|(known, _)| *known == name) else { return Ok(None) };
+        let Some(home) = home(name) else { return Ok(None) };
         let home = match (home, axis) {
             (Axes(axes), Some("x")) => axes[0],
             (Axes(axes), Some("y")) => axes[1],

@@ -17,7 +17,7 @@ pub(super) struct Survey<'s> {
     pub(super) called: Vec<&'s str>,
     /// How many instructions write each mentioned name.
     writes: FxHashMap<&'s str, u32>,
-    /// The names that `mov` and `cvta` read: for a variable or a function, that takes its address.
+    /// The names that are read as data: for a variable or a function, that takes its address.
     moved: FxHashSet<&'s str>,
 }
 
@@ -54,7 +54,7 @@ impl<'s> Survey<'s> {
             match operand.kind {
                 OperandKind::Name(name) if opcode == "call" && index < 2 => self.called.push(name),
                 OperandKind::Name(name) | OperandKind::Offset(name, _) | OperandKind::Element(name, _)
-                    if index == 1 && matches!(opcode, "mov" | "cvta") =>
+                    if index > 0 && matches!(opcode, "mov" | "cvta" | "st" | "selp") =>
                 {
                     self.moved.insert(name);
                 }

@@ -83,6 +83,17 @@ fn dynamic_shared_memory_follows_the_static_variables_that_are_used() {
 }
 
 #[test]
+fn operands_may_be_small_expressions() {
+    assert_eq!(result("", "add.u32 r, i+40, -WARP_SZ; lop3.b32 r, r, 1, 0, ~0xf0 ^ ~0xcc;"), [9, 8, 11, 10]);
+}
+
+#[test]
+fn old_shuffles_and_votes_act_on_the_active_lanes() {
+    let body = "setp.ne.u32 p, i, 1; vote.ballot.b32 r, p; add.u32 r, r, i; shfl.bfly.b32 r, r, 1, 31;";
+    assert_eq!(result("", body), [14, 13, 16, 15]);
+}
+
+#[test]
 fn machine_text_is_taken_in_place_of_ptx() {
     let text = ".machine 1\n.kernel unused() { exit; }\n.kernel k(.u64 out) {
         mov.u32 r0, %tid.x; mad.wide.u32 r2:3, r0, 4, out; st.global.u32 [r2:3], r0; exit; }";

@@ -64,7 +64,9 @@ fn lop3(l: &mut Lowering) -> Result<()> {
     let ty = l.ty(&[&[B32]])?;
     let ([d, a, b, c, table], other) = l.operands_and(combine.is_some())?;
     let sources = [l.read(a, ty)?, l.read(b, ty)?, l.read(c, ty)?];
-    let result = l.logic(l.read_constant(table, 255)? as u8, sources);
+    // A table is often written with `~`, which sets the bits above its eight.
+    let table = l.read(table, ty)?.known().ok_or_else(|| l.expected(table, "a constant"))?;
+    let result = l.logic(table as u8, sources);
     let Some((combine, other)) = combine.zip(other) else { return l.write(d, ty, result) };
     let other = l.read(other, Pred)?;
     let [outcome] = l.compare_and_combine([result, ZERO], Comparison::Ne, ty, (combine, other));

@@ -79,13 +79,9 @@ fn write_elements<'s>(
     Ok(())
 }
 
-/// The address of the variable or function that `operand` names, if it names one.
+/// The address of the variable that `operand` names, if it names one.
 fn address_of<'s>(l: &mut Lowering<'_, 's>, operand: &Operand<'s>) -> Result<Option<Value>> {
-    if let OperandKind::Name(name) = operand.kind
-        && let Some(Symbol::Function(id)) = l.find(name)
-    {
-        return Ok(Some(immediate(id.address())));
-    }
+    
     l.variable_address(operand)?.map(|(_, address)| l.address_value(&address, operand.span)).transpose()
 }
 

@@ -54,8 +54,13 @@ fn within(l: &mut Lowering, lanes: Value, mask: Option<Value>) -> Value {
     mask.map_or(lanes, |mask| l.op(Opcode::And, &[lanes, mask]))
 }
 
+/// Before Volta, `shfl` and `vote` had no `.sync` and no mask, and acted on the active lanes.
+fn sync_if_masked<'s>(l: &mut Lowering<'_, 's>, mask: Option<&Operand<'s>>) -> Result<Option<Value>> {
+    Ok(mask.map(|mask| l.read(mask, B32)).transpose()?.and_then(|mask| sync(l, mask)))
+}
+
 fn shfl(l: &mut Lowering) -> Result<()> {
-    require_sync(l)?;
+    let has_mask = l.has("sync");
     let opcode = l.required(&[
         ("up", Opcode::ShuffleUp),
         ("down", Opcode::ShuffleDown),
@@ -63,14 +68,15 @@ fn shfl(l: &mut Lowering) -> Result<()> {
         ("idx", Opcode::ShuffleIndex),
     ])?;
     let ty = l.ty(&[&[B32]])?;
-    let (d, [a, b, c, mask]) = l.form([ty; 4])?;
-    sync(l, mask);
-    let results = collective(l, opcode, &[a, b, c]);
+    let ([d, a, b, c], mask) = l.operands_and(has_mask)?;
+    let sources = [l.read(a, ty)?, l.read(b, ty)?, l.read(c, ty)?];
+    sync_if_masked(l, mask)?;
+    let results = collective(l, opcode, &sources);
     l.write_with_predicate(d, ty, results)
 }
 
 fn vote(l: &mut Lowering) -> Result<()> {
-    require_sync(l)?;
+ let has_mask = l.has("sync");
     let opcode = l.required(&[
         ("ballot", None),
         ("any", Some(Opcode::VoteAny)),
@@ -78,8 +84,8 @@ fn vote(l: &mut Lowering) -> Result<()> {
         ("uni", Some(Opcode::VoteUniform)),
     ])?;
     let ty = l.ty(&[&[if opcode.is_some() { Pred } else { B32 }]])?;
-    let (d, [a, mask]) = l.form([Pred, B32])?;
-    let mask = sync(l, mask);
+    let ([d, a], mask) = l.operands_and(has_mask)?;
+let (a, mask) = (l.read(a, Pred)?, sync_if_masked(l, mask)?);
     let nobody = |l: &mut Lowering, condition, other| {
         let lanes = ballot(l, condition, mask);
         let [outcome] = l.compare_and_combine([lanes, ZERO], Comparison::Eq, U32, other);

@@ -71,9 +71,10 @@ impl<'s> Parser<'s> {
         self.lexer.source().get(self.span.range()).unwrap_or_default()
     }
 
-    /// The token after the current one.
-    fn peek(&self) -> Token {
-        self.lexer.clone().next().and_then(|token| token.ok()).unwrap_or(Token::End)
+    /// The token after the current one, and its text.
+    fn peek(&self) -> (Token, &'s str) {
+        let mut lexer = self.lexer.clone();
+        (lexer.next().and_then(|token| token.ok()).unwrap_or(Token::End), lexer.slice())
     }
 
     fn eat(&mut self, token: Token) -> bool {

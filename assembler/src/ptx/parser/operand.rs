@@ -84,7 +84,7 @@ impl<'s> Parser<'s> {
                 self.advance();
                 OperandKind::Vector(self.list(Token::CloseBrace, "`,` or `}`", Self::operand)?)
             }
-            Token::Bang | Token::Minus if self.peek() == Token::Name => {
+            Token::Bang | Token::Minus if self.peek().0 == Token::Name && self.peek().1 != WARP_SIZE_NAME => {
                 let wrap = if self.token == Token::Bang { OperandKind::Not } else { OperandKind::Negated };
                 self.advance();
                 wrap(self.operand()?.into())

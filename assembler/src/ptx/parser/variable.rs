@@ -222,7 +222,7 @@ impl<'s> Parser<'s> {
 
     /// The `0xFF00(` that picks one byte of what follows.
     fn byte_mask(&mut self) -> Result<Option<u32>> {
-        if self.token != Token::Number || self.peek() != Token::OpenParen {
+        if self.token != Token::Number || self.peek().0 != Token::OpenParen {
             return Ok(None);
         }
         let mask = Constant::parse(self.text()).and_then(Constant::integer);
