@@ -25,6 +25,16 @@ settings! {
         l2: L2Config,
         /// The card's memory.
         dram: DramConfig,
+        /// Costs to leave out, to see what they add. No real GPU can.
+        ideal: IdealConfig,
+    }
+
+    /// Costs to leave out, to see what they add. Results stay the same.
+    pub struct IdealConfig {
+        /// Whether shared memory serves every access in the fewest passes, as if it had no bank conflicts.
+        conflict_free_banks: bool,
+        /// Whether a global load or store pays only for the lines that its data would fill if it were packed.
+        coalesced_accesses: bool,
     }
 
     /// How a launch reaches the SMs.

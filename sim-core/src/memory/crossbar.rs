@@ -8,6 +8,7 @@ use isa::Atomic;
 use crate::global::{LINE_BYTES, LineBytes, SECTOR_BYTES};
 use crate::policy::CacheAccess;
 use crate::time::{Ticks, Time};
+use crate::warp::access::Charge;
 use crate::warp::lanes::AtomicLane;
 
 /// A request or, on the way back, its reply.
@@ -15,7 +16,8 @@ pub(crate) struct Packet {
     pub arrival: Time,
     pub access: CacheAccess,
     /// The sender's entry for it.
-    pub entry: u16,
+    pub entry: u32,
+    pub charge: Charge,
     /// Whether the reply carries the sectors' data.
     pub returns_data: bool,
     /// The operations that the slice's atomic unit must make one after another.
@@ -73,10 +75,11 @@ impl Port {
         }
     }
 
-    /// Books the port for a message that is ready at `time`, and gives the time at which it has passed.
+    /// Books the port for a message that is ready at `time`, and gives the time at which it has passed. No two
+    /// pass at the same time, which keeps them in order.
     #[inline(always)]
     pub(crate) fn pass(&mut self, time: Time, sectors: u32) -> Time {
-        self.free_at = self.free_at.max(time) + self.per_sector.times(sectors);
+        self.free_at = self.free_at.max(time) + self.per_sector.times(sectors).max(Ticks(1));
         self.free_at
     }
 }

@@ -18,6 +18,7 @@ use crate::policy::{CacheAccess, DramRequest, Policies};
 use crate::pool::Pool;
 use crate::tags::Set;
 use crate::time::{Ticks, Time};
+use crate::warp::access::Charge;
 use crate::{AccessKind, Config, ConfigError, Cycles, GlobalMemory, Line, Sectors};
 
 /// How many requests ahead the host's cache is told of what a slice will touch.
@@ -243,6 +244,13 @@ impl Shard {
             self.prefetch(index, memory);
         }
         let Transaction { packet: Some(packet), visits } = &mut self.transactions[id] else { return };
+        if stage == Stage::Near {
+            move_bytes(packet, memory);
+        }
+        if packet.charge == Charge::Free {
+            self.finish(stage, id, now);
+            return self.schedule(index);
+        }
         let (slice, costs) = (&mut self.slices[index], &self.costs);
         let (visit, is_home) = (visits[stage as usize], usize::from(visits[1].slice) == index);
         let access = CacheAccess { sectors: visit.wanted, ..packet.access };
@@ -253,9 +261,7 @@ impl Shard {
             (_, AccessKind::Store) => &mut self.l2.write_sectors,
             (_, AccessKind::Atomic) => &mut self.l2.atomic_sectors,
         } += u64::from(sectors);
-        if stage == Stage::Near {
-            move_bytes(packet, memory);
-        }
+        let written = if packet.charge == Charge::WholeLine { u128::MAX } else { packet.payload.written };
 
         let (mut write_backs, mut lookup) = (WriteBacks::new(), Lookup::default());
         let busy = match (access.kind, is_home) {
@@ -264,8 +270,8 @@ impl Shard {
                 costs.read_sector.times(sectors)
             }
             (AccessKind::Store, true) => {
-                slice.cache.write(visit.set, &access, packet.payload.written, &mut write_backs);
-                let (touched, full) = Sectors::touched_and_full(packet.payload.written);
+                slice.cache.write(visit.set, &access, written, &mut write_backs);
+                let (touched, full) = Sectors::touched_and_full(written);
                 costs.write_sector.times(sectors) + costs.partial_write.times((touched & !full).count())
             }
             (AccessKind::Atomic, true) => {
@@ -274,7 +280,7 @@ impl Shard {
             }
             (kind, false) => {
                 if kind == AccessKind::Store {
-                    slice.cache.copy(visit.set, &access, packet.payload.written, &mut write_backs);
+                    slice.cache.copy(visit.set, &access, written, &mut write_backs);
                 }
                 lookup.fetch = visit.wanted;
                 costs.write_sector.times(sectors)

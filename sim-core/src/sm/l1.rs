@@ -13,7 +13,7 @@ use crate::{Config, Line, Sectors};
 #[derive(Clone, Copy, Default)]
 struct Frame {
     /// The miss entry that is fetching each pending sector.
-    fetchers: [u16; 4],
+    fetchers: [u32; 4],
     /// The warp slot that brought the line in.
     owner: u16,
 }
@@ -99,7 +99,7 @@ impl L1 {
 
     /// The miss entry that is fetching a pending sector.
     #[inline(always)]
-    pub(super) fn fetcher(&self, place: Place, sector: usize) -> u16 {
+    pub(super) fn fetcher(&self, place: Place, sector: usize) -> u32 {
         self.frames[place.frame].fetchers[sector]
     }
 
@@ -110,7 +110,7 @@ impl L1 {
         place: Place,
         access: &CacheAccess,
         missing: Sectors,
-        entry: u16,
+        entry: u32,
     ) -> Sectors {
         let extra = self.tags.policy.prefetch(access);
         let (tag, _) = self.tags.at(place.set, place.position);

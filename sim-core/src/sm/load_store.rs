@@ -11,7 +11,7 @@ use crate::counters::{Tally, Traffic};
 use crate::decode::MemoryOp;
 use crate::fault::LaneFault;
 use crate::global::SECTOR_BYTES;
-use crate::warp::access::{Footprint, LineAccess};
+use crate::warp::access::{Charge, Footprint, LineAccess};
 use crate::warp::private::stack_row;
 use crate::{AccessKind, Cycle, Cycles, EventKind, Interests, Line, MemorySpace, Sectors, Stall};
 
@@ -109,13 +109,20 @@ impl Sm {
             let mut traffic = Traffic { requests: 1, ..Traffic::default() };
             if space == MemorySpace::Shared {
                 let each = if op.kind == AccessKind::Atomic { config.load_store.atomic_passes } else { 1 };
-                (taken, ideal) = (taken * each, ideal * each);
+                let is_spared = kernel.grid.config.ideal.conflict_free_banks && sharing != Sharing::Serial;
+                (taken, ideal) = (if is_spared { ideal } else { taken } * each, ideal * each);
             } else {
-                let lines = &footprint.lines[first_line..];
+                let lines = &mut footprint.lines[first_line..];
                 traffic.sectors = lines.iter().map(|line| u64::from(line.sectors.count())).sum();
                 traffic.ideal_sectors =
                     traffic.sectors.min((lanes.count() * op.width.bytes()).div_ceil(SECTOR_BYTES).into());
-                if lines.len() as u32 > taken * config.l1.tags_per_cycle {
+                if kernel.grid.config.ideal.coalesced_accesses
+                    && space == MemorySpace::Global
+                    && op.atomic.is_none()
+                {
+                    pack(lines, &mut traffic);
+                    taken = ideal;
+                } else if lines.len() as u32 > taken * config.l1.tags_per_cycle {
                     taken = (lines.len() as u32).div_ceil(config.l1.tags_per_cycle);
                 }
             }
@@ -139,9 +146,22 @@ impl Sm {
             });
             footprint.lines.extend((word..word + u32::from(op.width.words())).map(|word| {
                 let line = Line::FIRST_LOCAL.0 + ((base + stack_row(4 * word) as u64) % LOCAL_LINES) as u32;
-                LineAccess { line: Line(line), lanes, sectors: Sectors(sectors) }
+                LineAccess { line: Line(line), lanes, sectors: Sectors(sectors), charge: Charge::Own }
             }));
             left &= !lanes;
         }
+    }
+}
+
+/// Makes an access cost what it would if its data were packed into its first lines.
+fn pack(lines: &mut [LineAccess], traffic: &mut Traffic) {
+    let paid = traffic.ideal_sectors.div_ceil(4) as usize;
+    if traffic.sectors == traffic.ideal_sectors && lines.len() <= paid {
+        return;
+    }
+    traffic.sectors = traffic.ideal_sectors;
+    for (index, line) in lines.iter_mut().enumerate() {
+        (line.charge, line.sectors) =
+            if index < paid { (Charge::WholeLine, Sectors::ALL) } else { (Charge::Free, line.sectors) };
     }
 }

@@ -18,7 +18,7 @@ use crate::memory::crossbar::{Packet, Payload, Port};
 use crate::policy::{CacheAccess, CacheLevel, L1Event};
 use crate::pool::Pool;
 use crate::time::Time;
-use crate::warp::access::LineAccess;
+use crate::warp::access::{Charge, LineAccess};
 use crate::warp::lanes::{AtomicLane, gather, scatter};
 use crate::{AccessKind, Config, Cycle, Cycles, MemorySpace, Sectors, Stall};
 
@@ -154,23 +154,24 @@ impl MissUnit {
     }
 
     #[inline(always)]
-    fn wait_for(&mut self, entry: u16, access: u32, lanes: LaneMask) {
-        self.entries[entry.into()].push((access, lanes));
+    fn wait_for(&mut self, entry: u32, access: u32, lanes: LaneMask) {
+        self.entries[entry].push((access, lanes));
         self.accesses[access].outstanding += 1;
     }
 
     /// Takes an entry and a payload for a request.
     #[inline(always)]
-    fn packet(&mut self, access: CacheAccess, returns_data: bool) -> Packet {
-        self.credits[usize::from(access.kind != AccessKind::Load)] -= 1;
-        let (entry, payload) = (self.entries.take() as u16, self.payloads.pop().unwrap_or_default());
+    fn packet(&mut self, access: CacheAccess, charge: Charge, returns_data: bool) -> Packet {
+        self.credits[usize::from(access.kind != AccessKind::Load)] -= u32::from(charge != Charge::Free);
+        let (entry, payload) = (self.entries.take(), self.payloads.pop().unwrap_or_default());
         let access = CacheAccess { level: CacheLevel::L2, ..access };
-        Packet { arrival: Time(0), access, entry, returns_data, atomic_passes: 0, payload }
+        Packet { arrival: Time(0), access, entry, charge, returns_data, atomic_passes: 0, payload }
     }
 
     #[inline(always)]
     fn send(&mut self, mut packet: Packet, sectors: u32, context: &mut Context<'_>) {
-        let sent = self.send.pass(context.now.time(), sectors);
+        let sent =
+            self.send.pass(context.now.time(), if packet.charge == Charge::Free { 0 } else { sectors });
         packet.arrival = sent + self.request_latency.ticks();
         context.outbox.work += 1;
         context.outbox.requests[context.world.map.shard(packet.access.line)].push(packet);
@@ -278,11 +279,14 @@ impl Sm {
             slot,
         };
         let (op, presence) = (instruction.op, self.l1.look_up(line.line));
-        if let Some(op) = op.filter(|op| kind == AccessKind::Load && (!op.skips_l1 || line.line.is_local())) {
+        let is_free = line.charge == Charge::Free;
+        let is_cached = |op: &Operation| !is_free && (!op.skips_l1 || line.line.is_local());
+        if let Some(op) = op.filter(|op| kind == AccessKind::Load && is_cached(op)) {
             return self.load_line(number, op, (line, &access, presence), context);
         }
-        self.misses.shortage(kind, context.now).map_or(Ok(()), Err)?;
-        let mut packet = self.misses.packet(access, op.is_some_and(|op| op.destination.is_some()));
+        self.misses.shortage(kind, context.now).filter(|_| !is_free).map_or(Ok(()), Err)?;
+        let mut packet =
+            self.misses.packet(access, line.charge, op.is_some_and(|op| op.destination.is_some()));
         let (instruction, mut sectors) = (&self.misses.accesses[number], 1);
         match op {
             Some(op) if kind == AccessKind::Store || kind == AccessKind::Atomic && line.line.is_local() => {
@@ -294,7 +298,10 @@ impl Sm {
                 self.report_eviction(place, context.now);
             }
             Some(op) => {
-                self.l1.drop_sectors(presence, line.sectors);
+                self.l1.drop_sectors(
+                    presence,
+                    if op.skips_l1 || op.atomic.is_some() { line.sectors } else { Sectors::NONE },
+                );
                 if op.atomic.is_some() {
                     packet.atomic_passes = pack_atomic(&mut packet.payload, instruction, op, line.lanes);
                     sectors = packet.atomic_passes.into();
@@ -355,7 +362,7 @@ impl Sm {
             }
         }
         if !missing.is_empty() {
-            let mut packet = self.misses.packet(*access, true);
+            let mut packet = self.misses.packet(*access, line.charge, true);
             packet.access.sectors =
                 place.map_or(missing, |place| self.l1.start_fill(place, access, missing, packet.entry));
             self.misses.wait_for(packet.entry, number, lanes_in(&self.misses, missing));
@@ -394,18 +401,18 @@ impl Sm {
             self.l1.prefetch(later.access.line);
         }
         let CacheAccess { kind, line, sectors, .. } = reply.access;
-        if reply.returns_data {
+        if reply.returns_data && reply.charge != Charge::Free {
             unit.receive.pass(reply.arrival, sectors.count());
             if kind == AccessKind::Load {
                 self.l1.fill(&reply);
             }
         }
         unit.schedule_reply();
-        unit.credits[usize::from(kind != AccessKind::Load)] += 1;
+        unit.credits[usize::from(kind != AccessKind::Load)] += u32::from(reply.charge != Charge::Free);
         if matches!(unit.stalled, Some((Shortage::MissEntry | Shortage::WriteEntry, _))) {
             unit.next_tag = now;
         }
-        let mut waiters = std::mem::take(&mut unit.entries[reply.entry.into()]);
+        let mut waiters = std::mem::take(&mut unit.entries[reply.entry]);
         for (number, lanes) in waiters.drain(..) {
             let access = &mut self.misses.accesses[number];
             access.ready = access.ready.max(now + self.misses.hit_latency);
@@ -421,8 +428,8 @@ impl Sm {
             self.answer(number, context);
         }
         let unit = &mut self.misses;
-        unit.entries[reply.entry.into()] = waiters;
-        unit.entries.release(reply.entry.into());
+        unit.entries[reply.entry] = waiters;
+        unit.entries.release(reply.entry);
         unit.payloads.push(reply.payload);
     }
 

@@ -29,6 +29,17 @@ pub(crate) struct LineAccess {
     pub line: Line,
     pub lanes: LaneMask,
     pub sectors: Sectors,
+    pub charge: Charge,
+}
+
+/// What an access to a line costs. Only `ideal.coalesced_accesses` makes it anything but its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Charge {
+    Own,
+    /// As much as if it touched the whole line.
+    WholeLine,
+    /// Nothing but the latency: its data goes to L2 and back past every cache and limit.
+    Free,
 }
 
 /// Where the lanes of one instruction go. An engine keeps one, and each access overwrites it.
@@ -103,7 +114,7 @@ vectorised! {
                 1 => sector_bits[lanes.first()],
                 _ => (0..WARP_SIZE).fold(0, |all, lane| all | sector_bits[lane] & lane_bits(lanes, lane)),
             };
-            lines.push(LineAccess { line: Line(number), lanes, sectors: Sectors(sectors as u8) });
+            lines.push(LineAccess { line: Line(number), lanes, sectors: Sectors(sectors as u8), charge: Charge::Own });
             left &= !lanes;
         }
         bad
