@@ -16,6 +16,7 @@ pub(super) struct Watcher {
     owns_stdout: bool,
     on_terminal: bool,
     blocks: u64,
+    blocks_started: u64,
     blocks_done: u64,
     started: Instant,
     next_draw: Duration,
@@ -29,6 +30,7 @@ impl Watcher {
             owns_stdout,
             on_terminal: io::stderr().is_terminal(),
             blocks: watched.map(|launch| launch.grid.count()).fold(0, u64::saturating_add),
+            blocks_started: 0,
             blocks_done: 0,
             started: Instant::now(),
             next_draw: PATIENCE,
@@ -44,8 +46,8 @@ impl Watcher {
             let bar = ProgressBar::new(self.blocks).with_style(style).with_elapsed(self.started.elapsed());
             bar.with_finish(ProgressFinish::AndClear)
         });
-        // Blocks finish in waves, so the pace since the start predicts better than the recent one.
-        if self.blocks_done > 0 {
+        // Blocks finish in waves. So the pace is taken from the start, and means little within the first wave.
+        if 2 * self.blocks_done > self.blocks_started {
             let left = self.blocks.saturating_sub(self.blocks_done) as f64 / self.blocks_done as f64;
             let left = Duration::try_from_secs_f64(self.started.elapsed().as_secs_f64() * left);
             bar.set_message(format!(", {:#} left", indicatif::HumanDuration(left.unwrap_or(Duration::MAX))));
@@ -62,6 +64,7 @@ impl Probe for Watcher {
 
     fn event(&mut self, event: &Event) {
         match &event.kind {
+            EventKind::BlockStart => self.blocks_started += 1,
             EventKind::BlockEnd => self.blocks_done += 1,
             EventKind::Output(text) => {
                 let out: &mut dyn Write =
