@@ -4,6 +4,7 @@
 //! What they share is worked out from a profile alone: the [`Bound`], the [`Finding`]s and the [`LineCost`]s.
 
 mod bound;
+pub mod chart;
 mod fault;
 mod findings;
 mod json;
