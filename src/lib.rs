@@ -19,8 +19,10 @@ mod code;
 mod configs;
 mod error;
 mod files;
+mod parallel;
 mod plan;
 mod simulation;
+pub mod sweep;
 mod transcript;
 
 pub use code::Code;

@@ -1,5 +1,7 @@
 //! Runs a job on the simulated GPU.
 
+mod reuse;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -8,6 +8,7 @@
 mod argument;
 mod buffer;
 mod check;
+mod data;
 mod element;
 mod error;
 mod expression;

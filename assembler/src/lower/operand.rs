@@ -95,10 +95,14 @@ impl<'a, 's> Lowering<'a, 's> {
         match &operand.kind {
             OperandKind::Constant(constant) => return constant_value(*constant, ty, operand.span),
             &OperandKind::Offset(name, offset) if !ty.is_float() && ty != Type::Pred => {
-                let register = self.read(&Operand { kind: OperandKind::Name(name), span: operand.span }, ty)?;
+                let register =
+                    self.read(&Operand { kind: OperandKind::Name(name), span: operand.span }, ty)?;
                 return Ok(self.add(register, wide(offset as u64).resized(ty.words())));
             }
-            OperandKind::Name(name) if ty.bits() >= 32 && let Some(Symbol::Function(id)) = self.find(name) => {
+            OperandKind::Name(name)
+                if ty.bits() >= 32
+                    && let Some(Symbol::Function(id)) = self.find(name) =>
+            {
                 return Ok(immediate(id.address()).resized(ty.words()));
             }
             OperandKind::Not(inner) if ty == Type::Pred => return Ok(!self.read(inner, ty)?),
@@ -264,15 +268,16 @@ impl<'a, 's> Lowering<'a, 's> {
     fn check_type(&self, span: Span, found: Type, wanted: Type, fit: Fit) -> Result<()> {
         use Class::{Bits, Float, Predicate, Signed, Unsigned};
         let is_ieee = |ty| matches!(ty, Type::F32 | Type::F64);
-        let is_vector = || self.instruction.modifiers.iter().any(|word| matches!(word.text, "v2" | "v4" | "v8"));
-let same_size = found.bits() == wanted.bits();
+        let is_vector =
+            || self.instruction.modifiers.iter().any(|word| matches!(word.text, "v2" | "v4" | "v8"));
+        let same_size = found.bits() == wanted.bits();
         let sizes_fit = same_size || (fit == Fit::OrWider && found.bits() > wanted.bits());
         let fits = match (found.class(), wanted.class()) {
             (Predicate, _) | (_, Predicate) => found == wanted,
             (Bits, _) | (_, Bits) | (Signed | Unsigned, Signed | Unsigned) => sizes_fit,
             (Float, Float) => same_size,
             // A vector's elements, like the formats that have no register type of their own, are only bits.
-(Signed | Unsigned, Float) => same_size && (!is_ieee(wanted) || is_vector()),
+            (Signed | Unsigned, Float) => same_size && (!is_ieee(wanted) || is_vector()),
             (Float, Signed | Unsigned) => sizes_fit && found == Type::F16x2,
         };
         if fits {

@@ -62,7 +62,7 @@ const REGISTERS: &[(&str, Home)] = &[
     ("%cluster_nctaid", Axes(&[Fixed(1); 3])),
     ("%cluster_ctarank", Fixed(0)),
     ("%cluster_nctarank", Fixed(1)),
-("%is_explicit_cluster", Fixed(0)),
+    ("%is_explicit_cluster", Fixed(0)),
 ];
 
 /// How the names of the manual's other special registers start.

@@ -81,7 +81,6 @@ fn write_elements<'s>(
 
 /// The address of the variable that `operand` names, if it names one.
 fn address_of<'s>(l: &mut Lowering<'_, 's>, operand: &Operand<'s>) -> Result<Option<Value>> {
-    
     l.variable_address(operand)?.map(|(_, address)| l.address_value(&address, operand.span)).transpose()
 }
 

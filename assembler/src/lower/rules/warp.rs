@@ -76,7 +76,7 @@ fn shfl(l: &mut Lowering) -> Result<()> {
 }
 
 fn vote(l: &mut Lowering) -> Result<()> {
- let has_mask = l.has("sync");
+    let has_mask = l.has("sync");
     let opcode = l.required(&[
         ("ballot", None),
         ("any", Some(Opcode::VoteAny)),
@@ -85,7 +85,7 @@ fn vote(l: &mut Lowering) -> Result<()> {
     ])?;
     let ty = l.ty(&[&[if opcode.is_some() { Pred } else { B32 }]])?;
     let ([d, a], mask) = l.operands_and(has_mask)?;
-let (a, mask) = (l.read(a, Pred)?, sync_if_masked(l, mask)?);
+    let (a, mask) = (l.read(a, Pred)?, sync_if_masked(l, mask)?);
     let nobody = |l: &mut Lowering, condition, other| {
         let lanes = ballot(l, condition, mask);
         let [outcome] = l.compare_and_combine([lanes, ZERO], Comparison::Eq, U32, other);

@@ -1,0 +1,125 @@
+//! Many simulations at once.
+//!
+//! Each [`Axis`] lists values for something that can change. Their [`combinations`] are lists of [`Choice`]s, each
+//! list makes a [`Point`], and a [`Sweep`] simulates the points on all cores. With a [`Store`] it keeps each
+//! result as it comes, and simulates no point twice.
+//!
+//! ```
+//! use warpsim::sweep::{Axis, Point, Sweep, combinations};
+//!
+//! let choices = combinations(&[Axis::parse("sm_count=1,2")?, Axis::parse("n=4096")?])?;
+//! let outcomes =
+//!     Sweep::default().run(choices.len(), |index| Point::workload("vector-add", "classroom", &choices[index]));
+//! let cycles: Vec<_> = outcomes.iter().flatten().map(|figures| figures["cycles"]).collect();
+//! assert!(cycles[1] < cycles[0]);
+//! # Ok::<(), warpsim::Error>(())
+//! ```
+
+mod axis;
+mod figures;
+mod point;
+mod store;
+
+use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use serde::{Deserialize, Serialize};
+
+pub use axis::{Axis, Choice, combinations};
+pub use figures::{Figures, figures};
+pub use point::Point;
+pub use store::Store;
+
+use crate::{Error, Options, Report, Result, Simulation, parallel};
+
+/// What came of a point.
+pub type Outcome = std::result::Result<Figures, Failure>;
+
+/// Why a point has no figures. The text is a whole message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Failure {
+    /// The kernel is at fault, or a check failed.
+    #[error("{0}")]
+    Kernel(String),
+    /// The point could not be run.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        Self::Refused(message.strip_prefix("error: ").unwrap_or(&message).to_owned())
+    }
+}
+
+/// Simulates points side by side.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Sweep {
+    /// The host threads to use; by default, the cores there are.
+    pub threads: usize,
+    /// Where results are kept and found again; by default, nowhere.
+    pub store: Option<Store>,
+}
+
+impl Default for Sweep {
+    fn default() -> Self {
+        Self { threads: std::thread::available_parallelism().map_or(1, NonZero::get), store: None }
+    }
+}
+
+impl Sweep {
+    /// The outcome of each of `count` points, in order. A point is made only when its turn comes, and one that
+    /// fails affects no other.
+    pub fn run(&self, count: usize, point: impl Fn(usize) -> Result<Point> + Sync) -> Vec<Outcome> {
+        self.run_watched(count, point, |_, _| {})
+    }
+
+    /// The same, and shows `watch` each point's number and outcome as soon as it is known.
+    pub fn run_watched(
+        &self,
+        count: usize,
+        point: impl Fn(usize) -> Result<Point> + Sync,
+        watch: impl Fn(usize, &Outcome) + Sync,
+    ) -> Vec<Outcome> {
+        parallel::map(count, self.threads, |index, threads| {
+            let outcome = contained(|| self.simulate(&point(index)?, threads));
+            watch(index, &outcome);
+            outcome
+        })
+    }
+
+    fn simulate(&self, point: &Point, threads: usize) -> Outcome {
+        let simulation = compile(point, threads)?;
+        let run = || contained(|| outcome(&simulation.run(&mut ())?));
+        let Some(store) = &self.store else { return run() };
+        let key = store.key(&simulation)?;
+        store.resume(&key).unwrap_or_else(|| {
+            let outcome = run();
+            store.keep(&key, &outcome);
+            outcome
+        })
+    }
+}
+
+fn compile(point: &Point, threads: usize) -> Result<Simulation<'_>> {
+    let options = Options { threads, keep_launches: true, save: None, ..point.options.clone() };
+    Simulation::new(&point.plan, point.config.clone(), options)
+}
+
+fn outcome(report: &Report) -> Outcome {
+    let failed = report.checks.iter().filter(|check| !check.passed).map(ToString::to_string);
+    match report.fault.iter().map(ToString::to_string).chain(failed).next() {
+        Some(message) => Err(Failure::Kernel(message)),
+        None => Ok(figures(report)?),
+    }
+}
+
+/// A bug in warpsim, or in a user's policy, costs one point rather than the sweep.
+fn contained<T>(work: impl FnOnce() -> std::result::Result<T, Failure>) -> std::result::Result<T, Failure> {
+    let crashed = |_| Err(Failure::Refused("warpsim itself failed on this point, which is a bug".to_owned()));
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(crashed)
+}
