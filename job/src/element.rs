@@ -3,7 +3,7 @@
 use std::fmt;
 
 use half::f16;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
 use crate::error::refuse;
@@ -11,6 +11,8 @@ use crate::{Error, Result, suggestion};
 
 /// The type of a value, or of a buffer's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, VariantNames)]
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[expect(missing_docs, reason = "the names are Rust's")]
 pub enum Element {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use isa::{Dim3, ParameterKind, Signature};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::buffer::Context;
 use crate::error::refuse;
@@ -50,9 +50,10 @@ pub struct Launch {
 }
 
 /// What the caches hold when a launch starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cache {
     /// Nothing, as under Nsight Compute.
+    #[default]
     Cold,
     /// What the launches before it left.
     Warm,

@@ -14,8 +14,10 @@ mod error;
 mod expression;
 mod generate;
 mod job;
+mod measurement;
 mod npy;
 mod outputs;
+mod sample;
 mod session;
 mod workload;
 
@@ -26,6 +28,10 @@ pub use element::{Element, Number};
 pub use error::{Error, Result, suggestion};
 pub use expression::{Parameters, parse_parameter};
 pub use job::{Cache, Job, Launch, Role};
+pub use measurement::{
+    Card, EmptyKernel, JobDigest, MeasuredLaunch, Measurement, Method, Spread, Timer, parse_record,
+};
 pub use outputs::Outputs;
+pub use sample::{Deviation, Difference, Sample};
 pub use session::{Device, Session};
 pub use workload::Workload;

@@ -1,12 +1,13 @@
 //! Carries a job out on a device: upload, launch, check, save.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 
 use crate::buffer::{CHUNK_BYTES, Contents, pieces};
 use crate::check::Comparison;
 use crate::outputs::cannot_write;
-use crate::{BufferId, Check, CheckResult, Error, Expected, Job, Launch, Outputs, npy};
+use crate::{Argument, Buffer, BufferId, Check, CheckResult, Error, Expected, Job, Launch, Outputs, Role, Sample, npy};
 
 /// A GPU, simulated or real, that has the job's kernels loaded. It keeps whatever it measures of the launches.
 pub trait Device {
@@ -82,6 +83,40 @@ impl<'a, D: Device> Session<'a, D> {
             }
         }
         Ok(())
+    }
+
+    /// The address of each of the job's buffers.
+    pub fn addresses(&self) -> &[u64] {
+        &self.addresses
+    }
+
+    /// About `most` elements of each buffer that a kernel under test was given.
+    pub fn sample(&mut self, most: u64) -> Result<Vec<Sample>, D::Error> {
+        let job = self.job;
+        let launches = job.launches.iter().filter(|launch| launch.role != Role::Helper);
+        let given = launches.flat_map(|launch| &launch.arguments).filter_map(|argument| match argument {
+            Argument::Buffer(id) => Some(id.0),
+            Argument::Value(_) => None,
+        });
+        let given: BTreeSet<usize> = given.collect();
+        given.into_iter().map(|index| self.fill(BufferId(index), Sample::new(&job.buffers[index], most))).collect()
+    }
+
+    /// The elements that `other` holds of the buffer of its name, if there is one of its type and size.
+    pub fn sample_like(&mut self, other: &Sample) -> Result<Option<Sample>, D::Error> {
+        let found = self.job.buffers.iter().position(|Buffer { name, layout, .. }| {
+            (name, layout.element(), layout.elements()) == (&other.buffer, other.element, other.elements)
+        });
+        found.map(|index| self.fill(BufferId(index), other.emptied())).transpose()
+    }
+
+    fn fill(&mut self, buffer: BufferId, mut sample: Sample) -> Result<Sample, D::Error> {
+        let (size, mut chunk) = (sample.element.bytes(), vec![0; CHUNK_BYTES]);
+        for (first, count) in pieces(sample.elements, CHUNK_BYTES / size) {
+            self.read(buffer, first * size as u64, &mut chunk[..count * size])?;
+            sample.absorb(first, &chunk[..count * size]);
+        }
+        Ok(sample)
     }
 
     fn compare(&mut self, check: &Check) -> Result<CheckResult, D::Error> {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::{Diagnostic, Source};
-pub use toolkit::find_tool;
+pub use toolkit::{find_tool, toolkits};
 
 /// What stands in for CUDA's headers under clang.
 const HEADER: &str = include_str!("warpsim_cuda.h");

@@ -10,11 +10,15 @@ const LIST_PACKAGE_FOLDERS: &str = "import sys; print(*sys.path, sep='\\n')";
 /// Finds one of the CUDA toolkit's programs, such as `nvcc` or `ptxas`: on `PATH`, under `CUDA_HOME` or
 /// `CUDA_PATH`, in `/usr/local/cuda`, or where pip puts it.
 pub fn find_tool(name: &str) -> Option<PathBuf> {
+    let mut folders = path_folders().chain(toolkits().map(|toolkit| toolkit.join("bin")));
+    folders.find_map(|folder| program_in(&folder, name))
+}
+
+/// The folders that may hold a toolkit, or a part of one, with its `bin` and `lib`.
+pub fn toolkits() -> impl Iterator<Item = PathBuf> {
     let homes = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-    let toolkits = homes.chain(["/usr/local/cuda".into()]).map(|home| home.join("bin"));
     // Python is started only if all else fails.
-    let from_pip = ["python3", "python"].into_iter().flat_map(pip_folders);
-    path_folders().chain(toolkits).chain(from_pip).find_map(|folder| program_in(&folder, name))
+    homes.chain(["/usr/local/cuda".into()]).chain(["python3", "python"].into_iter().flat_map(pip_folders))
 }
 
 /// The first clang that can emit PTX: on `PATH`, or where Homebrew or Debian keep LLVM.
@@ -34,14 +38,14 @@ fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
     Some(folder.join(format!("{name}{}", env::consts::EXE_SUFFIX))).filter(|path| path.is_file())
 }
 
-/// Each `site-packages/nvidia/cu*/bin`.
+/// Each `site-packages/nvidia/cu*`.
 fn pip_folders(python: &str) -> Vec<PathBuf> {
     let packages = stdout(Command::new(python).args(["-c", LIST_PACKAGE_FOLDERS]));
     let toolkits = packages
         .lines()
         .filter(|line| !line.is_empty())
         .flat_map(|line| subfolders(&Path::new(line).join("nvidia"), "cu"));
-    toolkits.map(|toolkit| toolkit.join("bin")).collect()
+    toolkits.collect()
 }
 
 /// What is in `folder` with a name that starts with `prefix`, the last in alphabetical order first.
