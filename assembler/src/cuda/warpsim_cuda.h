@@ -10,6 +10,9 @@
 #define __forceinline__ inline __attribute__((always_inline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+#if __clang_major__ < 15
+#define __noinline__ __attribute__((noinline))
+#endif
 #ifndef __CUDACC__
 #define __CUDACC__
 #endif
