@@ -99,18 +99,19 @@ impl std::error::Error for Diagnostic {}
 pub(crate) struct Error {
     span: Span,
     message: String,
-    help: Option<String>,
+    help: Vec<String>,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub(crate) fn new(span: Span, message: impl Into<String>) -> Self {
-        Self { span, message: message.into(), help: None }
+        Self { span, message: message.into(), help: Vec::new() }
     }
 
-    pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+    pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.help.push(help.into());
+        self
     }
 
     /// Suggests the candidate closest to `wrong`, if one is close.

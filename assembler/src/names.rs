@@ -1,11 +1,14 @@
 //! Choosing a kernel by the name that its author wrote, which C++ compilers mangle.
 
+use std::fmt;
+
 use cpp_demangle::{DemangleOptions, Symbol};
 
 use crate::diagnostic::{Diagnostic, nearest, quoted};
 
 /// A message lists at most this many kernels.
 const MOST_LISTED: usize = 20;
+const LONGEST_DEMANGLED: usize = 1 << 16;
 
 /// A mangled name as in the source, without its parameters: `_Z5scaleILi4EEvPf` is `scale<4>`.
 /// Any other name is returned as it is.
@@ -16,7 +19,19 @@ pub fn demangle(name: &str) -> String {
 fn demangle_with(name: &str, options: &DemangleOptions) -> String {
     // Without the prefix, a name such as `f` would be read as a mangled type.
     let symbol = name.starts_with("_Z").then(|| Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle_with_options(options).ok()).unwrap_or_else(|| name.to_owned())
+    let mut text = Bounded(String::new());
+    let is_demangled = symbol.is_some_and(|symbol| symbol.structured_demangle(&mut text, options).is_ok());
+    if is_demangled { text.0 } else { name.to_owned() }
+}
+
+/// Text that refuses to grow without end: back-references let a short mangled name double at every step.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > LONGEST_DEMANGLED { Err(fmt::Error) } else { Ok(()) }
+    }
 }
 
 fn with_parameters(name: &str) -> String {
@@ -85,6 +100,15 @@ mod tests {
         {
             assert_eq!(find("k.ptx", &KERNELS, Some(wanted)), Ok(KERNELS[index]));
         }
+    }
+
+    #[test]
+    fn a_name_that_would_demangle_to_gigabytes_is_left_alone() {
+        let doublings =
+            "0123456789ABCDEFGHIJKLMNOPQRSTUV".chars().map(|last| format!("S_IS{last}_S{last}_E"));
+        let name = format!("_Z1f1PIiiE{}", doublings.collect::<String>());
+        assert!(with_parameters(&name[..40]).starts_with("f(P<int, int>, P<P<int, int>, P<int, int> >"));
+        assert_eq!(with_parameters(&name), name);
     }
 
     #[test]

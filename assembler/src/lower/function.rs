@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use isa::{Access, Op, Origin, Width, abi};
+use isa::{Access, Op, Origin, SourceLine, Width, abi};
 use rustc_hash::FxHashMap;
 
 use super::layout::Layout;
@@ -84,7 +84,9 @@ pub(super) fn parameter_words(parameter: &Variable<'_>) -> Result<usize> {
     match parameter.bytes() {
         _ if parameter.ty == Type::Pred => refuse("passing a predicate is not implemented".to_owned()),
         _ if parameter.space == Space::Reg => Ok(parameter.ty.words() * parameter.lanes as usize),
-        bytes if bytes <= limits::PARAMETER_BYTES => Ok(bytes.div_ceil(4) as usize),
+        bytes if bytes.max(parameter.align.into()) <= limits::PARAMETER_BYTES => {
+            Ok(bytes.div_ceil(4) as usize)
+        }
         _ => refuse(format!("this parameter is past the limit of {} bytes", limits::PARAMETER_BYTES)),
     }
 }
@@ -181,7 +183,9 @@ impl<'a, 's> Lowering<'a, 's> {
                 }
                 Statement::Location(location) => self.locate(*location),
                 Statement::NoUnroll => self.builder.never_unroll(),
-                Statement::Instruction(instruction) => self.lower_instruction(instruction)?,
+                Statement::Instruction(instruction) => {
+                    self.lower_instruction(instruction).map_err(|error| self.with_source_line(error))?;
+                }
                 Statement::BranchTargets(..) | Statement::CallTargets(_) => {}
             }
         }
@@ -233,6 +237,12 @@ impl<'a, 's> Lowering<'a, 's> {
         let reported = caller.filter(|caller| caller.file != position.file).unwrap_or(position);
         self.call_sites.insert(position, reported);
         self.builder.origin.source = self.module.source_line(reported);
+    }
+
+    /// Whoever ran a `.cu` file has never seen its PTX.
+    fn with_source_line(&self, error: Error) -> Error {
+        let Some(SourceLine { file, line }) = self.builder.origin.source else { return error };
+        error.with_help(format!("this was compiled from {}:{line}", self.module.tree.files[file as usize].1))
     }
 
     fn lower_instruction(&mut self, instruction: &'a Instruction<'s>) -> Result<()> {
