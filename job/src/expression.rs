@@ -56,6 +56,16 @@ pub(crate) fn count<T: TryFrom<i128>>(text: &str, parameters: &Parameters) -> Re
     T::try_from(value).map_err(|_| Error::new(format!("{value} is {problem}")))
 }
 
+/// Replaces each `{EXPRESSION}` in a name with its value.
+pub(crate) fn fill_in(name: &str, parameters: &Parameters) -> Result<String> {
+    let mut pieces = name.split('{');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.try_fold(start, |filled, piece| match piece.split_once('}') {
+        Some((expression, rest)) => Ok(format!("{filled}{}{rest}", integer(expression, parameters)?)),
+        None => refuse!("expected `}}` after `{{{piece}`"),
+    })
+}
+
 /// The items of a list, split at the commas outside parentheses. A comma may follow the last.
 pub(crate) fn split_list(text: &str) -> Vec<&str> {
     let mut depth = 0i64;

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Compiles the given .cu files in this folder, or all of them, to the .ptx files that warpsim embeds.
 # Each is for sm_75 and carries the oldest PTX version that ptxas accepts for it, so that old drivers load it.
+# A first line such as `// nvcc: -G` gives flags in place of -lineinfo.
 set -euo pipefail
 cd "$(dirname "$0")"
 (($#)) || set -- *.cu
@@ -8,9 +9,12 @@ cd "$(dirname "$0")"
 for source in "$@"; do
     source=$(basename "$source")
     ptx=${source%.cu}.ptx
-    nvcc -ptx -lineinfo -arch=sm_75 "$source" -o "$ptx"
+    read -ra flags <<<"$(sed -n '1s|^// nvcc: ||p' "$source")"
+    nvcc -ptx -arch=sm_75 "${flags[@]:--lineinfo}" "$source" -o "$ptx"
     # Keep only the name of each source file: its folder is this machine's.
     sed -E -i 's|^(\s*\.file\s+[0-9]+\s+")[^"]*/|\1|' "$ptx"
+    # This hint alone would need PTX 8.3.
+    sed -i '/\.pragma "used_bytes_mask/d' "$ptx"
     for version in 6.{3..5} 7.{0..8} 8.{0..8} 9.0; do
         sed -E -i "s/^\.version .*/.version $version/" "$ptx"
         if ptxas -arch=sm_75 "$ptx" -o /dev/null 2>/dev/null; then continue 2; fi

@@ -21,6 +21,8 @@ pub struct Workload {
     pub baseline: Option<String>,
     /// Settings of the parameters that show the effect. The first is the baseline of the others.
     pub series: Vec<Parameters>,
+    /// Whether it played no part in tuning the model, so that its error is a fair test.
+    pub held_out: bool,
     /// The parameters' default values.
     pub parameters: Parameters,
     path: PathBuf,
@@ -45,6 +47,7 @@ impl Workload {
             effect: file.effect,
             baseline: file.baseline,
             series: file.series,
+            held_out: file.held_out,
             parameters,
             path: path.to_owned(),
             text: text.to_owned(),

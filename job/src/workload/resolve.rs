@@ -146,9 +146,10 @@ impl<'a> Resolver<'a> {
             _ if expression::is_name(text) => self.buffer_named(text).map(Argument::Buffer),
             _ => Value::parse(text, parameters).map(Argument::Value),
         };
+        let kernel = |name| document.read(name, |name| expression::fill_in(name, parameters));
         let follows_another = self.job.launches.last().is_some_and(|last| last.role != Role::Helper);
         Ok(Launch {
-            kernel: step.kernel.map(|name| document.read(name, |name| Ok(name.to_owned()))).transpose()?,
+            kernel: step.kernel.map(kernel).transpose()?,
             grid: document.read(grid, |text| parse_dim3(text, parameters))?,
             block: document.read(block, |text| parse_dim3(text, parameters))?,
             shared_bytes: self.count(step.shared_bytes)?.unwrap_or(0),

@@ -29,6 +29,8 @@ pub(super) struct File<'a> {
     pub(super) baseline: Option<String>,
     #[serde(default)]
     pub(super) series: Vec<Parameters>,
+    #[serde(default)]
+    pub(super) held_out: bool,
     pub(super) source: String,
     #[serde(default, borrow)]
     pub(super) parameters: Table<'a>,
