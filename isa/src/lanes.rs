@@ -21,6 +21,17 @@ impl Row {
     pub const fn splat(value: u32) -> Self {
         Self([value; WARP_SIZE])
     }
+
+    /// Each lane's `value`. Unlike the standard library's, this loop is always compiled into its caller, and so
+    /// for the caller's vector instructions.
+    #[inline(always)]
+    pub fn from_fn(mut value: impl FnMut(usize) -> u32) -> Self {
+        let mut row = Self::splat(0);
+        for lane in 0..WARP_SIZE {
+            row.0[lane] = value(lane);
+        }
+        row
+    }
 }
 
 /// A set of lanes: bit `i` stands for lane `i`.
@@ -42,7 +53,11 @@ impl LaneMask {
     /// The lanes for which `test` holds.
     #[inline(always)]
     pub fn from_fn(mut test: impl FnMut(usize) -> bool) -> Self {
-        Self((0..WARP_SIZE).fold(0, |mask, lane| mask | u32::from(test(lane)) << lane))
+        let mut mask = 0;
+        for lane in 0..WARP_SIZE {
+            mask |= u32::from(test(lane)) << lane;
+        }
+        Self(mask)
     }
 
     /// Whether the set has no lane.

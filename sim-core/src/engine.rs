@@ -78,7 +78,8 @@ impl TimingEngine {
                 next: Cycle::NEVER,
             });
         }
-        let shards = (0..map.shards).map(|_| Shard::new(config, &map, policies, groups.len(), sms_per_group));
+        let shards = (0..map.shards)
+            .map(|number| Shard::new(number, config, &map, policies, groups.len(), sms_per_group));
         let placement = policies.placement(config)?;
         let (crossbar, launch) = (&config.crossbar, &config.launch);
         let way_back = crossbar.reply_latency_cycles.min(launch.dispatch_latency_cycles);

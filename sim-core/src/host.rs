@@ -17,8 +17,13 @@ pub(crate) fn prefetch<T>(value: *const T) {
 }
 
 /// Compiles functions of lane loops for each width of vector, and picks the host's at run time. What they call
-/// must be `#[inline(always)]` to be compiled likewise.
+/// must be `#[inline(always)]` to be compiled likewise, which the standard library's `map` and `fold` are not.
 macro_rules! vectorised {
+    // Mostly scalar code, which wider vectors would not repay compiling again.
+    (@large $function:item) => {
+        #[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+        $function
+    };
     ($($function:item)*) => {$(
         #[multiversion::multiversion(targets(
             "x86_64+avx512f+avx512bw+avx512vl+avx512dq+bmi1+bmi2+popcnt",

@@ -92,7 +92,7 @@ pub struct Event {
 }
 
 /// A warp. For an event of a whole block, it is the warp that set the event off.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Actor {
     /// Its launch.
     pub launch: LaunchId,

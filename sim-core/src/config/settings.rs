@@ -47,6 +47,10 @@ settings! {
         dispatch_latency_cycles: u32 = 1..=100_000,
         /// Cycles between one warp's start and the next on an SM.
         warp_interval_cycles: u32 = 0..=10_000,
+        /// Cycles from a warp's start until its first instruction is fetched.
+        warp_start_cycles: u32 = 1..=10_000,
+        /// Cycles from a warp's exit until its slot is free.
+        warp_exit_cycles: u32 = 0..=10_000,
         /// Which SM gets the next block: "most_room", "round_robin" or "first_fit".
         placement: String,
         /// The most threads in a block.
@@ -255,6 +259,9 @@ settings! {
         request_latency_cycles: u32 = 1..=100_000,
         /// Cycles from a slice to an SM.
         reply_latency_cycles: u32 = 1..=100_000,
+        /// Further cycles between an SM and a slice at opposite ends of the chip. The average pair
+        /// is a third as far apart.
+        distance_cycles: u32 = 0..=100_000,
         /// What an SM can send in a cycle. A request without data counts as one sector.
         sm_send_bytes_per_cycle: f64 = 0.1..=1_000_000,
         /// What an SM can receive in a cycle.
@@ -283,8 +290,8 @@ settings! {
         read_bytes_per_cycle: f64 = 0.1..=1_000_000,
         /// What a slice can write in an L2 cycle.
         write_bytes_per_cycle: f64 = 0.1..=1_000_000,
-        /// Extra L2 cycles to write part of a sector, whose ECC must be made again.
-        partial_write_cycles: f64 = 0..=10_000,
+        /// The least L2 cycles that a write takes, however small.
+        least_write_cycles: f64 = 0..=10_000,
         /// L2 cycles for each atomic operation on a sector. Lanes at one address each take their own.
         atomic_cycles: f64 = 0..=10_000,
         /// Extra L2 cycles before an atomic's result leaves the slice.

@@ -83,3 +83,11 @@ impl Port {
         self.free_at
     }
 }
+
+/// The part of `farthest` that lies between an SM and a slice, both of which are spread evenly along the chip.
+#[inline(always)]
+pub(super) fn distance(sm: u16, slice: u32, farthest: Ticks) -> Ticks {
+    // Steps of the golden ratio spread any number of units evenly. SM 0 stands at a typical place, not at an end.
+    let place = |unit: u32| unit.wrapping_mul(0x9e37_79b9).wrapping_add(0x3600_0000);
+    Ticks((u64::from(place(sm.into()).abs_diff(place(slice + 1))) * farthest.0) >> 32)
+}

@@ -25,12 +25,6 @@ impl<T: Copy + Ord> TimedQueue<T> {
         }
     }
 
-    /// The item so many places behind the first.
-    #[inline(always)]
-    pub(super) fn peek(&self, ahead: usize) -> Option<T> {
-        self.0.get(ahead).map(|&(_, item)| item)
-    }
-
     #[inline(always)]
     pub(super) fn next_time(&self) -> Time {
         self.0.front().map_or(Time::NEVER, |&(time, _)| time)

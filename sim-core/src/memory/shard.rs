@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::address_map::AddressMap;
-use super::crossbar::{Packet, Port};
+use super::crossbar::{Packet, Port, distance};
 use super::dram::Channel;
 use super::l2::{Lookup, SliceCache, WriteBacks};
 use super::queue::TimedQueue;
@@ -20,9 +20,6 @@ use crate::tags::Set;
 use crate::time::{Ticks, Time};
 use crate::warp::access::Charge;
 use crate::{AccessKind, Config, ConfigError, Cycles, GlobalMemory, Line, Sectors};
-
-/// How many requests ahead the host's cache is told of what a slice will touch.
-const PREFETCH_DISTANCE: usize = 4;
 
 /// A request's first visit, and its second at the line's home.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,12 +76,13 @@ struct Costs {
     tag: Ticks,
     read_sector: Ticks,
     write_sector: Ticks,
-    partial_write: Ticks,
+    least_write: Ticks,
     atomic: Ticks,
     latency: Ticks,
     atomic_latency: Ticks,
     link_latency: Ticks,
     reply_latency: Ticks,
+    distance: Ticks,
 }
 
 pub(crate) struct Shard {
@@ -92,6 +90,8 @@ pub(crate) struct Shard {
     pub requests: Vec<Vec<Packet>>,
     pub replies: Vec<Vec<Packet>>,
     sms_per_group: usize,
+    /// The number of its first slice in the GPU.
+    first_slice: u32,
     /// The earliest arrival among its replies that the SMs have not taken yet.
     pub first_reply: Time,
     /// The time of its next event.
@@ -111,6 +111,7 @@ pub(crate) struct Shard {
 
 impl Shard {
     pub(crate) fn new(
+        number: u32,
         config: &Config,
         map: &AddressMap,
         policies: &Policies,
@@ -134,17 +135,19 @@ impl Shard {
             tag: cycles(1.0),
             read_sector: cycles(f64::from(SECTOR_BYTES) / l2.read_bytes_per_cycle),
             write_sector: cycles(f64::from(SECTOR_BYTES) / l2.write_bytes_per_cycle),
-            partial_write: cycles(l2.partial_write_cycles),
+            least_write: cycles(l2.least_write_cycles),
             atomic: cycles(l2.atomic_cycles),
             latency: cycles(l2.latency_cycles.into()),
             atomic_latency: cycles(l2.atomic_latency_cycles.into()),
             link_latency: cycles(l2.link_latency_cycles.into()),
+            distance: Cycles::from(config.crossbar.distance_cycles).ticks(),
             reply_latency: Cycles::from(config.crossbar.reply_latency_cycles).ticks(),
         };
         Ok(Self {
             requests: (0..groups).map(|_| Vec::new()).collect(),
             replies: (0..groups).map(|_| Vec::new()).collect(),
             sms_per_group,
+            first_slice: number * map.slices(),
             first_reply: Time::NEVER,
             next: Time::NEVER,
             l2: L2Counters::default(),
@@ -169,7 +172,7 @@ impl Shard {
 
     /// Runs every event before `until`. Every request that arrives before then must have been handed over.
     pub(crate) fn run(&mut self, until: Time, memory: &GlobalMemory) {
-        self.admit();
+        self.admit(memory);
         loop {
             let earliest =
                 |(time, unit), (index, next)| if next < time { (next, index) } else { (time, unit) };
@@ -196,7 +199,7 @@ impl Shard {
     }
 
     /// Queues new requests at their slices, by (arrival, sender).
-    fn admit(&mut self) {
+    fn admit(&mut self, memory: &GlobalMemory) {
         for packet in self.requests.iter_mut().flat_map(|packets| packets.drain(..)) {
             let visits = self.map.slices_of(packet.access.line, packet.access.sm).map(|at| Visit {
                 slice: at.slice,
@@ -204,6 +207,10 @@ impl Shard {
                 wanted: packet.access.sectors,
                 lookup: Lookup::default(),
             });
+            // Asking for all of a window's bytes at once lets the host's cache misses overlap.
+            memory.prefetch(packet.access.line);
+            crate::host::prefetch(&raw const *packet.payload);
+            self.slices[usize::from(visits[0].slice)].cache.tags.prefetch(visits[0].set);
             let id = self.transactions.take();
             self.arrivals.push((packet.arrival, packet.access.sm, id));
             self.transactions[id] = Transaction { packet: Some(packet), visits };
@@ -240,9 +247,6 @@ impl Shard {
         let [near, home] = self.heads(index);
         let stage = if home <= near { Stage::Home } else { Stage::Near };
         let Some((_, (_, id))) = self.slices[index].inputs[stage as usize].pop() else { return };
-        if stage == Stage::Near {
-            self.prefetch(index, memory);
-        }
         let Transaction { packet: Some(packet), visits } = &mut self.transactions[id] else { return };
         if stage == Stage::Near {
             move_bytes(packet, memory);
@@ -271,8 +275,7 @@ impl Shard {
             }
             (AccessKind::Store, true) => {
                 slice.cache.write(visit.set, &access, written, &mut write_backs);
-                let (touched, full) = Sectors::touched_and_full(written);
-                costs.write_sector.times(sectors) + costs.partial_write.times((touched & !full).count())
+                costs.write_sector.times(sectors).max(costs.least_write)
             }
             (AccessKind::Atomic, true) => {
                 lookup = slice.cache.read(visit.set, &access, &mut write_backs);
@@ -283,7 +286,7 @@ impl Shard {
                     slice.cache.copy(visit.set, &access, written, &mut write_backs);
                 }
                 lookup.fetch = visit.wanted;
-                costs.write_sector.times(sectors)
+                costs.tag
             }
         };
         let busy = busy.max(costs.tag);
@@ -317,18 +320,6 @@ impl Shard {
             self.ask_dram(index, &access, (write_back.line, write_back.dirty), (ticket, true), now);
         }
         self.schedule(index);
-    }
-
-    #[inline(always)]
-    fn prefetch(&self, index: usize, memory: &GlobalMemory) {
-        let slice = &self.slices[index];
-        if let Some((_, id)) = slice.inputs[0].peek(PREFETCH_DISTANCE)
-            && let Transaction { packet: Some(packet), visits } = &self.transactions[id]
-        {
-            memory.prefetch(packet.access.line);
-            crate::host::prefetch(&raw const *packet.payload);
-            slice.cache.tags.prefetch(visits[0].set);
-        }
     }
 
     #[inline(always)]
@@ -410,7 +401,8 @@ impl Shard {
         } else if let Some(mut packet) = transaction.packet.take() {
             let extra =
                 if packet.access.kind == AccessKind::Atomic { costs.atomic_latency } else { Ticks(0) };
-            packet.arrival = now + costs.latency + extra + costs.reply_latency;
+            let wire = distance(packet.access.sm, self.first_slice + u32::from(visit.slice), costs.distance);
+            packet.arrival = now + costs.latency + extra + costs.reply_latency + wire;
             self.first_reply = self.first_reply.min(packet.arrival);
             self.replies[usize::from(packet.access.sm) / self.sms_per_group].push(packet);
             self.transactions.release(id);

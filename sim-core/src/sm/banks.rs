@@ -7,7 +7,7 @@
 use isa::{LaneMask, Row, WARP_SIZE, Width};
 
 use crate::host::vectorised;
-use crate::warp::lanes::lane_bits;
+use crate::warp::lanes::{lane_bits, union};
 
 /// How lanes at one address are served.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,11 +46,11 @@ vectorised! {
     pub(super) fn passes(model: &mut BankModel, banks: u32, addresses: &Row, lanes: LaneMask, width: Width, sharing: Sharing) -> Passes {
         let shift = width.bytes().max(4).trailing_zeros();
         let first = addresses.0[lanes.first()] >> shift;
-        let elements = Row(std::array::from_fn(|lane| (addresses.0[lane] >> shift).wrapping_sub(first) & lane_bits(lanes, lane)));
+        let elements = Row::from_fn(|lane| (addresses.0[lane] >> shift).wrapping_sub(first) & lane_bits(lanes, lane));
         let key = (lanes, width.words(), sharing);
         let hash = (elements.0[1] ^ elements.0[16].rotate_left(8) ^ elements.0[31].rotate_left(16) ^ lanes.0).wrapping_mul(0x9e37_79b9);
         let pattern = &mut model.recent[(hash >> 28) as usize];
-        let differences = (0..WARP_SIZE).fold(0, |bits, lane| bits | pattern.elements.0[lane] ^ elements.0[lane]);
+        let differences = union(|lane| pattern.elements.0[lane] ^ elements.0[lane]);
         if pattern.key != key || differences != 0 {
             *pattern = Pattern { elements, key, passes: count(banks, &elements, lanes, width.words().into(), sharing) };
         }

@@ -13,20 +13,12 @@ use crate::fault::LaneFault;
 use crate::global::SECTOR_BYTES;
 use crate::warp::access::{Charge, Footprint, LineAccess};
 use crate::warp::private::stack_row;
-use crate::{AccessKind, Cycle, Cycles, EventKind, Interests, Line, MemorySpace, Sectors, Stall};
+use crate::{AccessKind, EventKind, Interests, Line, MemorySpace, Sectors, Stall};
 
 /// The lines set aside for the local memory of all warps. A stack too large for its share overlaps the next.
 const LOCAL_LINES: u64 = (u32::MAX - Line::FIRST_LOCAL.0) as u64;
 
 impl Sm {
-    /// Books passes of the data banks, which serve instructions in order of issue. Gives the first and last cycle.
-    #[inline(always)]
-    pub(super) fn book_data_banks(&mut self, passes: u32, now: Cycle) -> (Cycle, Cycle) {
-        let start = now.max(self.data_banks_free_at);
-        self.data_banks_free_at = start + passes.into();
-        (start, self.data_banks_free_at - Cycles(1))
-    }
-
     /// Issues a load, a store or an atomic in `lanes`, which are not empty.
     #[inline(always)]
     pub(super) fn issue_access(
@@ -50,23 +42,22 @@ impl Sm {
             events.into_iter().for_each(|event| self.tell(id, event, context));
         }
         let wavefronts = self.count_traffic(id, (kernel, pc), op, context);
-        let (start, end) = self.book_data_banks(wavefronts, now);
-
-        let (slot, core) = (&mut self.slots[id.index()], &mut self.cores[id.core()]);
-        if !context.outbox.footprint.lines.is_empty() {
-            slot.scoreboard.set(&plan.writes, Readiness::PENDING);
-            core.enqueue_global(plan, now);
+        let (start, end) = self.common.data_banks.book(wavefronts, now);
+        let goes_to_l1 = !context.outbox.footprint.lines.is_empty();
+        if goes_to_l1 {
             self.enqueue_for_l1(id, (kernel, pc), Some(op), (start, wavefronts), context);
-            return Ok(());
         }
-        slot.scoreboard.set(
-            &plan.writes,
-            Readiness::new(end + plan.latency(), Stall::ShortScoreboard, Forwarding::None),
-        );
+
+        let mut pipeline = self.pipeline(id, context);
         match plan.unit {
-            Unit::Shared => core.enqueue_shared(plan, start, now),
-            unit => core.close(unit, now + plan.interval.into(), now),
+            _ if goes_to_l1 => pipeline.core.enqueue_global(plan, now),
+            Unit::Shared => pipeline.core.enqueue_shared(plan, start, now),
+            unit => pipeline.core.close(unit, now + plan.interval.into(), now),
         }
+        let at_hand = Readiness::new(end + plan.latency(), Stall::ShortScoreboard, Forwarding::None);
+        pipeline.slot.scoreboard.set(&plan.writes, if goes_to_l1 { Readiness::PENDING } else { at_hand });
+        pipeline.slot.warp.paths.advance();
+        pipeline.fetch();
         Ok(())
     }
 
@@ -88,7 +79,10 @@ impl Sm {
             _ => Sharing::Merged,
         };
         let mut total = 0;
-        for (space, lanes) in footprint.spaces().into_iter().filter(|(_, lanes)| !lanes.is_empty()) {
+        for (space, lanes) in footprint.spaces() {
+            if lanes.is_empty() {
+                continue;
+            }
             let mut first_line = 0;
             let Passes { mut taken, mut ideal } = match space {
                 // Each lane's stack lies in a bank of its own.

@@ -134,6 +134,7 @@ impl MissUnit {
         if !std::mem::replace(&mut self.replies_are_sorted, true) {
             self.replies.sort_unstable_by_key(|reply| std::cmp::Reverse((reply.arrival, reply.entry)));
             self.schedule_reply();
+            self.replies.iter().for_each(|reply| crate::host::prefetch(&raw const reply.payload.bytes));
         }
     }
 
@@ -396,10 +397,6 @@ impl Sm {
     pub(super) fn take_reply(&mut self, context: &mut Context<'_>) {
         let (unit, now) = (&mut self.misses, context.now);
         let Some(reply) = unit.replies.pop() else { return };
-        if let Some(later) = unit.replies.len().checked_sub(2).map(|index| &unit.replies[index]) {
-            crate::host::prefetch(&raw const later.payload.bytes);
-            self.l1.prefetch(later.access.line);
-        }
         let CacheAccess { kind, line, sectors, .. } = reply.access;
         if reply.returns_data && reply.charge != Charge::Free {
             unit.receive.pass(reply.arrival, sectors.count());

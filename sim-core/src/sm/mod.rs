@@ -1,7 +1,7 @@
 //! A streaming multiprocessor.
 //!
 //! [`Sm`] owns its units. The modules here each add one stage to it: `residency` brings warps and takes them away,
-//! `issue` moves them through the sub-cores, `load_store` and `misses` carry their accesses to the crossbar and
+//! `pipeline` and `issue` move them through the sub-cores, `load_store` and `misses` carry their accesses to the crossbar and
 //! back, and `ordering` wakes whoever waits for those.
 
 mod banks;
@@ -11,6 +11,7 @@ mod l1;
 mod load_store;
 mod misses;
 mod ordering;
+mod pipeline;
 mod plan;
 mod register_file;
 mod residency;
@@ -21,18 +22,19 @@ mod wheel;
 use std::collections::VecDeque;
 
 use self::banks::BankModel;
-use self::fetch::{ConstantCache, InstructionFetch};
 use self::l1::L1;
 use self::misses::MissUnit;
 use self::ordering::Ordering;
+use self::pipeline::Common;
 use self::plan::Plan;
 use self::residency::ResidentBlock;
-use self::scoreboard::{Bypass, Scoreboard};
+use self::scoreboard::Scoreboard;
 use self::sub_core::SubCore;
 use crate::block::bits;
 use crate::counters::{InstructionCounters, SmCounters, Tally};
 use crate::dispatch::{BlockOrder, Notice, Stream};
 use crate::grid::Grid;
+use crate::host::vectorised;
 use crate::memory::AddressMap;
 use crate::memory::crossbar::Packet;
 use crate::policy::{Policies, WarpId};
@@ -176,22 +178,27 @@ struct Slot {
     stream: Stream,
     state: State,
     warp: Warp,
+    actor: Actor,
+}
+
+impl Slot {
+    #[cold]
+    fn tell(&self, events: &mut Vec<Event>, cycle: Cycle, kind: EventKind) {
+        events.push(Event { cycle, actor: self.actor, kind });
+    }
 }
 
 pub(crate) struct Sm {
     id: u32,
-    /// For each sub-core, the next cycle in which it may issue.
+    /// For each sub-core, the next cycle in which it may issue. Padded, to be read four at a time.
     next_issue: Vec<Cycle>,
     cores: Vec<SubCore>,
     slots: Vec<Slot>,
     blocks: Pool<ResidentBlock>,
-    bypass: Bypass,
-    data_banks_free_at: Cycle,
+    common: Common,
     misses: MissUnit,
     l1: L1,
     ordering: Ordering,
-    instructions: InstructionFetch,
-    constants: ConstantCache,
     barrier_free_at: Cycle,
     barrier_interval: Cycles,
     barrier_latency: Cycles,
@@ -207,21 +214,16 @@ impl Sm {
     pub(crate) fn new(id: u32, config: &Config, policies: &Policies) -> Result<Self, ConfigError> {
         let (sm, count) = (&config.sm, config.sm.sub_cores as usize);
         let core = |_| Ok(SubCore::new(config, policies.warp_scheduler(config)?));
-        let operand_latency = sm.pipes.alu.latency + sm.pipes.forwarding_cycles;
-        let guard = sm.branch.guard_latency_cycles.saturating_sub(operand_latency).into();
         Ok(Self {
             id,
-            next_issue: vec![Cycle::NEVER; count],
+            next_issue: vec![Cycle::NEVER; count.next_multiple_of(4)],
             cores: (0..count).map(core).collect::<Result<_, _>>()?,
             slots: (0..sm.max_warps.next_multiple_of(sm.sub_cores)).map(|_| Slot::default()).collect(),
             blocks: Pool::default(),
-            bypass: Bypass { forwarding: sm.pipes.forwarding_cycles.into(), guard },
-            data_banks_free_at: Cycle(0),
+            common: Common::new(config),
             misses: MissUnit::new(config),
             l1: L1::new(config, policies.l1(config)?),
             ordering: Ordering::default(),
-            instructions: InstructionFetch::new(&sm.instruction_cache),
-            constants: ConstantCache::new(&sm.constant_cache),
             barrier_free_at: Cycle(0),
             barrier_interval: sm.pipes.barrier.interval.into(),
             barrier_latency: sm.pipes.barrier.latency.into(),
@@ -244,12 +246,20 @@ impl Sm {
 
     /// Runs every cycle before `until` in which something happens, and gives the next such cycle.
     pub(crate) fn run(&mut self, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
+        run_with_best_instructions(self, until, world, outbox)
+    }
+
+    #[inline(always)]
+    fn run_until(&mut self, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
         self.misses.sort_replies();
         let mut context = Context { now: Cycle(0), world, outbox };
         loop {
             let next_order = self.orders.front().map_or(Cycle::NEVER, |order| order.arrival);
             let next_event = next_order.min(self.misses.next_reply).min(self.misses.next_tag);
-            let now = self.next_issue.iter().fold(next_event, |first, &next| first.min(next));
+            let mut now = next_event;
+            for &[a, b, c, d] in self.next_issue.as_chunks().0 {
+                now = now.min(a.min(b).min(c.min(d)));
+            }
             if now >= until {
                 return now;
             }
@@ -257,11 +267,17 @@ impl Sm {
             if next_event <= now {
                 self.step_events(&mut context);
             }
-            let due = self.next_issue.iter().rev().fold(0, |due, &next| due << 1 | u64::from(next <= now));
-            if let Err(fault) = bits(due).try_for_each(|core| self.step_core(core, &mut context)) {
-                let earlier = outbox.fault.take().filter(|&(when, _)| when < (now, self.id));
-                outbox.fault = earlier.or(Some(((now, self.id), fault)));
-                return Cycle::NEVER;
+            let mut due = 0;
+            for four in self.next_issue.as_chunks::<4>().0.iter().rev() {
+                let is_due = |k: usize| u64::from(four[k] <= now) << k;
+                due = due << 4 | is_due(0) | is_due(1) | is_due(2) | is_due(3);
+            }
+            for core in bits(due) {
+                if let Err(fault) = self.step_core(core, &mut context) {
+                    let earlier = outbox.fault.take().filter(|&(when, _)| when < (now, self.id));
+                    outbox.fault = earlier.or(Some(((now, self.id), fault)));
+                    return Cycle::NEVER;
+                }
             }
         }
     }
@@ -295,14 +311,8 @@ impl Sm {
         self.slot_at((number % count).into(), WarpId((number / count) as u8))
     }
 
-    #[cold]
     fn tell(&self, id: SlotId, kind: EventKind, context: &mut Context<'_>) {
-        let slot = &self.slots[id.index()];
-        let (launch, block) =
-            (context.world.kernel(slot.stream).grid.id, self.blocks[slot.block].block.number);
-        let actor =
-            Actor { launch, block, warp: slot.warp.number.into(), sm: self.id, slot: id.number.into() };
-        context.outbox.events.push(Event { cycle: context.now, actor, kind });
+        self.slots[id.index()].tell(&mut context.outbox.events, context.now, kind);
     }
 
     /// Where each resident warp is.
@@ -312,5 +322,12 @@ impl Sm {
         with_kernels
             .flat_map(|(slot, kernel)| slot.warp.describe(&kernel.grid, &self.blocks[slot.block].block))
             .collect()
+    }
+}
+
+vectorised! {
+    @large
+    fn run_with_best_instructions(sm: &mut Sm, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
+        sm.run_until(until, world, outbox)
     }
 }

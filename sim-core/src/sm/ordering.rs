@@ -4,7 +4,7 @@ use isa::Scope;
 
 use super::{Context, SlotId, Sm, State};
 use crate::dispatch::{News, Notice, Stream};
-use crate::{Cycles, Stall};
+use crate::{Cycle, Cycles, Stall};
 
 /// A warp at a fence.
 struct Fence {
@@ -23,6 +23,8 @@ struct Debt {
     unanswered: u32,
     /// Blocks that have left while some were.
     unsettled_blocks: u64,
+    /// When the last block left or write was answered.
+    latest: Cycle,
 }
 
 #[derive(Default)]
@@ -79,7 +81,7 @@ impl Sm {
             self.release_warp(slot, context);
         } else {
             order.debt(stream).unanswered -= 1;
-            self.settle(stream, 0, context);
+            self.settle(stream, 0, context.now, context);
         }
         if !self.ordering.fences.is_empty() {
             self.open_fences(context);
@@ -89,22 +91,27 @@ impl Sm {
     #[inline(always)]
     fn release_warp(&mut self, id: SlotId, context: &mut Context<'_>) {
         let slot = &mut self.slots[id.index()];
-        let kernel = context.world.kernel(slot.stream);
         slot.accesses -= 1;
         match slot.state {
-            State::AwaitingLoad => self.await_operands(id, kernel, context),
+            State::AwaitingLoad => self.pipeline(id, context).await_operands(),
             State::Draining if slot.accesses == 0 => self.retire(id, context),
             _ => {}
         }
     }
 
     /// Tells the dispatcher of blocks that have left, once the launch has no write in flight here.
-    pub(super) fn settle(&mut self, stream: Stream, more_blocks: u64, context: &mut Context<'_>) {
+    pub(super) fn settle(
+        &mut self,
+        stream: Stream,
+        more_blocks: u64,
+        when: Cycle,
+        context: &mut Context<'_>,
+    ) {
         let debt = self.ordering.debt(stream);
-        debt.unsettled_blocks += more_blocks;
+        (debt.unsettled_blocks, debt.latest) = (debt.unsettled_blocks + more_blocks, debt.latest.max(when));
         if debt.unanswered == 0 && debt.unsettled_blocks > 0 {
             let news = News::Settled(std::mem::take(&mut debt.unsettled_blocks));
-            context.outbox.notices.push(Notice { sent: context.now, sm: self.id, stream, news });
+            context.outbox.notices.push(Notice { sent: debt.latest, sm: self.id, stream, news });
         }
     }
 
@@ -128,7 +135,7 @@ impl Sm {
         };
         let sequence = if scope.is_some() { self.ordering.accesses } else { 0 };
         self.ordering.fences.push(Fence { slot: id, sequence, writes, latency: latency.into() });
-        self.suspend(id, State::Blocked);
+        self.pipeline(id, context).suspend(State::Blocked);
         self.open_fences(context);
     }
 

@@ -50,9 +50,7 @@ impl Unit {
         matches!(self, Self::Special | Self::Constant | Self::Shared | Self::Global)
     }
 
-    /// Why a warp waits when this unit can take nothing.
-    #[inline(always)]
-    pub(super) fn throttle(self) -> Stall {
+    fn throttle(self) -> Stall {
         match self {
             Self::Global => Stall::LgThrottle,
             Self::Special | Self::Constant | Self::Shared => Stall::MioThrottle,
@@ -74,7 +72,13 @@ impl Unit {
 pub(super) struct Plan {
     pub(super) needs: Needs,
     pub(super) writes: SmallVec<[Entry; 4]>,
+    /// Some of the rows that it touches, for the host to prefetch.
+    pub(super) rows: [u16; 3],
     pub(super) unit: Unit,
+    /// Why a warp waits when that unit can take nothing.
+    pub(super) throttle: Stall,
+    /// Whether it takes a pass of the data banks even with no data to move.
+    pub(super) uses_data_banks: bool,
     pub(super) interval: u32,
     /// The latency of its results, with the forwarding cycles.
     pub(super) latency: u32,
@@ -167,7 +171,11 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
         Plan {
             needs: Needs::new(&waits, guards, forwarding),
             writes,
+            rows: rows(instruction, layout),
             unit,
+            throttle: unit.throttle(),
+            uses_data_banks: matches!(unit, Unit::Shared | Unit::Global)
+                || pipe == Pipe::SpecialRegister && !instruction.is_uniform(),
             interval: if pipe == Pipe::Barrier { config.sm.pipes.control.interval } else { interval },
             latency: latency
                 + if forwarding == Forwarding::None { 0 } else { config.sm.pipes.forwarding_cycles },
@@ -178,6 +186,18 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
         }
     });
     plans.collect()
+}
+
+fn rows(instruction: &Instruction, layout: Layout) -> [u16; 3] {
+    let registers = instruction.writes().chain(instruction.reads());
+    let all = registers.flat_map(|register| entries(layout, register));
+    let mut rows: SmallVec<[u16; 8]> = SmallVec::new();
+    for row in all.filter_map(|entry| entry.0.checked_sub(PREDICATE_SLOTS as u16)) {
+        if !rows.contains(&row) {
+            rows.push(row);
+        }
+    }
+    std::array::from_fn(|k| rows.get(k).or(rows.first()).copied().unwrap_or(0))
 }
 
 /// Whether an instruction may change what the warp executes next, so that the warp must wait for it.

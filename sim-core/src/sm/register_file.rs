@@ -62,9 +62,11 @@ impl RegisterBanks {
     pub(super) fn read(&mut self, reads: BankReads, now: Cycle) -> Cycles {
         let done = ((now - self.last_issue).0.min(255) as u8).saturating_mul(self.ports);
         self.last_issue = now;
-        self.backlog =
-            std::array::from_fn(|bank| self.backlog[bank].saturating_sub(done).saturating_add(reads.0[bank]));
-        let most = self.backlog.into_iter().fold(0, u8::max);
+        let mut most = 0;
+        for (backlog, reads) in self.backlog.iter_mut().zip(reads.0) {
+            *backlog = backlog.saturating_sub(done).saturating_add(reads);
+            most = most.max(*backlog);
+        }
         match most.saturating_sub(self.window * self.ports) {
             0 => Cycles(0),
             excess => Cycles(excess.div_ceil(self.ports).into()),

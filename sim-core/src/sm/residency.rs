@@ -6,7 +6,7 @@ use super::{Context, SlotId, Sm, State};
 use crate::block::{Arrival, Block, Release, bits};
 use crate::dispatch::{News, Notice};
 use crate::policy::WarpId;
-use crate::{Cycle, Cycles, EventKind, Interests, Stall};
+use crate::{Actor, Cycle, Cycles, EventKind, Interests, Stall};
 
 #[derive(Default)]
 pub(super) struct ResidentBlock {
@@ -42,13 +42,25 @@ impl Sm {
             self.warp_start_at = start + grid.config.launch.warp_interval_cycles.into();
             let slot = &mut self.slots[id.index()];
             slot.warp.start(grid, warp as u8);
+            slot.actor = Actor {
+                launch: grid.id,
+                block: order.block,
+                warp: warp as u32,
+                sm: self.id,
+                slot: id.number.into(),
+            };
             slot.scoreboard.reset(grid.code.layout.rows());
             (slot.block, slot.stream, slot.since, slot.fetched_line) =
                 (number, order.stream, start, u32::MAX);
             if warp == 0 && context.world.interests.contains(Interests::BLOCKS) {
                 self.tell(id, EventKind::BlockStart, context);
             }
-            self.resume(id, start.next(), Stall::NoInstruction, context);
+            self.resume(
+                id,
+                start + grid.config.launch.warp_start_cycles.into(),
+                Stall::NoInstruction,
+                context,
+            );
         }
     }
 
@@ -74,7 +86,7 @@ impl Sm {
             slot.warp.leave_barrier(&Release::default());
             self.resume(id, counted, Stall::Barrier, context);
         } else {
-            self.suspend(id, State::Blocked);
+            self.pipeline(id, context).suspend(State::Blocked);
         }
         self.open_barrier(id, release, counted, context);
     }
@@ -90,6 +102,8 @@ impl Sm {
         if context.world.interests.contains(Interests::BARRIERS) {
             self.tell(opener, EventKind::barrier(&release), context);
         }
+        // Opening takes a turn of the barrier unit too.
+        self.barrier_free_at = self.barrier_free_at.max(counted) + self.barrier_interval;
         let block = self.slots[opener.index()].block;
         for warp in bits(release.waiting.into()) {
             let id = self.blocks[block].slots[warp];
@@ -106,7 +120,7 @@ impl Sm {
     pub(super) fn exit(&mut self, id: SlotId, context: &mut Context<'_>) {
         let release = self.blocks[self.slots[id.index()].block].block.warp_exited();
         self.open_barrier(id, release, context.now, context);
-        self.suspend(id, State::Draining);
+        self.pipeline(id, context).suspend(State::Draining);
         if self.slots[id.index()].accesses == 0 {
             self.retire(id, context);
         }
@@ -114,7 +128,9 @@ impl Sm {
 
     /// Takes away a warp that has exited and has nothing in flight, and with the last its block.
     pub(super) fn retire(&mut self, id: SlotId, context: &mut Context<'_>) {
-        self.charge(id, Stall::Drain, context.now, context);
+        let mut pipeline = self.pipeline(id, context);
+        let gone = pipeline.now + pipeline.kernel.grid.config.launch.warp_exit_cycles.into();
+        pipeline.charge(Stall::Drain, gone);
         self.cores[id.core()].by_age.retain(|&warp| warp != id.warp());
         let slot = &mut self.slots[id.index()];
         slot.state = State::Retired;
@@ -129,11 +145,11 @@ impl Sm {
             self.slots[id.index()].state = State::Free;
         }
         let news = News::BlockLeft(resident.block.number);
-        context.outbox.notices.push(Notice { sent: context.now, sm: self.id, stream, news });
+        context.outbox.notices.push(Notice { sent: gone, sm: self.id, stream, news });
         if context.world.interests.contains(Interests::BLOCKS) {
             self.tell(id, EventKind::BlockEnd, context);
         }
         self.blocks.release(number);
-        self.settle(stream, 1, context);
+        self.settle(stream, 1, gone, context);
     }
 }

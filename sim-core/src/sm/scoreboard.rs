@@ -99,7 +99,9 @@ impl Scoreboard {
 
     #[inline(always)]
     pub(super) fn set(&mut self, entries: &[Entry], readiness: Readiness) {
-        entries.iter().for_each(|entry| self.0[entry.index()] = readiness);
+        for entry in entries {
+            self.0[entry.index()] = readiness;
+        }
     }
 
     /// When all that an instruction needs is ready.
@@ -110,12 +112,10 @@ impl Scoreboard {
             let Readiness(bits) = self.0[entry.index()];
             bits - if bits & 3 == needs.forwarding as u64 { saving } else { 0 }
         };
-        let guard = needs.guards.iter().map(|entry| self.0[entry.index()].0).fold(0, u64::max);
-        let mut latest = needs
-            .operands
-            .iter()
-            .map(operand)
-            .fold(if guard == 0 { 0 } else { guard + (bypass.guard.0 << 4) }, u64::max);
+        let ([a, b, c], [p, q]) = (&needs.operands, needs.guards);
+        let guard = self.0[p.index()].0.max(self.0[q.index()].0);
+        let guard = if guard == 0 { 0 } else { guard + (bypass.guard.0 << 4) };
+        let mut latest = operand(a).max(operand(b)).max(operand(c).max(guard));
         if let Some(more) = &needs.more {
             latest = more.iter().map(operand).fold(latest, u64::max);
         }

@@ -16,27 +16,54 @@ use crate::block::bits;
 use crate::policy::{Pick, ReadyWarps, WarpId, WarpScheduler, WarpSet};
 use crate::{Config, Cycle, Cycles};
 
-#[derive(Clone, Copy, Default)]
-struct UnitState {
-    /// When it can take another instruction.
-    free_at: Cycle,
+/// Padded to whole vectors of the host.
+const UNITS: usize = Unit::COUNT.next_multiple_of(4);
+
+/// The state of each unit, field by field, so that all are checked at once.
+#[derive(Default)]
+#[repr(C, align(32))]
+struct Units {
+    /// When it can take another instruction. Signed, since that is what the host's vectors compare.
+    free_at: [i64; UNITS],
     /// The warps whose next instruction needs it.
-    wanted_by: u64,
+    wanted_by: [u64; UNITS],
     /// All the cycles up to `free_at` in which it could take none.
-    closed: u64,
+    closed: [u32; UNITS],
 }
 
-impl UnitState {
+impl Units {
     #[inline(always)]
-    fn closed_before(&self, cycle: Cycle) -> u64 {
-        self.closed.wrapping_sub((self.free_at - cycle).0)
+    fn closed_before(&self, unit: Unit, cycle: Cycle) -> u32 {
+        self.closed[unit as usize].wrapping_sub((self.free_at[unit as usize] - cycle.0 as i64).max(0) as u32)
+    }
+
+    /// The warps whose unit is closed.
+    #[inline(always)]
+    fn blocked(&self, now: Cycle) -> u64 {
+        let mut blocked = 0;
+        for unit in 0..UNITS {
+            blocked |= self.wanted_by[unit] & u64::from(self.free_at[unit] > now.0 as i64).wrapping_neg();
+        }
+        blocked
+    }
+
+    /// The first cycle after `now` in which a unit that one of `warps` needs comes free.
+    #[inline(always)]
+    fn next_free(&self, warps: u64, now: Cycle) -> Cycle {
+        let mut first = Cycle::NEVER.0 as i64;
+        for unit in 0..UNITS {
+            let counts = (self.free_at[unit] > now.0 as i64) & (self.wanted_by[unit] & warps != 0);
+            first = first.min(if counts { self.free_at[unit] } else { i64::MAX });
+        }
+        Cycle(first as u64)
     }
 }
 
+#[repr(C)]
 pub(super) struct SubCore {
+    units: Units,
     /// The warps whose operands are ready.
     ready: u64,
-    units: [UnitState; Unit::COUNT],
     /// The register banks let nothing issue before this cycle.
     issue_at: Cycle,
     /// The cycles for which the last instruction held them.
@@ -64,7 +91,6 @@ pub(super) struct SubCore {
 /// A picked warp, and how its wait since it became ready divides.
 pub(super) struct Picked {
     pub warp: WarpId,
-    pub unit: Unit,
     pub throttled: Cycles,
     pub bank_stalled: Cycles,
 }
@@ -98,7 +124,8 @@ impl SubCore {
         let index = usize::from(warp.0) % 64;
         self.wheel.insert(index, cycle);
         self.needs[index] = unit;
-        self.units[unit as usize].wanted_by |= 1 << index;
+        self.units.wanted_by[unit as usize] |= 1 << index;
+        self.long_stalled.0 &= !(1 << index);
         cycle.max(self.issue_at)
     }
 
@@ -110,12 +137,10 @@ impl SubCore {
         }
         let woken = self.wheel.take_due(now);
         for warp in bits(woken) {
-            self.closed_at_wake[warp] = self.units[self.needs[warp] as usize].closed_before(now) as u32;
+            self.closed_at_wake[warp] = self.units.closed_before(self.needs[warp], now);
         }
         self.ready |= woken;
-        let blocked =
-            self.units.iter().fold(0, |set, unit| set | if unit.free_at > now { unit.wanted_by } else { 0 });
-        let ready = WarpSet(self.ready & !blocked);
+        let ready = WarpSet(self.ready & !self.units.blocked(now));
         if ready.0 == 0 {
             return Err(self.next_change(now));
         }
@@ -126,21 +151,18 @@ impl SubCore {
             Pick::WaitUntil(cycle) => return Err(cycle.max(now.next()).min(self.next_change(now))),
         };
         let index = usize::from(warp.0) % 64;
-        let (unit, state) = (self.needs[index], &mut self.units[self.needs[index] as usize]);
+        let unit = self.needs[index] as usize;
         self.ready &= !(1 << index);
-        state.wanted_by &= !(1 << index);
-        let throttled = (state.closed as u32).wrapping_sub(self.closed_at_wake[index]).into();
+        self.units.wanted_by[unit] &= !(1 << index);
+        let throttled = self.units.closed[unit].wrapping_sub(self.closed_at_wake[index]).into();
         let bank_stalled = if now == self.issue_at { self.bank_stall } else { Cycles(0) };
-        Ok(Picked { warp, unit, throttled, bank_stalled })
+        Ok(Picked { warp, throttled, bank_stalled })
     }
 
     /// The next cycle in which a warp wakes, or a unit that a ready warp needs comes free.
     #[inline(always)]
     fn next_change(&self, now: Cycle) -> Cycle {
-        let frees = |unit: &UnitState| {
-            if unit.free_at > now && unit.wanted_by & self.ready != 0 { unit.free_at } else { Cycle::NEVER }
-        };
-        self.units.iter().map(frees).fold(self.wheel.next(), Cycle::min)
+        self.wheel.next().min(self.units.next_free(self.ready, now))
     }
 
     /// The next cycle in which to try an issue, after one.
@@ -160,9 +182,9 @@ impl SubCore {
     /// Lets a unit that has just taken an instruction take no other before `cycle`.
     #[inline(always)]
     pub(super) fn close(&mut self, unit: Unit, cycle: Cycle, now: Cycle) {
-        let state = &mut self.units[unit as usize];
-        state.closed = state.closed.wrapping_add((cycle - now.next()).0);
-        state.free_at = cycle;
+        let closed = &mut self.units.closed[unit as usize];
+        *closed = closed.wrapping_add((cycle - now.next()).0 as u32);
+        self.units.free_at[unit as usize] = cycle.0 as i64;
     }
 
     /// Queues `passes` of work for the special-function or constant unit, and gives the start of the last.
@@ -205,8 +227,8 @@ impl SubCore {
     pub(super) fn dequeue_global(&mut self, now: Cycle) -> bool {
         self.global_room += 1;
         if self.global_room == 1 {
-            let state = &mut self.units[Unit::Global as usize];
-            (state.closed, state.free_at) = (state.closed_before(now), now);
+            self.units.closed[Unit::Global as usize] = self.units.closed_before(Unit::Global, now);
+            self.units.free_at[Unit::Global as usize] = now.0 as i64;
         }
         self.global_room == 1
     }

@@ -5,6 +5,7 @@ use crate::block::bits;
 
 const SPOKES: u64 = 64;
 
+#[repr(C)]
 pub(super) struct Wheel {
     /// Nothing wakes before this cycle.
     base: Cycle,

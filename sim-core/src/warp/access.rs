@@ -4,10 +4,10 @@
 //! global memory this module only lists the lines that are touched; an engine then moves the data, at once or
 //! through the caches.
 
-use isa::{LaneMask, Row, Space, WARP_SIZE, Width, abi};
+use isa::{LaneMask, Row, Space, Width, abi};
 
 use super::Warp;
-use super::lanes::{AtomicLane, gather, lane_bits, scatter};
+use super::lanes::{AtomicLane, gather, lane_bits, scatter, union};
 use crate::block::Block;
 use crate::decode::{AddressParts, MemoryOp};
 use crate::fault::LaneFault;
@@ -81,18 +81,17 @@ impl Footprint {
 
 vectorised! {
     fn add_offset(footprint: &mut Footprint, low: &Row, high: &Row, offset: u64) {
-        for lane in 0..WARP_SIZE {
-            let (sum, carry) = low.0[lane].overflowing_add(offset as u32);
-            footprint.low.0[lane] = sum;
-            footprint.high.0[lane] = high.0[lane].wrapping_add((offset >> 32) as u32).wrapping_add(carry.into());
-        }
+        let sum = Row::from_fn(|lane| low.0[lane].wrapping_add(offset as u32));
+        let carry = |lane: usize| u32::from(sum.0[lane] < offset as u32);
+        footprint.high = Row::from_fn(|lane| high.0[lane].wrapping_add((offset >> 32) as u32).wrapping_add(carry(lane)));
+        footprint.low = sum;
     }
 
     /// Rebases the addresses to `start`, and gives the lanes that are misaligned or reach past `size` bytes.
     pub(super) fn check_range(offsets: &mut Row, addresses: &Row, start: u32, size: u32, width: Width) -> LaneMask {
         let Some(last) = size.checked_sub(width.bytes()) else { return LaneMask::ALL };
         let misalignment = width.bytes() - 1;
-        *offsets = Row(addresses.0.map(|address| address.wrapping_sub(start)));
+        *offsets = Row::from_fn(|lane| addresses.0[lane].wrapping_sub(start));
         LaneMask::from_fn(|lane| (offsets.0[lane] > last) | (addresses.0[lane] & misalignment != 0))
     }
 
@@ -100,11 +99,11 @@ vectorised! {
     pub(crate) fn coalesce(footprint: &mut Footprint, width: Width) -> LaneMask {
         let Footprint { low, high, offsets, lines, global, .. } = footprint;
         let (first, span, misalignment) = ((FIRST_ADDRESS >> 32) as u32, (ADDRESS_SPAN >> 32) as u32, width.bytes() - 1);
-        let upper = high.0.map(|high| high.wrapping_sub(first));
+        let upper = Row::from_fn(|lane| high.0[lane].wrapping_sub(first)).0;
         let bad = *global & LaneMask::from_fn(|lane| (upper[lane] >= span) | (low.0[lane] & misalignment != 0));
-        let numbers: [u32; WARP_SIZE] = std::array::from_fn(|lane| upper[lane] << 25 | low.0[lane] >> 7);
-        *offsets = Row(low.0.map(|low| low % LINE_BYTES as u32));
-        let sector_bits = offsets.0.map(|offset| 1u32 << (offset / SECTOR_BYTES));
+        let numbers = Row::from_fn(|lane| upper[lane] << 25 | low.0[lane] >> 7).0;
+        *offsets = Row::from_fn(|lane| low.0[lane] % LINE_BYTES as u32);
+        let sector_bits = Row::from_fn(|lane| 1 << (offsets.0[lane] / SECTOR_BYTES)).0;
 
         let mut left = *global & !bad;
         while !left.is_empty() {
@@ -112,7 +111,7 @@ vectorised! {
             let lanes = left & LaneMask::from_fn(|lane| numbers[lane] == number);
             let sectors = match lanes.count() {
                 1 => sector_bits[lanes.first()],
-                _ => (0..WARP_SIZE).fold(0, |all, lane| all | sector_bits[lane] & lane_bits(lanes, lane)),
+                _ => union(|lane| sector_bits[lane] & lane_bits(lanes, lane)),
             };
             lines.push(LineAccess { line: Line(number), lanes, sectors: Sectors(sectors as u8), charge: Charge::Own });
             left &= !lanes;

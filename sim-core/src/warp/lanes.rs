@@ -10,14 +10,22 @@ pub(crate) fn lane_bits(lanes: LaneMask, lane: usize) -> u32 {
     if lanes.0 & 1 << lane != 0 { u32::MAX } else { 0 }
 }
 
+/// The bits that are set in any lane's `value`.
+#[inline(always)]
+pub(crate) fn union(value: impl Fn(usize) -> u32) -> u32 {
+    let mut bits = 0;
+    for lane in 0..WARP_SIZE {
+        bits |= value(lane);
+    }
+    bits
+}
+
 #[inline(always)]
 pub(crate) fn blend(row: &mut Row, value: &Row, lanes: LaneMask) {
     if lanes == LaneMask::ALL {
         *row = *value;
     } else {
-        for (lane, (old, new)) in row.0.iter_mut().zip(value.0).enumerate() {
-            *old ^= (*old ^ new) & lane_bits(lanes, lane);
-        }
+        *row = Row::from_fn(|lane| row.0[lane] ^ (row.0[lane] ^ value.0[lane]) & lane_bits(lanes, lane));
     }
 }
 
@@ -25,15 +33,21 @@ pub(crate) fn blend(row: &mut Row, value: &Row, lanes: LaneMask) {
 #[inline(always)]
 fn is_consecutive(offsets: &Row, lanes: LaneMask) -> bool {
     let first = offsets.0[0];
-    let strays =
-        (0..WARP_SIZE).fold(0, |strays, lane| strays | offsets.0[lane] ^ first.wrapping_add(4 * lane as u32));
-    lanes == LaneMask::ALL && strays == 0
+    lanes == LaneMask::ALL && union(|lane| offsets.0[lane] ^ first.wrapping_add(4 * lane as u32)) == 0
 }
 
 /// Runs `each` in the lanes, as a loop of known length when that is all of them.
 #[inline(always)]
-fn for_lanes(lanes: LaneMask, each: impl FnMut(usize)) {
-    if lanes == LaneMask::ALL { (0..WARP_SIZE).for_each(each) } else { lanes.lanes().for_each(each) }
+fn for_lanes(lanes: LaneMask, mut each: impl FnMut(usize)) {
+    if lanes == LaneMask::ALL {
+        for lane in 0..WARP_SIZE {
+            each(lane);
+        }
+    } else {
+        for lane in lanes.lanes() {
+            each(lane);
+        }
+    }
 }
 
 #[inline(always)]
@@ -45,11 +59,18 @@ fn bytes_at<const N: usize>(memory: &[u8], offset: u32) -> [u8; N] {
 
 #[inline(always)]
 fn gather_words<const WORDS: usize>(rows: &mut [Row], memory: &[u8], offsets: &Row, lanes: LaneMask) {
-    let rows = &mut rows[..WORDS];
+    let (rows, elements) = (&mut rows[..WORDS], memory.as_chunks::<4>().0.as_chunks::<WORDS>().0);
+    let element = |lane: usize| &elements[offsets.0[lane] as usize / (4 * WORDS)];
+    let first = offsets.0[lanes.first()];
+    if union(|lane| (offsets.0[lane] ^ first) & lane_bits(lanes, lane)) == 0 {
+        for (row, word) in rows.iter_mut().zip(element(lanes.first())) {
+            blend(row, &Row::splat(u32::from_le_bytes(*word)), lanes);
+        }
+        return;
+    }
     for_lanes(lanes, |lane| {
-        let bytes = &memory[offsets.0[lane] as usize..][..4 * WORDS];
-        for (k, row) in rows.iter_mut().enumerate() {
-            row.0[lane] = u32::from_le_bytes(bytes_at(bytes, 4 * k as u32));
+        for (row, word) in rows.iter_mut().zip(element(lane)) {
+            row.0[lane] = u32::from_le_bytes(*word);
         }
     });
 }
@@ -68,15 +89,12 @@ fn scatter_words<const WORDS: usize>(memory: &mut [u8], rows: &[Row], offsets: &
 vectorised! {
     /// Loads each lane from its offset in `memory`.
     pub(crate) fn gather(rows: &mut [Row], memory: &[u8], offsets: &Row, lanes: LaneMask, width: Width) {
-        let mut narrow = |load: fn(&[u8], u32) -> u32| {
-            let row = &mut rows[0];
-            for_lanes(lanes, |lane| row.0[lane] = load(memory, offsets.0[lane]));
-        };
+        let (row, at) = (&mut rows[0].0, |lane: usize| offsets.0[lane]);
         match width {
-            Width::U8 => narrow(|memory, at| memory[at as usize].into()),
-            Width::S8 => narrow(|memory, at| memory[at as usize] as i8 as u32),
-            Width::U16 => narrow(|memory, at| u16::from_le_bytes(bytes_at(memory, at)).into()),
-            Width::S16 => narrow(|memory, at| i16::from_le_bytes(bytes_at(memory, at)) as u32),
+            Width::U8 => for_lanes(lanes, |lane| row[lane] = memory[at(lane) as usize].into()),
+            Width::S8 => for_lanes(lanes, |lane| row[lane] = memory[at(lane) as usize] as i8 as u32),
+            Width::U16 => for_lanes(lanes, |lane| row[lane] = u16::from_le_bytes(bytes_at(memory, at(lane))).into()),
+            Width::S16 => for_lanes(lanes, |lane| row[lane] = i16::from_le_bytes(bytes_at(memory, at(lane))) as u32),
             Width::B32 if is_consecutive(offsets, lanes) => {
                 rows[0] = bytemuck::cast(bytes_at::<128>(memory, offsets.0[0]));
             }
@@ -92,11 +110,13 @@ vectorised! {
         if lanes.count() == 1 {
             return u128::from(one) << offsets.0[lanes.first()];
         }
-        let within: [u32; WARP_SIZE] = std::array::from_fn(|lane| one << (offsets.0[lane] % 32) & lane_bits(lanes, lane));
-        (0..4).fold(0, |mask, sector| {
-            let of_lane = |lane: usize| if offsets.0[lane] / 32 == sector { within[lane] } else { 0 };
-            mask | u128::from((0..WARP_SIZE).fold(0, |bytes, lane| bytes | of_lane(lane))) << (32 * sector)
-        })
+        let within = Row::from_fn(|lane| one << (offsets.0[lane] % 32) & lane_bits(lanes, lane));
+        let mut mask = 0;
+        for sector in 0..4 {
+            let bytes = union(|lane| if offsets.0[lane] / 32 == sector { within.0[lane] } else { 0 });
+            mask |= u128::from(bytes) << (32 * sector);
+        }
+        mask
     }
 
     /// Stores each lane at its offset in `memory`. Of lanes at one address, the highest wins.
