@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use sim_core::{Event, EventKind, Interests, Probe, Progress};
+use sim_core::{Event, EventKind, Interests, Probe, Profile, Progress};
 
 pub(crate) const MOST_CALLS: u64 = 100_000;
 pub(crate) const MOST_BYTES: usize = 64 << 20;
@@ -24,6 +24,14 @@ impl<'a> Transcript<'a> {
 impl Probe for Transcript<'_> {
     fn interests(&self) -> Interests {
         self.next.interests()
+    }
+
+    fn launch_started(&mut self, profile: &Profile) {
+        self.next.launch_started(profile);
+    }
+
+    fn launch_ended(&mut self, profile: &Profile) {
+        self.next.launch_ended(profile);
     }
 
     fn event(&mut self, event: &Event) {

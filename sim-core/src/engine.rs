@@ -16,8 +16,8 @@ use crate::policy::Policies;
 use crate::sm::{Kernel, Ledger, Outbox, Sm, World};
 use crate::time::Time;
 use crate::{
-    Address, BlockSpan, Config, ConfigError, Cycle, Cycles, Event, Fault, GlobalMemory, LaunchError, Probe,
-    Profile, Progress, Timing, WarpPath,
+    Address, BlockSpan, Config, ConfigError, Cycle, Cycles, Event, Fault, GlobalMemory, Interests,
+    LaunchError, Probe, Profile, Progress, Timing, WarpPath,
 };
 
 /// More groups than threads, so that a thread that finishes early can take another.
@@ -162,7 +162,8 @@ impl TimingEngine {
             self.share_work();
             self.deliver_events(probe)?;
             let (blocks_done, blocks) = self.dispatcher.progress();
-            if probe.progress(&Progress { cycle: self.sm_time, blocks_done, blocks }).is_break() {
+            let memory = if interests.contains(Interests::MEMORY) { self.memory_counters() } else { None };
+            if probe.progress(&Progress { cycle: self.sm_time, blocks_done, blocks, memory }).is_break() {
                 return Err(LaunchError::Paused);
             }
         }
@@ -246,6 +247,12 @@ impl TimingEngine {
                 account.dram.add(&dram);
             }
         }
+    }
+
+    fn memory_counters(&mut self) -> Option<(L2Counters, DramCounters)> {
+        self.collect_memory_counters();
+        let account = &self.accounts[self.kernels.iter().position(Option::is_some)?];
+        Some((account.l2, account.dram))
     }
 
     /// What each launch in flight has done so far.

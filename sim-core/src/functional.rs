@@ -89,7 +89,8 @@ impl Functional {
                 _ => self.resident.push_front(resident),
             }
             outcome.map_err(|fault| self.with_paths(fault))?;
-            let progress = Progress { cycle: Cycle(self.executed), blocks_done: self.blocks_done, blocks };
+            let progress =
+                Progress { cycle: Cycle(self.executed), blocks_done: self.blocks_done, blocks, memory: None };
             if probe.progress(&progress).is_break() && self.blocks_done < blocks {
                 return Ok(ControlFlow::Break(()));
             }

@@ -108,9 +108,15 @@ impl Gpu {
     /// Runs one launch to its end.
     pub fn run(&mut self, launch: Launch, probe: &mut dyn Probe) -> Result<Profile, LaunchError> {
         let id = self.submit(launch)?;
+        if let Some(profile) = self.profiles().iter().find(|profile| profile.launch == id) {
+            probe.launch_started(profile);
+        }
         loop {
             match self.advance(probe)? {
-                Some(profile) if profile.launch == id => return Ok(profile),
+                Some(profile) if profile.launch == id => {
+                    probe.launch_ended(&profile);
+                    return Ok(profile);
+                }
                 Some(_) => {}
                 None => return Err(LaunchError::Refused("the launch was lost".to_owned())),
             }

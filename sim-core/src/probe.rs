@@ -9,9 +9,10 @@ use std::ops::ControlFlow;
 use isa::{LaneMask, Pc, WARP_SIZE};
 
 use crate::block::Release;
+use crate::counters::{DramCounters, L2Counters};
 use crate::decode::MemoryOp;
 use crate::warp::access::Footprint;
-use crate::{AccessKind, Cycle, Cycles, LaunchId, MemorySpace, Stall};
+use crate::{AccessKind, Cycle, Cycles, LaunchId, MemorySpace, Profile, Stall};
 
 bitflags::bitflags! {
     /// The kinds of event that a probe wants. [`EventKind::Output`] always comes.
@@ -27,6 +28,8 @@ bitflags::bitflags! {
         const BARRIERS = 1 << 3;
         /// [`EventKind::BlockStart`] and [`EventKind::BlockEnd`].
         const BLOCKS = 1 << 4;
+        /// [`Progress::memory`].
+        const MEMORY = 1 << 5;
     }
 }
 
@@ -36,6 +39,12 @@ pub trait Probe {
     fn interests(&self) -> Interests {
         Interests::empty()
     }
+
+    /// [`Gpu::run`](crate::Gpu::run) is about to run a launch, whose profile has counted nothing yet.
+    fn launch_started(&mut self, _profile: &Profile) {}
+
+    /// That launch has ended without a fault.
+    fn launch_ended(&mut self, _profile: &Profile) {}
 
     /// Something happened.
     fn event(&mut self, _event: &Event) {}
@@ -53,6 +62,16 @@ impl Probe for () {}
 impl Probe for (&mut dyn Probe, &mut dyn Probe) {
     fn interests(&self) -> Interests {
         self.0.interests() | self.1.interests()
+    }
+
+    fn launch_started(&mut self, profile: &Profile) {
+        self.0.launch_started(profile);
+        self.1.launch_started(profile);
+    }
+
+    fn launch_ended(&mut self, profile: &Profile) {
+        self.0.launch_ended(profile);
+        self.1.launch_ended(profile);
     }
 
     fn event(&mut self, event: &Event) {
@@ -77,6 +96,8 @@ pub struct Progress {
     pub blocks_done: u64,
     /// All their blocks.
     pub blocks: u64,
+    /// What L2 and DRAM have counted since a launch in flight started, if it is timed and the probe asks.
+    pub memory: Option<(L2Counters, DramCounters)>,
 }
 
 /// Something that a warp or a block did.
