@@ -49,6 +49,9 @@ pub enum Bound {
     Launch,
     /// A resource is saturated.
     Throughput(Utilisation),
+    /// Nothing is saturated on average, but the L1s are blocked for this share of the time by requests that
+    /// are slow to be served: ones that meet at a few slices, say, or write parts of sectors.
+    Backlog(f64),
     /// Nothing is saturated, and warps mostly wait for this reason.
     Latency(Stall),
 }
@@ -58,18 +61,23 @@ impl Bound {
     pub fn of(profile: &Profile) -> Option<Self> {
         let timing = profile.timing.as_ref()?;
         let busiest = *utilisations(profile).first()?;
+        let sm = &timing.sm;
+        let blocked = sm.miss_entry_stall_cycles + sm.write_entry_stall_cycles + sm.crossbar_stall_cycles;
+        let blocked = ratio(blocked, active_cycles(timing)).min(1.0);
         Some(match ranked_stalls(&profile.total()).first() {
             _ if timing.launch_cycles.0 > running_cycles(timing) => Self::Launch,
+            _ if busiest.busy < SATURATED && blocked >= SATURATED => Self::Backlog(blocked),
             Some(&(stall, _)) if busiest.busy < SATURATED => Self::Latency(stall),
             _ => Self::Throughput(busiest),
         })
     }
 
-    /// A word for programs: `launch`, `latency` or a resource's name.
+    /// A word for programs: `launch`, `backlog`, `latency` or a resource's name.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Launch => "launch",
             Self::Throughput(utilisation) => utilisation.resource.name(),
+            Self::Backlog(_) => "backlog",
             Self::Latency(_) => "latency",
         }
     }
@@ -174,6 +182,9 @@ impl fmt::Display for Bound {
         match self {
             Self::Launch => write!(f, "the launch, which takes longer than the kernel"),
             Self::Throughput(utilisation) => utilisation.fmt(f),
+            Self::Backlog(share) => {
+                write!(f, "a backlog in memory, which blocks L1 {} of the time", percent(*share))
+            }
             Self::Latency(stall) => write!(f, "latency: a warp mostly waits for {}", awaited(*stall)),
         }
     }

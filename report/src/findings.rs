@@ -1,8 +1,8 @@
 //! The usual reasons why a kernel is slow, each with its evidence and its remedy.
 //!
 //! Each rule estimates from the counters what share of the running time its cause wastes. The estimates rank the
-//! findings and keep small ones quiet; they are not predictions. Causes that have a line come first, and the
-//! causes in the launch's shape are charged only with the time that those leave.
+//! findings and keep small ones quiet; they are not predictions. Causes that have a line come first; idle
+//! SMs and then low occupancy are charged only with the time that those before them leave.
 
 use isa::{Op, Origin, WARP_SIZE};
 use serde::Serialize;
@@ -34,7 +34,6 @@ pub struct Finding {
 /// A cause of lost time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "title_case")]
 #[non_exhaustive]
 pub enum FindingKind {
     /// A warp's lanes take different paths.
@@ -42,6 +41,7 @@ pub enum FindingKind {
     /// Global accesses touch more sectors than their data fills.
     Coalescing,
     /// Lanes want different words of one shared-memory bank.
+    #[strum(serialize = "Bank conflicts")]
     BankConflicts,
     /// Too few warps are resident to hide latency.
     Occupancy,
@@ -60,9 +60,10 @@ pub fn findings(profile: &Profile) -> Vec<Finding> {
     let by_line =
         [rules.divergence(), rules.coalescing(), rules.bank_conflicts(), rules.atomics(), rules.spills()];
     let mut found: Vec<_> = by_line.into_iter().flatten().collect();
-    let left = found.iter().map(|finding| 1.0 - finding.loss.min(1.0)).product::<f64>();
-    let by_shape = [rules.occupancy(), rules.tail()].into_iter().flatten();
-    found.extend(by_shape.map(|finding| Finding { loss: finding.loss * left, ..finding }));
+    for finding in [rules.tail(), rules.occupancy()].into_iter().flatten() {
+        let left = found.iter().map(|finding| 1.0 - finding.loss.min(1.0)).product::<f64>();
+        found.push(Finding { loss: finding.loss * left, ..finding });
+    }
 
     found.iter_mut().for_each(|finding| finding.loss *= ratio(running_cycles(timing), timing.cycles.0));
     found.retain(|finding| finding.loss >= WORTH_SAYING);

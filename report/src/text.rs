@@ -1,6 +1,7 @@
 //! The report for a terminal: one screen for each kernel.
 
 use isa::WARP_SIZE;
+use sim_core::AccessKind::{Atomic, Load, Store};
 use sim_core::MemorySpace::{Global, Local, Shared};
 use sim_core::counters::InstructionCounters;
 use sim_core::{Profile, Timing};
@@ -104,6 +105,7 @@ fn sm_rows(profile: &Profile, total: &InstructionCounters) -> [(&'static str, St
         resources += &format!(", {} of shared memory a block", counted(demand.shared_bytes.into(), "byte"));
     }
     let (lanes, branches) = (ratio(total.active_lanes, total.executed), profile.branches());
+    let enabled = ratio(total.enabled_lanes, total.executed);
     let diverged = match branches.executed {
         0 => String::new(),
         all => format!("; {} of {} branches diverged", grouped(branches.divergent), grouped(all)),
@@ -112,7 +114,7 @@ fn sm_rows(profile: &Profile, total: &InstructionCounters) -> [(&'static str, St
         ("Instructions", instructions),
         ("Occupancy", format!("{resident}; {blocks} an SM, limited by {}", occupancy.limiter)),
         ("Resources", resources),
-        ("Active lanes", format!("{lanes:.1} of {WARP_SIZE}{diverged}")),
+        ("Active lanes", format!("{lanes:.1} of {WARP_SIZE}, {enabled:.1} not predicated off{diverged}")),
     ]
 }
 
@@ -120,11 +122,14 @@ fn memory_rows(profile: &Profile, timing: &Timing) -> [(&'static str, String); 4
     let [global, shared, cached] =
         [&[Global][..], &[Shared], &[Global, Local]].map(|spaces| timing.sm.traffic_to(spaces));
     let if_used = |count: u64, text: String| if count == 0 { "not used".to_owned() } else { text };
-    let sectors = format!(
-        "{:.1} sectors a request, {:.1} if fully coalesced",
-        ratio(global.sectors, global.requests),
-        ratio(global.ideal_sectors, global.requests),
-    );
+    let kinds = [(Load, "load"), (Store, "store"), (Atomic, "atomic")];
+    let kinds = kinds.map(|(kind, name)| (timing.sm.traffic(Global, kind), name));
+    let sectors = kinds.iter().filter(|(traffic, _)| traffic.requests > 0).map(|(traffic, name)| {
+        let [actual, ideal] =
+            [traffic.sectors, traffic.ideal_sectors].map(|sectors| ratio(sectors, traffic.requests));
+        format!("{name} {actual:.1} (best {ideal:.1})")
+    });
+    let sectors = format!("sectors a request: {}", sectors.collect::<Vec<_>>().join(", "));
     let conflicts = format!(
         "{}; {:.1} passes a request, {:.1} without conflicts",
         counted(shared.wavefronts.saturating_sub(shared.ideal_wavefronts), "bank conflict"),

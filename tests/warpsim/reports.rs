@@ -88,12 +88,14 @@ fn each_experiment_is_blamed_on_its_effect_and_its_baseline_is_not() {
 }
 
 #[test]
-fn one_block_more_than_a_wave_is_a_tail() {
+fn three_equal_blocks_on_two_sms_leave_a_tail() {
     let tail = |blocks| {
-        let kernel = kernel_report(&format!("occupancy --param steps=96 --param blocks={blocks}"));
+        let kernel = kernel_report(&format!(
+            "bank-conflicts --config classroom --param stride=1 --param blocks={blocks}"
+        ));
         kernel["findings"].as_array().unwrap().iter().any(|finding| finding["kind"] == "tail")
     };
-    assert!(tail(529) && !tail(528));
+    assert!(tail(3) && !tail(4));
 }
 
 #[test]
