@@ -1,11 +1,14 @@
 // Occupancy: an SM hides the latency of one warp's load by running other warps, if it holds any.
 
 // A ring of nodes, one to a 32-byte sector. Each holds the index of the next.
-constexpr unsigned NODES = 8192, WORDS = 8, HOP = 2731;
+constexpr unsigned NODES = 8192, WORDS = 8;
+
+// A generator of full period, so that the ring takes in every node in no regular order.
+__device__ unsigned after(unsigned node) { return (node * 2733 + 1237) % NODES; }
 
 extern "C" __global__ void make_ring(unsigned *next) {
     const unsigned node = blockIdx.x * blockDim.x + threadIdx.x;
-    next[node * WORDS] = (node + HOP) % NODES * WORDS;
+    next[node * WORDS] = after(node) * WORDS;
 }
 
 // Each warp walks the ring, so each load waits for the one before. The loads skip L1 and ask for a single
@@ -18,8 +21,10 @@ extern "C" __global__ void walk(const unsigned *next, unsigned *out, int steps) 
     out[t] = at;
 }
 
-// The expected result, without walking.
+// The expected result, without loading.
 extern "C" __global__ void reference(unsigned *out, int steps) {
     const unsigned t = blockIdx.x * blockDim.x + threadIdx.x;
-    out[t] = (t / 32 + steps * HOP) % NODES * WORDS;
+    unsigned node = t / 32 % NODES;
+    for (int i = 0; i < steps; i++) node = after(node);
+    out[t] = node * WORDS;
 }

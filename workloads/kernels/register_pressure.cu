@@ -1,11 +1,14 @@
 // Register pressure: the more values a thread holds, the fewer warps fit an SM to hide each other's loads.
 
 // A ring of nodes, one to a 32-byte sector. Each holds the index of the next.
-constexpr unsigned NODES = 8192, WORDS = 8, HOP = 2731;
+constexpr unsigned NODES = 8192, WORDS = 8;
+
+// A generator of full period, so that the ring takes in every node in no regular order.
+__device__ unsigned after(unsigned node) { return (node * 2733 + 1237) % NODES; }
 
 extern "C" __global__ void make_ring(unsigned *next) {
     const unsigned node = blockIdx.x * blockDim.x + threadIdx.x;
-    next[node * WORDS] = (node + HOP) % NODES * WORDS;
+    next[node * WORDS] = after(node) * WORDS;
 }
 
 // The values are made in one order before the walk and used in the other after it, so all stay in registers.
@@ -29,10 +32,12 @@ __device__ void walk(const unsigned *next, unsigned *out, int steps) {
     }
 WALK(16) WALK(48) WALK(80) WALK(112) WALK(144) WALK(208)
 
-// The expected result, without walking or holding anything.
+// The expected result, without loading or holding anything.
 extern "C" __global__ void reference(unsigned *out, int steps, int values) {
     const unsigned t = blockIdx.x * blockDim.x + threadIdx.x;
     unsigned sum = 0, value = t, weight = 1;
     for (int k = 0; k < values; k++, value = value * value + t, weight *= 3) sum += weight * value;
-    out[t] = sum + weight * ((t / 32 + steps * HOP) % NODES * WORDS);
+    unsigned node = t / 32 % NODES;
+    for (int i = 0; i < steps; i++) node = after(node);
+    out[t] = sum + weight * node * WORDS;
 }
