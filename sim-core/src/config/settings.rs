@@ -143,7 +143,7 @@ settings! {
         int_add: PipeConfig,
         /// 32-bit integer multiply-add.
         int_mul: PipeConfig,
-        /// Integer multiply-add with a high or 64-bit result. Shares the integer multiplier.
+        /// Integer multiply-add with a high or 64-bit result. Takes the integer multiplier and the FP32 pipe.
         int_mul_wide: PipeConfig,
         /// Packed half-precision arithmetic.
         fp16: PipeConfig,
@@ -215,6 +215,10 @@ settings! {
         queue_entries: u32 = 1..=64,
         /// Global and local instructions that a sub-core can have waiting for L1.
         global_queue_entries: u32 = 1..=1024,
+        /// Cycles from the start of a queued instruction until its operands' registers can be written again.
+        operand_hold_cycles: u32 = 0..=1000,
+        /// Cycles that each pass of the data banks after the first adds to an access's latency.
+        pass_latency_cycles: u32 = 1..=1000,
         /// Passes of the data banks that a shared atomic takes for each round of conflicts.
         atomic_passes: u32 = 1..=1000,
         /// Cycles that a fence takes once the warp's writes are done, within the block.
@@ -245,6 +249,8 @@ settings! {
         ways: u32 = 1..=256,
         /// Replacement and prefetch: "lru", "fifo", "bimodal" or "whole_line".
         policy: String,
+        /// Whether a global store of whole sectors takes a place in L1. A local one always does.
+        allocate_on_write: bool,
         /// Lines looked up in a cycle.
         tags_per_cycle: u32 = 1..=128,
         /// Read requests that can be in flight.
@@ -290,8 +296,8 @@ settings! {
         read_bytes_per_cycle: f64 = 0.1..=1_000_000,
         /// What a slice can write in an L2 cycle.
         write_bytes_per_cycle: f64 = 0.1..=1_000_000,
-        /// The least L2 cycles that a write takes, however small.
-        least_write_cycles: f64 = 0..=10_000,
+        /// Extra L2 cycles for a write that covers only part of some sector, whose ECC must be made again.
+        partial_write_cycles: f64 = 0..=10_000,
         /// L2 cycles for each atomic operation on a sector. Lanes at one address each take their own.
         atomic_cycles: f64 = 0..=10_000,
         /// Extra L2 cycles before an atomic's result leaves the slice.

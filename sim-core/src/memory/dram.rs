@@ -45,7 +45,7 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    pub(super) fn new(config: &Config, scheduler: Box<dyn DramScheduler>) -> Self {
+    pub(super) fn new(number: u32, config: &Config, scheduler: Box<dyn DramScheduler>) -> Self {
         let (dram, ticks) = (&config.dram, |nanoseconds| config.nanoseconds(nanoseconds));
         let timings = Timings {
             rcd: ticks(dram.t_rcd_ns),
@@ -67,7 +67,8 @@ impl Channel {
             banks: vec![Bank::default(); dram.banks as usize],
             bus: Port::new(dram.bytes_per_cycle, config.sm_clock_mhz / dram.clock_mhz),
             next_activation: Time(0),
-            next_refresh: Time(0) + timings.refi,
+            // The channels take turns, so an access that spans many of them usually meets a refresh in one.
+            next_refresh: Time(timings.refi.0 * u64::from(number + 1) / u64::from(dram.channels)),
             timings,
             scheduler,
         }

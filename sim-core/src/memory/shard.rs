@@ -76,7 +76,7 @@ struct Costs {
     tag: Ticks,
     read_sector: Ticks,
     write_sector: Ticks,
-    least_write: Ticks,
+    partial_write: Ticks,
     atomic: Ticks,
     latency: Ticks,
     atomic_latency: Ticks,
@@ -135,7 +135,7 @@ impl Shard {
             tag: cycles(1.0),
             read_sector: cycles(f64::from(SECTOR_BYTES) / l2.read_bytes_per_cycle),
             write_sector: cycles(f64::from(SECTOR_BYTES) / l2.write_bytes_per_cycle),
-            least_write: cycles(l2.least_write_cycles),
+            partial_write: cycles(l2.partial_write_cycles),
             atomic: cycles(l2.atomic_cycles),
             latency: cycles(l2.latency_cycles.into()),
             atomic_latency: cycles(l2.atomic_latency_cycles.into()),
@@ -154,7 +154,13 @@ impl Shard {
             dram: DramCounters::default(),
             slices: (0..map.slices()).map(slice).collect::<Result<_, _>>()?,
             channels: (0..map.channels)
-                .map(|_| Ok(Channel::new(config, policies.dram_scheduler(config)?)))
+                .map(|channel| {
+                    Ok(Channel::new(
+                        number * map.channels + channel,
+                        config,
+                        policies.dram_scheduler(config)?,
+                    ))
+                })
                 .collect::<Result<_, _>>()?,
             transactions: Pool::default(),
             answers: TimedQueue::default(),
@@ -271,11 +277,12 @@ impl Shard {
         let busy = match (access.kind, is_home) {
             (AccessKind::Load, _) => {
                 lookup = slice.cache.read(visit.set, &access, &mut write_backs);
-                costs.read_sector.times(sectors)
+                costs.read_sector.times(sectors).max(costs.tag)
             }
             (AccessKind::Store, true) => {
                 slice.cache.write(visit.set, &access, written, &mut write_backs);
-                costs.write_sector.times(sectors).max(costs.least_write)
+                let (touched, full) = Sectors::touched_and_full(written);
+                costs.write_sector.times(sectors) + costs.partial_write.times((touched != full).into())
             }
             (AccessKind::Atomic, true) => {
                 lookup = slice.cache.read(visit.set, &access, &mut write_backs);
@@ -286,10 +293,9 @@ impl Shard {
                     slice.cache.copy(visit.set, &access, written, &mut write_backs);
                 }
                 lookup.fetch = visit.wanted;
-                costs.tag
+                costs.read_sector
             }
         };
-        let busy = busy.max(costs.tag);
         slice.free_at = now + busy;
         self.l2.busy_ticks += busy.0;
         self.l2.hit_sectors += u64::from((visit.wanted & !lookup.fetch).count());

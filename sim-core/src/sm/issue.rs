@@ -154,7 +154,7 @@ impl Sm {
             return self.pipeline(id, context).occupy(plan);
         }
         let passes = (footprint.lines.len() as u32).div_ceil(kernel.grid.config.sm.l1.tags_per_cycle);
-        let (start, _) = self.common.data_banks.book(passes, now);
+        let start = self.common.data_banks.book(passes, now);
         self.cores[id.core()].enqueue_global(plan, now);
         self.enqueue_for_l1(id, (kernel, pc), None, (start, passes), context);
     }

@@ -24,6 +24,7 @@ pub(super) struct L1 {
     data: Vec<LineBytes>,
     size_bytes: u32,
     ways: u32,
+    allocates_on_write: bool,
 }
 
 /// What L1 has of a line.
@@ -48,7 +49,14 @@ pub(super) struct Place {
 impl L1 {
     pub(super) fn new(config: &Config, policy: Box<dyn CachePolicy>) -> Self {
         let (size_bytes, ways) = (config.sm.l1.size_kib * 1024, config.sm.l1.ways);
-        Self { tags: Tags::new(policy), frames: Vec::new(), data: Vec::new(), size_bytes, ways }
+        Self {
+            tags: Tags::new(policy),
+            frames: Vec::new(),
+            data: Vec::new(),
+            size_bytes,
+            ways,
+            allocates_on_write: config.sm.l1.allocate_on_write,
+        }
     }
 
     /// Empties the cache, and gives it what shared memory leaves.
@@ -140,7 +148,7 @@ impl L1 {
         (tag.valid, tag.pending) = (tag.valid | sectors, tag.pending & !sectors);
     }
 
-    /// Lets a store through. Only local memory is allocated on a write, since nothing else can change it.
+    /// Lets a store through. Local memory's bytes stay with the warp, so any store to it makes its sectors valid.
     #[inline(always)]
     pub(super) fn write(
         &mut self,
@@ -149,12 +157,16 @@ impl L1 {
         payload: &Payload,
     ) -> Option<Place> {
         let is_local = access.line.is_local();
-        let place = (is_local || presence.position.is_some()).then(|| self.claim(presence, access))??;
+        let known = match (is_local, self.allocates_on_write) {
+            (true, _) => access.sectors,
+            (_, true) => Sectors::touched_and_full(payload.written).1,
+            _ => Sectors::NONE,
+        };
+        let place =
+            (!known.is_empty() || presence.position.is_some()).then(|| self.claim(presence, access))??;
         let (tag, _) = self.tags.at(place.set, place.position);
-        tag.pending = tag.pending & !access.sectors;
-        if is_local {
-            tag.valid = tag.valid | access.sectors;
-        } else {
+        (tag.valid, tag.pending) = (tag.valid | known, tag.pending & !access.sectors);
+        if !is_local {
             payload.write_to(&mut self.data[place.frame]);
         }
         Some(place)

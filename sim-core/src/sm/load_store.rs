@@ -42,7 +42,7 @@ impl Sm {
             events.into_iter().for_each(|event| self.tell(id, event, context));
         }
         let wavefronts = self.count_traffic(id, (kernel, pc), op, context);
-        let (start, end) = self.common.data_banks.book(wavefronts, now);
+        let start = self.common.data_banks.book(wavefronts, now);
         let goes_to_l1 = !context.outbox.footprint.lines.is_empty();
         if goes_to_l1 {
             self.enqueue_for_l1(id, (kernel, pc), Some(op), (start, wavefronts), context);
@@ -54,6 +54,8 @@ impl Sm {
             Unit::Shared => pipeline.core.enqueue_shared(plan, start, now),
             unit => pipeline.core.close(unit, now + plan.interval.into(), now),
         }
+        pipeline.hold_operands(plan, start);
+        let end = start + ((wavefronts - 1) * kernel.grid.config.sm.load_store.pass_latency_cycles).into();
         let at_hand = Readiness::new(end + plan.latency(), Stall::ShortScoreboard, Forwarding::None);
         pipeline.slot.scoreboard.set(&plan.writes, if goes_to_l1 { Readiness::PENDING } else { at_hand });
         pipeline.slot.warp.paths.advance();

@@ -97,6 +97,7 @@ pub(super) struct MissUnit {
     port_queue: Cycles,
     request_latency: Cycles,
     hit_latency: Cycles,
+    pass_latency: u64,
 }
 
 impl MissUnit {
@@ -118,6 +119,7 @@ impl MissUnit {
             receive: Port::new(crossbar.sm_receive_bytes_per_cycle, 1.0),
             port_queue: crossbar.queue_cycles.into(),
             request_latency: crossbar.request_latency_cycles.into(),
+            pass_latency: config.sm.load_store.pass_latency_cycles.into(),
             hit_latency: config.sm.pipes.global.latency.into(),
         }
     }
@@ -246,7 +248,9 @@ impl Sm {
         let access = &mut unit.accesses[number];
         let share = (access.wavefronts as usize * (unit.lines_done - first)).div_ceil(unit.lines_done);
         let end = now + Cycles(share as u64);
-        access.ready = access.ready.max((end + unit.hit_latency - Cycles(2)).max(now.next()));
+        // The hit latency runs from the cycle before the tag stage.
+        let hit = now + Cycles((share as u64 - 1) * unit.pass_latency) + unit.hit_latency - Cycles(1);
+        access.ready = access.ready.max(hit).max(now.next());
         unit.lines_done = 0;
         unit.queue.pop_front();
         unit.next_tag = unit.queue.front().map_or(Cycle::NEVER, |&(ready, _)| ready.max(end));

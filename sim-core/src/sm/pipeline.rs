@@ -6,7 +6,7 @@ use isa::{LaneMask, Pc};
 
 use super::fetch::{ConstantCache, INSTRUCTIONS_PER_LINE, InstructionFetch};
 use super::plan::{Plan, Unit};
-use super::scoreboard::{Bypass, Readiness};
+use super::scoreboard::{Bypass, Entry, Forwarding, Readiness};
 use super::sub_core::{Picked, SubCore};
 use super::{Context, Kernel, Slot, SlotId, Sm, State};
 use crate::counters::{InstructionCounters, SmCounters};
@@ -27,12 +27,12 @@ pub(super) struct DataBanks {
 }
 
 impl DataBanks {
-    /// Books passes, and gives the first cycle and the last.
+    /// Books passes, and gives the cycle of the first.
     #[inline(always)]
-    pub(super) fn book(&mut self, passes: u32, now: Cycle) -> (Cycle, Cycle) {
+    pub(super) fn book(&mut self, passes: u32, now: Cycle) -> Cycle {
         let start = now.max(self.free_at);
         self.free_at = start + passes.into();
-        (start, self.free_at - Cycles(1))
+        start
     }
 }
 
@@ -140,6 +140,9 @@ impl Pipeline<'_> {
             self.enqueue(plan)
         } else {
             self.core.close(plan.unit, self.now + plan.interval.into(), self.now);
+            if plan.also_takes_fp32 {
+                self.core.close(Unit::Fp32, self.now + plan.interval.into(), self.now);
+            }
             (self.now, Stall::Wait)
         };
         self.slot
@@ -151,7 +154,7 @@ impl Pipeline<'_> {
     fn enqueue(&mut self, plan: &Plan) -> (Cycle, Stall) {
         let mut start = self.now;
         if plan.uses_data_banks {
-            (start, _) = self.common.data_banks.book(1, self.now);
+            start = self.common.data_banks.book(1, self.now);
             self.counters.other_wavefronts += 1;
         }
         match plan.unit {
@@ -159,7 +162,19 @@ impl Pipeline<'_> {
             Unit::Global => self.core.close(plan.unit, self.now + plan.interval.into(), self.now),
             _ => start = start.max(self.core.enqueue(plan, 1, self.now)),
         }
+        self.hold_operands(plan, start);
         (start, if plan.unit == Unit::Global { Stall::LongScoreboard } else { Stall::ShortScoreboard })
+    }
+
+    /// Keeps later instructions from overwriting the operands of a queued one that starts at `start`.
+    #[inline(always)]
+    pub(super) fn hold_operands(&mut self, plan: &Plan, start: Cycle) {
+        if plan.holds_operands {
+            let read = start + self.kernel.grid.config.sm.load_store.operand_hold_cycles.into();
+            self.slot
+                .scoreboard
+                .set(&[Entry::OPERANDS_READ], Readiness::new(read, Stall::ShortScoreboard, Forwarding::None));
+        }
     }
 
     /// Takes the warp out of the running until an event resumes it.

@@ -79,6 +79,9 @@ pub(super) struct Plan {
     pub(super) throttle: Stall,
     /// Whether it takes a pass of the data banks even with no data to move.
     pub(super) uses_data_banks: bool,
+    pub(super) also_takes_fp32: bool,
+    /// Whether a later instruction overwrites an operand that this one may still be waiting to read.
+    pub(super) holds_operands: bool,
     pub(super) interval: u32,
     /// The latency of its results, with the forwarding cycles.
     pub(super) latency: u32,
@@ -135,6 +138,7 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
 
     // Checking an entry that an earlier instruction has waited for changes nothing, so such checks are left out.
     let (is_join, mut known) = (joins(code), at_joins.clone());
+    let hazards = write_after_read(code, layout, &is_join);
     let plans = code.iter().enumerate().map(|(pc, instruction)| {
         if is_join[pc] {
             known.copy_from_slice(&at_joins);
@@ -160,6 +164,7 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
                 *state = Known::Ready;
             }
         }
+        waits.extend(hazards[pc].overwrites.then_some(Entry::OPERANDS_READ));
         writes.iter().for_each(|entry| known[entry.index()] = kind(instruction));
 
         let constant = instruction.sources.iter().find_map(|source| match source.value {
@@ -174,6 +179,8 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
             rows: rows(instruction, layout),
             unit,
             throttle: unit.throttle(),
+            also_takes_fp32: pipe == Pipe::IntMulWide,
+            holds_operands: hazards[pc].holds,
             uses_data_banks: matches!(unit, Unit::Shared | Unit::Global)
                 || pipe == Pipe::SpecialRegister && !instruction.is_uniform(),
             interval: if pipe == Pipe::Barrier { config.sm.pipes.control.interval } else { interval },
@@ -186,6 +193,51 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
         }
     });
     plans.collect()
+}
+
+/// An instruction's part in write-after-read hazards.
+#[derive(Clone, Copy, Default)]
+struct Hazard {
+    holds: bool,
+    overwrites: bool,
+}
+
+/// A queued instruction reads its operands late, so one that overwrites them must wait, unless the queued one's result
+/// has been used meanwhile. Across a join the branch takes long enough.
+fn write_after_read(code: &[Instruction], layout: Layout, is_join: &[bool]) -> Vec<Hazard> {
+    let mut hazards = vec![Hazard::default(); code.len()];
+    // The queued instructions that last read and wrote each entry, and whether each has read its operands for sure.
+    let (mut reader, mut writer) =
+        (vec![None; PREDICATE_SLOTS + layout.rows()], vec![None; PREDICATE_SLOTS + layout.rows()]);
+    let (mut has_read, mut block_start) = (vec![false; code.len()], 0);
+    for (pc, instruction) in code.iter().enumerate() {
+        block_start = if is_join[pc] { pc } else { block_start };
+        let queued = Unit::of(instruction.pipe()).is_queued().then_some(pc);
+        let reads = || {
+            instruction
+                .sources
+                .iter()
+                .filter_map(|source| source.register())
+                .flat_map(|from| entries(layout, from))
+        };
+        reads()
+            .filter_map(|entry| writer[entry.index()])
+            .for_each(|producer: usize| has_read[producer] = true);
+        for entry in instruction.writes().flat_map(|to| entries(layout, to)) {
+            writer[entry.index()] = queued;
+            let earlier = reader[entry.index()]
+                .take()
+                .filter(|&earlier: &usize| earlier >= block_start && !has_read[earlier]);
+            // One unit serves its queue in order.
+            if let Some(earlier) = earlier.filter(|&earlier| code[earlier].pipe() != instruction.pipe()) {
+                (hazards[earlier].holds, hazards[pc].overwrites, has_read[earlier]) = (true, true, true);
+            }
+        }
+        reads()
+            .filter(|entry| queued.is_some() && writer[entry.index()] != queued)
+            .for_each(|entry| reader[entry.index()] = queued);
+    }
+    hazards
 }
 
 fn rows(instruction: &Instruction, layout: Layout) -> [u16; 3] {

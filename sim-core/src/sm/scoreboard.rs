@@ -15,6 +15,8 @@ pub(super) struct Entry(pub u16);
 impl Entry {
     /// Nothing writes it, so it pads lists.
     const ALWAYS_READY: Self = Self(TRUE_SLOT as u16);
+    /// The one slot that is no predicate: when queued instructions have read their operands.
+    pub(super) const OPERANDS_READ: Self = Self(PREDICATE_SLOTS as u16 - 1);
 
     #[inline(always)]
     pub(super) fn index(self) -> usize {

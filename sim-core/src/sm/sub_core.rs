@@ -179,12 +179,13 @@ impl SubCore {
         self.issue_at = now.next() + self.bank_stall;
     }
 
-    /// Lets a unit that has just taken an instruction take no other before `cycle`.
+    /// Lets a unit take no further instruction before `cycle`.
     #[inline(always)]
     pub(super) fn close(&mut self, unit: Unit, cycle: Cycle, now: Cycle) {
-        let closed = &mut self.units.closed[unit as usize];
-        *closed = closed.wrapping_add((cycle - now.next()).0 as u32);
-        self.units.free_at[unit as usize] = cycle.0 as i64;
+        let (closed, free_at) =
+            (&mut self.units.closed[unit as usize], &mut self.units.free_at[unit as usize]);
+        *closed = closed.wrapping_add((cycle - now.next().max(Cycle(*free_at as u64))).0 as u32);
+        *free_at = (*free_at).max(cycle.0 as i64);
     }
 
     /// Queues `passes` of work for the special-function or constant unit, and gives the start of the last.
