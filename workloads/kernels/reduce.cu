@@ -57,12 +57,16 @@ __device__ int warp_sum(int value) {
     return value;
 }
 
-// Step 5. Many elements a thread, then shuffles and a single barrier.
+// Step 5. Eight elements a thread, whose loads are all in flight at once, then shuffles and a single barrier.
 extern "C" __global__ void reduce_shuffle(const int *in, int *total, unsigned n) {
     __shared__ int part[8];
     const unsigned t = threadIdx.x;
     int sum = 0;
-    for (int i = blockIdx.x * blockDim.x + t; i < (int)n; i += gridDim.x * blockDim.x) sum += in[i];
+#pragma unroll
+    for (unsigned k = 0; k < 8; k++) {
+        const unsigned i = (8 * blockIdx.x + k) * blockDim.x + t;
+        sum += i < n ? in[i] : 0;
+    }
     sum = warp_sum(sum);
     if (t % 32 == 0) part[t / 32] = sum;
     __syncthreads();
