@@ -1,6 +1,8 @@
 //! From a source file to a program, with the text that reports quote.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use assembler::{Source, cuda};
 use isa::{Program, Target};
@@ -26,7 +28,7 @@ pub struct Code {
 }
 
 impl Code {
-    pub(crate) fn load(files: Files, path: &Path, defines: Vec<String>, target: &Target) -> Result<Self> {
+    fn load(files: Files, path: &Path, defines: Vec<String>, target: &Target) -> Result<Self> {
         let (source, compiler) = if has_extension(path, "cu") {
             let compute_capability = Some(target.compute_capability);
             let compiled =
@@ -60,5 +62,28 @@ impl Code {
             .into_iter()
             .find(|path| self.files.has(path))?;
         Some(Text::new(name.to_owned(), self.files.read(&path).ok()?.text))
+    }
+}
+
+/// Code that many plans share, so that each source is read and compiled once. Its clones are the same shelf.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shelf(Arc<Mutex<HashMap<Recipe, Slot>>>);
+
+/// A source with its macros and the compute capability to compile it for.
+type Recipe = (Files, PathBuf, Vec<String>, u32);
+type Slot = Arc<OnceLock<Result<Code>>>;
+
+impl Shelf {
+    pub(crate) fn load(
+        &self,
+        files: Files,
+        path: &Path,
+        defines: Vec<String>,
+        target: &Target,
+    ) -> Result<Code> {
+        let recipe = (files, path.to_owned(), defines.clone(), target.compute_capability);
+        let slot =
+            Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(recipe).or_default());
+        slot.get_or_init(|| Code::load(files, path, defines, target)).clone()
     }
 }

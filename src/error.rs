@@ -19,4 +19,15 @@ impl Error {
     pub(crate) fn new(message: impl std::fmt::Display) -> Self {
         job::Error::new(message).into()
     }
+
+    /// The text without its opening `error:`, to be part of another message.
+    pub(crate) fn message(&self) -> String {
+        let text = self.to_string();
+        text.strip_prefix("error: ").unwrap_or(&text).to_owned()
+    }
+
+    /// Puts a place, such as a flag, in front.
+    pub(crate) fn at(self, place: impl std::fmt::Display) -> Self {
+        job::Error::new(self.message()).at(place).into()
+    }
 }

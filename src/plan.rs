@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use isa::Target;
 use job::{Job, Parameters, Workload};
 
+use crate::code::Shelf;
 use crate::files::{Files, built_in_names, has_extension, read_named};
 use crate::{Code, Error, Result};
 
@@ -18,6 +19,8 @@ pub struct Plan {
     pub source: Option<PathBuf>,
     /// Macros for the `.cu` file under test, as `NAME` or `NAME=VALUE`. They replace the job's of the same name.
     pub defines: Vec<String>,
+    /// Where other plans may have left the code already.
+    pub(crate) shelf: Option<Shelf>,
     files: Files,
 }
 
@@ -35,7 +38,7 @@ pub(crate) fn find_workload(name: &Path) -> Result<(Files, Workload)> {
 impl Plan {
     /// A job whose source is on disk.
     pub fn new(job: Job) -> Self {
-        Self { job, source: None, defines: Vec::new(), files: Files::Disk }
+        Self { job, source: None, defines: Vec::new(), shelf: None, files: Files::Disk }
     }
 
     /// A built-in workload or a workload file, with these parameters changed.
@@ -54,13 +57,17 @@ impl Plan {
         let name = |define: &String| define.split('=').next().map(str::to_owned);
         let kept =
             self.job.defines.iter().filter(|own| self.defines.iter().all(|define| name(define) != name(own)));
-        Code::load(files, path, kept.chain(&self.defines).cloned().collect(), target)
+        self.shelf().load(files, path, kept.chain(&self.defines).cloned().collect(), target)
     }
 
     /// The code of the helper launches, where another source is under test.
     pub fn helper_code(&self, target: &Target) -> Result<Option<Code>> {
         let has_helpers = self.job.launches.iter().any(|launch| launch.role == job::Role::Helper);
-        let load = || Code::load(self.files, &self.job.source, self.job.defines.clone(), target);
+        let load = || self.shelf().load(self.files, &self.job.source, self.job.defines.clone(), target);
         (has_helpers && self.source.is_some()).then(load).transpose()
+    }
+
+    fn shelf(&self) -> Shelf {
+        self.shelf.clone().unwrap_or_default()
     }
 }

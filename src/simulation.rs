@@ -52,6 +52,7 @@ impl Default for Options {
 }
 
 /// A plan that has been compiled for a GPU, and whose arguments fit its kernels.
+#[derive(Clone)]
 pub struct Simulation<'a> {
     job: &'a Job,
     config: Config,
@@ -63,6 +64,7 @@ pub struct Simulation<'a> {
 }
 
 /// The compiled kernels of one source.
+#[derive(Clone)]
 pub(crate) struct Kernels {
     pub(crate) program: Arc<Program>,
     pub(crate) listing: Arc<Listing>,
@@ -89,7 +91,7 @@ impl Kernels {
         Ok(Self { listing: Arc::new(code.listing(&program)), program: Arc::new(program), indices })
     }
 
-    fn index(&self, launch: &job::Launch) -> job::Result<usize> {
+    pub(crate) fn index(&self, launch: &job::Launch) -> job::Result<usize> {
         self.indices.get(&launch.kernel).copied().ok_or_else(|| launch.error("the kernel was not compiled"))
     }
 }

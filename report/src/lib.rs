@@ -4,6 +4,7 @@
 //! What they share is worked out from a profile alone: the [`Bound`], the [`Finding`]s and the [`LineCost`]s.
 
 mod bound;
+mod calculator;
 pub mod chart;
 mod fault;
 mod findings;
@@ -19,6 +20,7 @@ use job::{CheckResult, Parameters};
 use sim_core::{Config, Profile};
 
 pub use bound::{Bound, Resource, Utilisation, utilisations};
+pub use calculator::Calculation;
 pub use fault::KernelFault;
 pub use findings::{Finding, FindingKind, findings};
 pub use json::json;

@@ -33,11 +33,7 @@ impl Asm {
             Some(name) => BTreeSet::from([Some(name.as_str())]),
             None => launched.map(|launch| launch.kernel.as_deref()).collect(),
         };
-        let options = assembler::Options {
-            max_registers: self.job.max_registers,
-            assembler: self.job.assembler,
-            ..assembler::Options::new(target.clone())
-        };
+        let options = self.job.assembler_options(target.clone());
         let Kernels { program, listing, .. } = Kernels::compile(&plan.code(&target)?, names, options)?;
 
         let text = isa::text::print_annotated(&program, |kernel, pc| {

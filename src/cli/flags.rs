@@ -1,10 +1,11 @@
 //! The flags that say what to run and on which GPU, for every command that takes what `run` takes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use assembler::Assembler;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use isa::{Dim3, Target};
 use job::{Job, Launch, Parameters, parse_dim3};
 use sim_core::ConfigFile;
 
@@ -29,7 +30,7 @@ pub(super) struct JobFlags {
     block: Option<String>,
     /// Dynamic shared memory for each block
     #[arg(long, value_name = "N", help_heading = "A kernel's file")]
-    shared_bytes: Option<u32>,
+    pub(super) shared_bytes: Option<u32>,
     /// The next argument: i32:5, f32:0.5, bytes:00ff, or a buffer: @a.npy, 'f32[1024]', 'f32[1024]:random'
     #[arg(long = "arg", value_name = "ARGUMENT", help_heading = "A kernel's file")]
     arguments: Vec<String>,
@@ -106,6 +107,40 @@ impl JobFlags {
         self.plan_of(|| Ok(Job::new(&self.input)))
     }
 
+    /// The flags of one point of a sweep. A shape that the sweep varies needs no flag, since it is replaced.
+    pub(super) fn varied(
+        &self,
+        input: &Path,
+        parameters: &Parameters,
+        is_varied: impl Fn(&str) -> bool,
+    ) -> Self {
+        let mut flags = Self { input: input.to_owned(), ..self.clone() };
+        flags.parameters.extend(parameters.iter().map(|(name, value)| format!("{name}={value}")));
+        if !flags.is_workload() {
+            flags.grid = flags.grid.or_else(|| is_varied("grid").then(|| "1".to_owned()));
+            flags.block = flags.block.or_else(|| is_varied("block").then(|| "1".to_owned()));
+        }
+        flags
+    }
+
+    /// `--block`, if it was given.
+    pub(super) fn block(&self) -> Result<Option<Dim3>> {
+        self.block.as_ref().map(|text| self.shape("--block", text)).transpose()
+    }
+
+    /// How the flags ask for the kernels under test to be compiled.
+    pub(super) fn assembler_options(&self, target: Target) -> assembler::Options {
+        assembler::Options {
+            max_registers: self.max_registers,
+            assembler: self.assembler,
+            ..assembler::Options::new(target)
+        }
+    }
+
+    fn shape(&self, flag: &str, text: &str) -> Result<Dim3> {
+        Ok(parse_dim3(text, &self.parameters()?).map_err(|error| error.at(format_args!("{flag} {text}")))?)
+    }
+
     /// The workload, or for a kernel's file the job that `single` makes.
     fn plan_of(&self, single: impl FnOnce() -> Result<Job>) -> Result<Plan> {
         let mut plan = match (self.is_workload(), &self.source) {
@@ -144,8 +179,7 @@ impl JobFlags {
         let size = |flag, text: &Option<String>| {
             let missing =
                 || job::Error::new(format!("{flag} is missing: a kernel's file needs --grid and --block"));
-            let text = text.as_ref().ok_or_else(missing)?;
-            parse_dim3(text, &parameters).map_err(|error| error.at(format_args!("{flag} {text}")))
+            self.shape(flag, text.as_ref().ok_or_else(missing)?)
         };
         let mut launch = Launch::new(size("--grid", &self.grid)?, size("--block", &self.block)?);
         (launch.kernel, launch.shared_bytes) = (self.kernel.clone(), self.shared_bytes.unwrap_or(0));

@@ -2,9 +2,12 @@
 
 mod asm;
 mod config;
+mod explain;
 mod flags;
+mod occupancy;
 mod progress;
 mod run;
+mod sweep;
 mod workloads;
 
 use std::fmt::Display;
@@ -30,6 +33,9 @@ Exit codes: 0 done, 1 the kernel is at fault, 2 the input is.";
 #[command(name = "warpsim", version, after_help = EXAMPLES)]
 enum Command {
     Run(Box<run::Run>),
+    Explain(Box<explain::Explain>),
+    Sweep(Box<sweep::Sweep>),
+    Occupancy(Box<occupancy::Occupancy>),
     Asm(Box<asm::Asm>),
     Config(config::Config),
     Workloads(workloads::Workloads),
@@ -46,6 +52,9 @@ enum Verdict {
 pub fn main() -> ExitCode {
     let verdict = match Command::parse() {
         Command::Run(command) => command.execute(),
+        Command::Explain(command) => command.execute(),
+        Command::Sweep(command) => command.execute(),
+        Command::Occupancy(command) => command.execute(),
         Command::Asm(command) => command.execute(),
         Command::Config(command) => command.execute(),
         Command::Workloads(command) => command.execute(),

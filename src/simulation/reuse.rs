@@ -5,9 +5,19 @@ use std::io::Write;
 use sha2::{Digest, Sha256};
 
 use super::{Options, Simulation};
-use crate::{Error, Result};
+use crate::{Config, Error, Result};
 
 impl Simulation<'_> {
+    /// The same machine code on another GPU, with each launch kept and no buffer saved.
+    pub(crate) fn on(&self, config: Config, threads: usize) -> Self {
+        let options = Options { threads, keep_launches: true, save: None, ..self.options.clone() };
+        Self { config, options, ..self.clone() }
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.options.threads
+    }
+
     /// Adds everything that the results depend on, but for warpsim itself. The compiled code stands for the
     /// sources, their headers and their compilers.
     pub(crate) fn digest(&self, digest: &mut Sha256) -> Result<()> {

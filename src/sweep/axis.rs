@@ -20,6 +20,11 @@ impl Choice {
     }
 }
 
+/// Choices as a reader sees them.
+pub(crate) fn label(choices: &[Choice]) -> String {
+    choices.iter().map(|Choice { path, value }| format!("{path}={value}")).collect::<Vec<_>>().join(" ")
+}
+
 /// A path with the values that it takes in turn, or several paths that change together.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Axis {
@@ -101,6 +106,30 @@ impl Grid {
 
     pub(crate) fn points(&self) -> usize {
         self.points
+    }
+
+    pub(crate) fn axes(&self) -> &[Axis] {
+        &self.axes
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+        self.axes.iter().flat_map(Axis::paths).map(String::as_str)
+    }
+
+    /// Whether an axis has more than one step.
+    pub(crate) fn changes(&self, axis: usize) -> bool {
+        self.axes[axis].steps.len() > 1
+    }
+
+    /// The paths in which points differ.
+    pub(crate) fn changing_paths(&self) -> Vec<&str> {
+        let changing = (0..self.axes.len()).filter(|&axis| self.changes(axis));
+        changing.flat_map(|axis| self.axes[axis].paths()).map(String::as_str).collect()
+    }
+
+    /// The point that has these steps.
+    pub(crate) fn point(&self, steps: impl Iterator<Item = usize>) -> usize {
+        self.axes.iter().zip(steps).fold(0, |point, (axis, step)| point * axis.steps.len() + step)
     }
 
     /// A point's step on each axis.

@@ -17,8 +17,12 @@
 
 mod axis;
 mod figures;
+mod plot;
 mod point;
+mod show;
+pub(crate) mod slurm;
 mod store;
+pub(crate) mod study;
 
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -26,6 +30,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde::{Deserialize, Serialize};
 
 pub use axis::{Axis, Choice, combinations};
+pub(crate) use axis::{Grid, label};
 pub use figures::{Figures, figures};
 pub use point::Point;
 pub use store::Store;
@@ -50,8 +55,7 @@ pub enum Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let message = error.to_string();
-        Self::Refused(message.strip_prefix("error: ").unwrap_or(&message).to_owned())
+        Self::Refused(error.message())
     }
 }
 
@@ -94,11 +98,10 @@ impl Sweep {
 
     fn simulate(&self, point: &Point, threads: usize) -> Outcome {
         let simulation = compile(point, threads)?;
-        let run = || contained(|| outcome(&simulation.run(&mut ())?));
-        let Some(store) = &self.store else { return run() };
+        let Some(store) = &self.store else { return run(&simulation) };
         let key = store.key(&simulation)?;
         store.resume(&key).unwrap_or_else(|| {
-            let outcome = run();
+            let outcome = run(&simulation);
             store.keep(&key, &outcome);
             outcome
         })
@@ -110,12 +113,17 @@ fn compile(point: &Point, threads: usize) -> Result<Simulation<'_>> {
     Simulation::new(&point.plan, point.config.clone(), options)
 }
 
-fn outcome(report: &Report) -> Outcome {
+fn run(simulation: &Simulation) -> Outcome {
+    contained(|| {
+        let report = simulation.run(&mut ())?;
+        first_failure(&report).map_or_else(|| Ok(figures(&report)?), |why| Err(Failure::Kernel(why)))
+    })
+}
+
+/// The fault of a run, or the first check that it failed.
+pub(crate) fn first_failure(report: &Report) -> Option<String> {
     let failed = report.checks.iter().filter(|check| !check.passed).map(ToString::to_string);
-    match report.fault.iter().map(ToString::to_string).chain(failed).next() {
-        Some(message) => Err(Failure::Kernel(message)),
-        None => Ok(figures(report)?),
-    }
+    report.fault.iter().map(ToString::to_string).chain(failed).next()
 }
 
 /// A bug in warpsim, or in a user's policy, costs one point rather than the sweep.

@@ -84,6 +84,11 @@ impl Store {
         }
     }
 
+    /// Drops an outcome that is to be replaced. If it cannot be dropped, it stands.
+    pub(super) fn forget(&self, key: &str) {
+        let _ = fs::remove_file(self.path(key));
+    }
+
     fn path(&self, key: &str) -> PathBuf {
         self.folder.join(key).with_extension("json")
     }
