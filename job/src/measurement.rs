@@ -173,7 +173,8 @@ pub fn parse_record<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     };
     let Header { schema } = serde_json::from_str(text).map_err(malformed)?;
     if schema != Measurement::SCHEMA {
-        let problem = format!("this record has schema {schema}, but this warpsim reads {}", Measurement::SCHEMA);
+        let problem =
+            format!("this record has schema {schema}, but this warpsim reads {}", Measurement::SCHEMA);
         return Err(Error::in_file(path, problem));
     }
     serde_json::from_str(text).map_err(malformed)
@@ -231,7 +232,9 @@ fn digest_launches(job: &Job) -> u32 {
     for launch in &job.launches {
         let (grid, block) = (launch.grid, launch.block);
         let kind = [launch.cache == Cache::Cold, launch.role == Role::Timed].map(u32::from);
-        for word in [grid.x, grid.y, grid.z, block.x, block.y, block.z, launch.shared_bytes].iter().chain(&kind) {
+        for word in
+            [grid.x, grid.y, grid.z, block.x, block.y, block.z, launch.shared_bytes].iter().chain(&kind)
+        {
             digest.update(&word.to_le_bytes());
         }
         digest.update(launch.kernel.as_deref().unwrap_or_default().as_bytes());

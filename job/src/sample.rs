@@ -86,7 +86,9 @@ impl Sample {
 
     pub(crate) fn check(&self) -> Result<()> {
         let kept = (self.stride > 0).then(|| self.elements.div_ceil(self.stride));
-        if kept.and_then(|kept| kept.checked_mul(self.element.bytes() as u64)) != Some(self.bytes.len() as u64) {
+        if kept.and_then(|kept| kept.checked_mul(self.element.bytes() as u64))
+            != Some(self.bytes.len() as u64)
+        {
             refuse!("the `bytes` of `{}` do not fit its `elements` and `stride`", self.buffer);
         }
         Ok(())

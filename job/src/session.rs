@@ -7,7 +7,9 @@ use std::path::Path;
 use crate::buffer::{CHUNK_BYTES, Contents, pieces};
 use crate::check::Comparison;
 use crate::outputs::cannot_write;
-use crate::{Argument, Buffer, BufferId, Check, CheckResult, Error, Expected, Job, Launch, Outputs, Role, Sample, npy};
+use crate::{
+    Argument, Buffer, BufferId, Check, CheckResult, Error, Expected, Job, Launch, Outputs, Role, Sample, npy,
+};
 
 /// A GPU, simulated or real, that has the job's kernels loaded. It keeps whatever it measures of the launches.
 pub trait Device {
@@ -99,7 +101,10 @@ impl<'a, D: Device> Session<'a, D> {
             Argument::Value(_) => None,
         });
         let given: BTreeSet<usize> = given.collect();
-        given.into_iter().map(|index| self.fill(BufferId(index), Sample::new(&job.buffers[index], most))).collect()
+        given
+            .into_iter()
+            .map(|index| self.fill(BufferId(index), Sample::new(&job.buffers[index], most)))
+            .collect()
     }
 
     /// The elements that `other` holds of the buffer of its name, if there is one of its type and size.

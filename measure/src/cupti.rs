@@ -18,8 +18,12 @@ type RecordBuffer = [u64; 8192];
 const START: usize = 2;
 const END: usize = 3;
 const FLUSH_FORCED: u32 = 1;
-const SYMBOLS: [&str; 4] =
-    ["cuptiActivityRegisterCallbacks", "cuptiActivityEnable", "cuptiActivityFlushAll", "cuptiActivityGetNextRecord"];
+const SYMBOLS: [&str; 4] = [
+    "cuptiActivityRegisterCallbacks",
+    "cuptiActivityEnable",
+    "cuptiActivityFlushAll",
+    "cuptiActivityGetNextRecord",
+];
 
 /// The start and the end of each kernel that CUPTI has reported. Its callbacks carry no state of ours.
 static SPANS: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
@@ -40,7 +44,8 @@ impl Cupti {
         let is_present = || unsafe { sys::is_culib_present() };
         // cudarc asks the loader by name, which also finds a library that is already loaded under that name.
         // SAFETY: as above.
-        let preload = || installed().into_iter().find_map(|path| unsafe { libloading::Library::new(path) }.ok());
+        let preload =
+            || installed().into_iter().find_map(|path| unsafe { libloading::Library::new(path) }.ok());
         let _preloaded = if is_present() { None } else { preload() };
         if !is_present() {
             return Err("CUPTI was not found; it comes with the CUDA toolkit, or from `pip install nvidia-cuda-cupti`".to_owned());
@@ -50,10 +55,16 @@ impl Cupti {
         if let Some(symbol) = SYMBOLS.into_iter().find(lacks) {
             return Err(format!("CUPTI is too old, and lacks {symbol}"));
         }
-        let kind = if std::env::var_os("X_CONCURRENT").is_some() { CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL } else { CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_KERNEL };
+        let kind = if std::env::var_os("X_CONCURRENT").is_some() {
+            CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
+        } else {
+            CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_KERNEL
+        };
         activity::register_callbacks(Some(lend_buffer), Some(take_buffer))
             .and_then(|()| activity::enable(kind))
-            .map_err(|error| format!("CUPTI would not start ({:?}); it may be newer than the driver", error.0))?;
+            .map_err(|error| {
+                format!("CUPTI would not start ({:?}); it may be newer than the driver", error.0)
+            })?;
         Ok(Self(()))
     }
 
@@ -63,7 +74,11 @@ impl Cupti {
         let _ = activity::flush_all(FLUSH_FORCED);
         let mut spans = std::mem::take(&mut *SPANS.lock().unwrap_or_else(PoisonError::into_inner));
         spans.sort_unstable();
-        spans.into_iter().filter(|&(start, end)| 0 < start && start < end).map(|(start, end)| end - start).collect()
+        spans
+            .into_iter()
+            .filter(|&(start, end)| 0 < start && start < end)
+            .map(|(start, end)| end - start)
+            .collect()
     }
 }
 

@@ -70,7 +70,9 @@ impl<'a> Loaded<'a> {
 fn load(context: &Rc<Context>, source: &Source, max_registers: Option<u32>) -> Result<Rc<Module>> {
     let name = &source.name;
     if isa::text::is_machine_text(&source.text) {
-        return Err(Error::refused(format_args!("{name} is warpsim's machine code, and a real GPU needs PTX")));
+        return Err(Error::refused(format_args!(
+            "{name} is warpsim's machine code, and a real GPU needs PTX"
+        )));
     }
     let text = CString::new(source.text.trim_start_matches('\u{feff}'))
         .map_err(|_| Error::refused(format_args!("{name} holds a NUL byte, and so is not PTX")))?;
@@ -105,7 +107,8 @@ impl Ready<'_> {
     pub(crate) fn queue(&self) -> Result<()> {
         let Launch { grid, block, shared_bytes, .. } = *self.launch;
         self.kernel.launch(grid, block, shared_bytes, &self.parameters).map_err(|failure| {
-            let problem = format!("the driver would not launch `{}` as {grid} blocks of {block} threads", self.name);
+            let problem =
+                format!("the driver would not launch `{}` as {grid} blocks of {block} threads", self.name);
             self.launch.error(format_args!("{problem}: {failure}")).into()
         })
     }
@@ -124,7 +127,8 @@ impl Ready<'_> {
     fn make_room(&self) -> Result<()> {
         use KernelAttribute::*;
         let Self { launch, name, kernel, .. } = self;
-        let (threads, most) = (launch.block.count(), kernel.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?);
+        let (threads, most) =
+            (launch.block.count(), kernel.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?);
         if threads > most.into() {
             let registers = kernel.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?;
             let limit = format!("this card runs at most {most} of `{name}`, at {registers} registers each");
@@ -133,7 +137,9 @@ impl Ready<'_> {
         let bytes = launch.shared_bytes;
         if bytes > kernel.attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)? {
             kernel.allow_shared_bytes(bytes).map_err(|_| {
-                launch.error(format_args!("a block of `{name}` cannot have {bytes} bytes of dynamic shared memory on this card"))
+                launch.error(format_args!(
+                    "a block of `{name}` cannot have {bytes} bytes of dynamic shared memory on this card"
+                ))
             })?;
         }
         Ok(())
@@ -155,7 +161,12 @@ impl<'a> RealGpu<'a> {
     pub(crate) fn new(context: &Rc<Context>, work: Work<'a>, timeout: Duration) -> Result<Self> {
         let is_apart = |launch: &&Launch| launch.role == Role::Helper && work.helper_ptx.is_some();
         let launches = || work.job.launches.iter();
-        let kernels = Loaded::new(context, work.ptx, work.max_registers, launches().filter(|launch| !is_apart(launch)))?;
+        let kernels = Loaded::new(
+            context,
+            work.ptx,
+            work.max_registers,
+            launches().filter(|launch| !is_apart(launch)),
+        )?;
         let helpers = work.helper_ptx.map(|ptx| Loaded::new(context, ptx, None, launches().filter(is_apart)));
         let (context, helpers) = (Rc::clone(context), helpers.transpose()?);
         Ok(Self { context, timeout, kernels, helpers, buffers: Vec::new(), inputs: Vec::new() })
@@ -165,7 +176,8 @@ impl<'a> RealGpu<'a> {
     pub(crate) fn reset(&mut self) -> Result<()> {
         self.buffers.iter().try_for_each(Memory::clear)?;
         self.inputs.iter().try_for_each(|(address, bytes)| self.context.write(*address, bytes))?;
-        for loaded in self.helpers.iter_mut().chain([&mut self.kernels]).filter(|loaded| loaded.has_variables) {
+        for loaded in self.helpers.iter_mut().chain([&mut self.kernels]).filter(|loaded| loaded.has_variables)
+        {
             loaded.module = load(&self.context, loaded.source, loaded.max_registers)?;
         }
         Ok(())
@@ -178,7 +190,8 @@ impl<'a> RealGpu<'a> {
 
     pub(crate) fn ready<'l>(&self, launch: &'l Launch, addresses: &[u64]) -> Result<Ready<'l>> {
         let (module, signature) = self.kernel_of(launch)?;
-        let (kernel, parameters) = (module.kernel(&signature.name)?, launch.parameter_bytes(signature, addresses)?);
+        let (kernel, parameters) =
+            (module.kernel(&signature.name)?, launch.parameter_bytes(signature, addresses)?);
         let ready = Ready { launch, name: assembler::demangle(&signature.name), kernel, parameters };
         ready.make_room().map(|()| ready)
     }
@@ -187,15 +200,20 @@ impl<'a> RealGpu<'a> {
     pub(crate) fn finish(&self, ready: &Ready) -> Result<()> {
         let problem = match self.context.finish(self.timeout) {
             Ok(true) => return Ok(()),
-            Ok(false) => format!("was still running on the card after {:?}; --timeout allows more", self.timeout),
-            Err(failure) => format!("faulted on the card: {failure}; `warpsim run` can name the line and the thread"),
+            Ok(false) => {
+                format!("was still running on the card after {:?}; --timeout allows more", self.timeout)
+            }
+            Err(failure) => {
+                format!("faulted on the card: {failure}; `warpsim run` can name the line and the thread")
+            }
         };
         Err(Error::Fault(ready.launch.error(format_args!("`{}` {problem}", ready.name)).to_string()))
     }
 
     fn kernel_of(&self, launch: &Launch) -> Result<(&Rc<Module>, &Signature)> {
         let loaded = self.helpers.as_ref().filter(|_| launch.role == Role::Helper).unwrap_or(&self.kernels);
-        let signature = loaded.signatures.get(&launch.kernel).ok_or_else(|| launch.error("the kernel was not loaded"))?;
+        let signature =
+            loaded.signatures.get(&launch.kernel).ok_or_else(|| launch.error("the kernel was not loaded"))?;
         Ok((&loaded.module, signature))
     }
 }

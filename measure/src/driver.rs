@@ -13,7 +13,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUjit_option, CUresult};
-pub(crate) use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUfunction_attribute as KernelAttribute};
+pub(crate) use cudarc::driver::sys::{
+    CUdevice_attribute as Attribute, CUfunction_attribute as KernelAttribute,
+};
 use cudarc::driver::{DriverError, result};
 use isa::Dim3;
 
@@ -80,20 +82,34 @@ impl Context {
         let version = usable_version()?;
         let count = result::init().and_then(|()| result::device::get_count()).map_err(|error| {
             let remedy = match error.0 {
-                CUresult::CUDA_ERROR_NO_DEVICE => "see that nvidia-smi lists a card, and CUDA_VISIBLE_DEVICES allows it",
-                CUresult::CUDA_ERROR_STUB_LIBRARY => "the toolkit's stub of libcuda was loaded; install the driver",
+                CUresult::CUDA_ERROR_NO_DEVICE => {
+                    "see that nvidia-smi lists a card, and CUDA_VISIBLE_DEVICES allows it"
+                }
+                CUresult::CUDA_ERROR_STUB_LIBRARY => {
+                    "the toolkit's stub of libcuda was loaded; install the driver"
+                }
                 _ => "see that nvidia-smi works; a driver that was just updated needs a restart",
             };
             Error::refused(format_args!("no GPU can be used: {}; {remedy}", Failure(error)))
         })?;
         let Some(ordinal) = c_int::try_from(ordinal).ok().filter(|&ordinal| ordinal < count) else {
-            return Err(Error::refused(format_args!("there is no GPU {ordinal}: the driver has {count}, counted from 0")));
+            return Err(Error::refused(format_args!(
+                "there is no GPU {ordinal}: the driver has {count}, counted from 0"
+            )));
         };
         let device = result::device::get(ordinal).map_err(Failure)?;
         // SAFETY: the device is the driver's own, and its context is retained until the process ends.
         unsafe { result::primary_ctx::retain(device).and_then(|context| result::ctx::set_current(context)) }
-            .map_err(|error| Error::refused(format_args!("GPU {ordinal} cannot be used: {}", Failure(error))))?;
-        Ok(Rc::new(Self { device, version, hung: false.into(), launches: 0.into(), on_one_thread: PhantomData }))
+            .map_err(|error| {
+                Error::refused(format_args!("GPU {ordinal} cannot be used: {}", Failure(error)))
+            })?;
+        Ok(Rc::new(Self {
+            device,
+            version,
+            hung: false.into(),
+            launches: 0.into(),
+            on_one_thread: PhantomData,
+        }))
     }
 
     /// The newest CUDA that the driver supports, such as `13.0`.
@@ -107,7 +123,8 @@ impl Context {
 
     pub(crate) fn attribute(&self, attribute: Attribute) -> Call<u32> {
         // SAFETY: the device is open.
-        answer(0, |value| unsafe { sys::cuDeviceGetAttribute(value, attribute, self.device) }).map(c_int::unsigned_abs)
+        answer(0, |value| unsafe { sys::cuDeviceGetAttribute(value, attribute, self.device) })
+            .map(c_int::unsigned_abs)
     }
 
     pub(crate) fn memory_bytes(&self) -> Call<u64> {
@@ -179,7 +196,9 @@ fn usable_version() -> Result<c_int> {
         None => return Ok(version),
     };
     let oldest = version_text(OLDEST_VERSION);
-    Err(Error::refused(format_args!("the NVIDIA driver is too old: it {problem}; update it to one for CUDA {oldest} or later")))
+    Err(Error::refused(format_args!(
+        "the NVIDIA driver is too old: it {problem}; update it to one for CUDA {oldest} or later"
+    )))
 }
 
 fn version_text(version: c_int) -> String {
@@ -243,7 +262,13 @@ impl Module {
         let (mut names, mut values): (Vec<_>, Vec<_>) = options.into_iter().chain(limit).unzip();
         // SAFETY: the text ends in NUL, the two lists are as long as is said, and the log outlives the call.
         let loaded = answer(null_mut(), |handle| unsafe {
-            sys::cuModuleLoadDataEx(handle, ptx.as_ptr().cast(), names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr())
+            sys::cuModuleLoadDataEx(
+                handle,
+                ptx.as_ptr().cast(),
+                names.len() as u32,
+                names.as_mut_ptr(),
+                values.as_mut_ptr(),
+            )
         });
         loaded.map(|handle| Rc::new(Self { context: Rc::clone(context), handle })).map_err(|failure| {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
@@ -254,7 +279,9 @@ impl Module {
     pub(crate) fn kernel(self: &Rc<Self>, name: &str) -> Call<Kernel> {
         let name = CString::new(name).unwrap_or_default();
         // SAFETY: the module is loaded, and the name ends in NUL.
-        let handle = answer(null_mut(), |kernel| unsafe { sys::cuModuleGetFunction(kernel, self.handle, name.as_ptr()) })?;
+        let handle = answer(null_mut(), |kernel| unsafe {
+            sys::cuModuleGetFunction(kernel, self.handle, name.as_ptr())
+        })?;
         Ok(Kernel { module: Rc::clone(self), handle })
     }
 }
@@ -276,7 +303,8 @@ pub(crate) struct Kernel {
 impl Kernel {
     pub(crate) fn attribute(&self, attribute: KernelAttribute) -> Call<u32> {
         // SAFETY: the module is loaded.
-        answer(0, |value| unsafe { sys::cuFuncGetAttribute(value, attribute, self.handle) }).map(c_int::unsigned_abs)
+        answer(0, |value| unsafe { sys::cuFuncGetAttribute(value, attribute, self.handle) })
+            .map(c_int::unsigned_abs)
     }
 
     /// Lets a block have more dynamic shared memory than a launch gets unasked.
@@ -289,7 +317,9 @@ impl Kernel {
     pub(crate) fn blocks_per_sm(&self, threads: u32, shared_bytes: u32) -> Call<u32> {
         let (threads, bytes) = (threads.cast_signed(), shared_bytes as usize);
         // SAFETY: the module is loaded.
-        let ask = |blocks| unsafe { sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, self.handle, threads, bytes) };
+        let ask = |blocks| unsafe {
+            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, self.handle, threads, bytes)
+        };
         answer(0, ask).map(c_int::unsigned_abs)
     }
 
@@ -297,12 +327,25 @@ impl Kernel {
     pub(crate) fn launch(&self, grid: Dim3, block: Dim3, shared_bytes: u32, parameters: &[u8]) -> Call<()> {
         // CU_LAUNCH_PARAM_BUFFER_POINTER, _BUFFER_SIZE and _END. In this form the driver knows where the bytes end.
         let (marker, mut size) = (std::ptr::without_provenance_mut::<c_void>, parameters.len());
-        let mut extra = [marker(1), parameters.as_ptr().cast_mut().cast(), marker(2), (&raw mut size).cast(), marker(0)];
+        let mut extra =
+            [marker(1), parameters.as_ptr().cast_mut().cast(), marker(2), (&raw mut size).cast(), marker(0)];
         let extra = if parameters.is_empty() { null_mut() } else { extra.as_mut_ptr() };
         let (Dim3 { x, y, z }, kernel) = (grid, self.handle);
         // SAFETY: the driver copies `size` bytes before it returns, and a kernel cannot reach the host's memory.
         checked(unsafe {
-            sys::cuLaunchKernel(kernel, x, y, z, block.x, block.y, block.z, shared_bytes, null_mut(), null_mut(), extra)
+            sys::cuLaunchKernel(
+                kernel,
+                x,
+                y,
+                z,
+                block.x,
+                block.y,
+                block.z,
+                shared_bytes,
+                null_mut(),
+                null_mut(),
+                extra,
+            )
         })?;
         self.module.context.launches.update(|launches| launches + 1);
         Ok(())

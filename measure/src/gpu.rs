@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use job::{
-    Cache, Card, CheckResult, Device, EmptyKernel, Job, JobDigest, Launch, Measurement, Outputs, Role, Session, Spread,
-    Timer,
+    Cache, Card, CheckResult, Device, EmptyKernel, Job, JobDigest, Launch, Measurement, Outputs, Role,
+    Session, Spread, Timer,
 };
 
 use crate::cupti::Cupti;
@@ -36,7 +36,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { repeats: 15, warm: false, timeout: Duration::from_secs(60), sampled_elements: 4096, save: None }
+        Self {
+            repeats: 15,
+            warm: false,
+            timeout: Duration::from_secs(60),
+            sampled_elements: 4096,
+            save: None,
+        }
     }
 }
 
@@ -157,12 +163,19 @@ impl Gpu {
         record.date = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         (record.card, record.digest) = (self.card.clone(), JobDigest::of(work.job, &work.ptx.text));
         let method = &mut record.method;
-        (method.timer, method.repeats, method.warm) = (self.stopwatch.timer(), options.repeats.max(1), options.warm);
+        (method.timer, method.repeats, method.warm) =
+            (self.stopwatch.timer(), options.repeats.max(1), options.warm);
         record
     }
 
     /// Fills in the record's launches and clock.
-    fn time_job(&self, record: &mut Measurement, device: &mut RealGpu, job: &Job, addresses: &[u64]) -> Result<()> {
+    fn time_job(
+        &self,
+        record: &mut Measurement,
+        device: &mut RealGpu,
+        job: &Job,
+        addresses: &[u64],
+    ) -> Result<()> {
         let counted = job.timed_launches().count();
         let job = if record.method.warm { &job.warmed() } else { job };
         let (mut rounds, mut clocks) = (Vec::new(), Vec::new());

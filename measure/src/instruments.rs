@@ -49,7 +49,9 @@ impl Instruments {
             })
         };
         let copies = |line: &str| if line.ends_with("// repeated") { EVICTING_INSTRUCTIONS } else { 1 };
-        let module = load(&INSTRUMENTS.lines().map(|line| format!("{line}\n").repeat(copies(line))).collect::<String>())?;
+        let module = load(
+            &INSTRUMENTS.lines().map(|line| format!("{line}\n").repeat(copies(line))).collect::<String>(),
+        )?;
         let sizes = std::env::var("X_SIZES").map_or(L2_SIZES_READ, |text| text.parse().unwrap());
         Ok(Self {
             context: Rc::clone(context),
@@ -70,12 +72,16 @@ impl Instruments {
         }
         let zeros = parameters(self.zeros.address, self.zeros.bytes);
         if std::env::var_os("X_NO_CODE").is_none() {
-        // Four warps reach every sub-core, and more blocks than SMs reach every SM.
-        self.evict_code.launch(Dim3::linear(2 * self.sm_count), Dim3::linear(128), 0, &zeros)?;
+            // Four warps reach every sub-core, and more blocks than SMs reach every SM.
+            self.evict_code.launch(Dim3::linear(2 * self.sm_count), Dim3::linear(128), 0, &zeros)?;
         }
         self.evict_data.launch(Dim3::linear(8 * self.sm_count), Dim3::linear(256), 0, &zeros)?;
-        if std::env::var_os("X_PAUSE").is_some() { self.spin(PAUSE)?; }
-        if std::env::var_os("X_SYNC").is_some() { self.context.finish(PATIENCE)?; }
+        if std::env::var_os("X_PAUSE").is_some() {
+            self.spin(PAUSE)?;
+        }
+        if std::env::var_os("X_SYNC").is_some() {
+            self.context.finish(PATIENCE)?;
+        }
         Ok(())
     }
 

@@ -66,8 +66,14 @@ impl Profiler {
 
     /// Runs `replay`, a command line that makes exactly these launches under the profiler, and gives each its
     /// counters. On an error they stay as they were.
-    pub fn count(&self, replay: &[OsString], counters: &[&str], launches: &mut [&mut MeasuredLaunch]) -> Result<()> {
-        let cannot_run = |error| Error::refused(format_args!("cannot run {}: {error}", self.program.display()));
+    pub fn count(
+        &self,
+        replay: &[OsString],
+        counters: &[&str],
+        launches: &mut [&mut MeasuredLaunch],
+    ) -> Result<()> {
+        let cannot_run =
+            |error| Error::refused(format_args!("cannot run {}: {error}", self.program.display()));
         let scratch = tempfile::tempdir().map_err(cannot_run)?;
         let log = scratch.path().join("log.csv");
         // Replaying one kernel for each group of counters loses what its predecessors left in the caches.
@@ -77,14 +83,18 @@ impl Profiler {
             "--replay-mode application --cache-control none"
         };
         let mut command = Command::new(&self.program);
-        command.args("--profile-from-start off --clock-control none --csv --page raw --print-units base".split(' '));
+        command.args(
+            "--profile-from-start off --clock-control none --csv --page raw --print-units base".split(' '),
+        );
         command.args(replaying.split(' ')).args(["--metrics", &counters.join(","), "--log-file"]).arg(&log);
         // The locale decides how numbers are written.
-        let output = command.args(replay).env("LC_ALL", "C").stdin(Stdio::null()).output().map_err(cannot_run)?;
+        let output =
+            command.args(replay).env("LC_ALL", "C").stdin(Stdio::null()).output().map_err(cannot_run)?;
         let log = std::fs::read_to_string(log).unwrap_or_default();
         let rows = rows(&log, counters);
         if !output.status.success() || rows.len() != launches.len() {
-            let said = [log.as_bytes(), &output.stdout, &output.stderr].map(String::from_utf8_lossy).join("\n");
+            let said =
+                [log.as_bytes(), &output.stdout, &output.stderr].map(String::from_utf8_lossy).join("\n");
             return Err(failure(&said, rows.len(), launches.len()));
         }
         launches.iter_mut().zip(rows).for_each(|(launch, row)| launch.counters = row);
@@ -98,7 +108,8 @@ fn rows(log: &str, counters: &[&str]) -> Vec<BTreeMap<String, f64>> {
     let mut reader = csv::Reader::from_reader(table.as_bytes());
     let numbers = |row: BTreeMap<String, String>| {
         let wanted = row.into_iter().filter(|(name, _)| counters.contains(&name.as_str()));
-        let parsed = wanted.filter_map(|(name, value)| Some((name, value.replace(',', "").parse::<f64>().ok()?)));
+        let parsed =
+            wanted.filter_map(|(name, value)| Some((name, value.replace(',', "").parse::<f64>().ok()?)));
         parsed.filter(|(_, value)| value.is_finite()).collect()
     };
     // The first row holds the units.

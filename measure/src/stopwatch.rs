@@ -54,11 +54,14 @@ impl Stopwatch {
         match self {
             Self::Events { start, end } => Ok(end.nanoseconds_since(start)?),
             Self::Cupti { cupti, context, read } => {
-                let (durations, launches) = (cupti.durations(), context.launches() - read.replace(context.launches()));
+                let (durations, launches) =
+                    (cupti.durations(), context.launches() - read.replace(context.launches()));
                 let last = durations.last().filter(|_| durations.len() as u64 == launches);
                 last.copied().ok_or_else(|| {
                     let timed = durations.len();
-                    Error::refused(format_args!("CUPTI timed {timed} of {launches} kernels; try --timer events"))
+                    Error::refused(format_args!(
+                        "CUPTI timed {timed} of {launches} kernels; try --timer events"
+                    ))
                 })
             }
         }

@@ -1,5 +1,6 @@
 //! One simulation of a sweep, and what a path can change in it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use isa::Dim3;
@@ -89,12 +90,12 @@ impl Point {
     }
 
     fn unknown(&self, path: &str, value: &str) -> Error {
-        let others: Vec<_> = self.plan.job.parameters.keys().map(String::as_str).chain(FLAGS).collect();
+        let others: BTreeSet<_> = self.plan.job.parameters.keys().map(String::as_str).chain(FLAGS).collect();
         let as_setting = self.config.clone().set(path, value).err().map(|error| error.message);
         Error::new(format!(
             "{}\n  besides a setting, a path can be {}, param.NAME or define.NAME",
             as_setting.unwrap_or_default(),
-            others.join(", ")
+            Vec::from_iter(others).join(", ")
         ))
     }
 }

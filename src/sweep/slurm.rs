@@ -21,6 +21,7 @@ use crate::{Error, Result, parallel};
 const SCRIPT: &str = "#!/bin/sh\nexec \"$@\"\n";
 const SCRIPT_FILE: &str = "task.sh";
 const ORDERS_FILE: &str = "orders.json";
+const LOG_FILE: &str = "tasks.log";
 const POLL: Duration = Duration::from_millis(200);
 /// Each look costs a shared file system a request for every point outstanding.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
@@ -104,10 +105,9 @@ impl Array<'_> {
             });
         }
         if !waiting.is_empty() {
-            let logs = desk.keep();
+            let log = desk.keep().join(LOG_FILE);
             for (place, (index, _)) in waiting {
                 let task = place % orders.tasks;
-                let log = logs.join(format!("{task}.log"));
                 let message = format!("Slurm task {job}_{task} left no result; see {}", log.display());
                 record(*index, Err(Failure::Refused(message)));
             }
@@ -124,8 +124,9 @@ impl Array<'_> {
         command.arg("--job-name=warpsim").args(self.options).args([
             "--parsable",
             "--wait",
-            "--output=%a.log",
+            "--open-mode=append",
         ]);
+        command.arg("--output").arg(literal_pattern(&desk.join(LOG_FILE)));
         command.arg(format!("--array=0-{}", orders.tasks - 1)).arg("--chdir").arg(desk);
         command.arg(desk.join(SCRIPT_FILE)).arg(env::current_exe()?).args(&self.arguments);
         let mut sbatch = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(|error| {
@@ -138,6 +139,12 @@ impl Array<'_> {
             None => Err(io::Error::other(format!("sbatch did not take it ({})", sbatch.wait()?))),
         }
     }
+}
+
+/// Slurm reads `%` in a log's path, its folders included, as a placeholder, unless the path has a backslash.
+fn literal_pattern(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    if path.contains('\\') { path.replace('\\', "\\\\") } else { path.replace('%', "%%") }
 }
 
 /// Whether the process ends within `patience`.

@@ -1,9 +1,12 @@
 //! The `warpsim` command from end to end, as a user meets it.
 
+mod explain;
 mod faults;
 mod inputs;
+mod occupancy;
 mod reports;
 mod results;
+mod sweep;
 mod workloads;
 
 use std::fs;
