@@ -13,7 +13,11 @@ pub(crate) struct Pool<T> {
 impl<T: Default> Pool<T> {
     #[inline(always)]
     pub(crate) fn take(&mut self) -> u32 {
-        self.free.pop().unwrap_or_else(|| {
+        let number = self.free.pop();
+        if let Some(&next) = self.free.last() {
+            crate::host::prefetch(&raw const self.items[next as usize]);
+        }
+        number.unwrap_or_else(|| {
             self.items.push(T::default());
             self.items.len() as u32 - 1
         })

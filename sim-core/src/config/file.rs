@@ -51,9 +51,11 @@ impl ConfigFile {
         }
         let mut file = header.base.as_deref().map(base).transpose()?.unwrap_or_default();
         let inherited = file.config.clone();
-        let mut given = BTreeSet::new();
-        let reader = SectionReader { section: &mut file.config, prefix: String::new(), given: &mut given };
-        options.from_str_seed(text, reader).map_err(placed)?;
+        let mut progress = Progress::default();
+        let reader =
+            SectionReader { section: &mut file.config, prefix: String::new(), progress: &mut progress };
+        options.from_str_seed(text, reader).map_err(|error| progress.place(text, placed(error)))?;
+        let given = progress.given;
 
         if header.base.is_none() {
             require_all(&file.config, &given)?;
@@ -205,34 +207,57 @@ enum Key {
     Other(String),
 }
 
+/// What has been read of a file so far.
+#[derive(Default)]
+struct Progress {
+    given: BTreeSet<String>,
+    /// The address of a value that was refused. By then the parser is already past it, perhaps on a later line.
+    refused: Option<usize>,
+}
+
+impl Progress {
+    fn take<E: de::Error>(
+        &mut self,
+        path: &str,
+        value: &RawValue,
+        assign: impl FnOnce(&str) -> Result<(), String>,
+    ) -> Result<(), E> {
+        let value = value.trim().get_ron();
+        let outcome = if self.given.insert(path.to_owned()) {
+            assign(value)
+        } else {
+            Err(format!("`{path}` is given twice"))
+        };
+        self.refused = outcome.is_err().then(|| value.as_ptr().addr());
+        outcome.map_err(E::custom)
+    }
+
+    fn place(&self, text: &str, error: ConfigError) -> ConfigError {
+        let offset = self.refused.and_then(|address| address.checked_sub(text.as_ptr().addr()));
+        let Some(before) = offset.and_then(|offset| text.get(..offset)) else { return error };
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        ConfigError { line: Some(before.matches('\n').count() + 1), column: Some(column), ..error }
+    }
+}
+
 /// Reads a struct over the values that a section already has.
 struct SectionReader<'a> {
     section: &'a mut dyn Section,
     prefix: String,
-    given: &'a mut BTreeSet<String>,
+    progress: &'a mut Progress,
 }
 
 impl SectionReader<'_> {
-    fn note_given<E: de::Error>(given: &mut BTreeSet<String>, path: &str) -> Result<(), E> {
-        if given.insert(path.to_owned()) {
-            Ok(())
-        } else {
-            Err(E::custom(format!("`{path}` is given twice")))
-        }
-    }
-
     fn read_field<'de, A: MapAccess<'de>>(&mut self, name: &str, map: &mut A) -> Result<(), A::Error> {
         let path = format!("{}{name}", self.prefix);
         let field = self.section.fields().into_iter().find(|field| field.name == name);
         match field.ok_or_else(|| de::Error::custom(unknown(&path)))? {
-            Field { node: Node::Section(section), .. } => {
-                map.next_value_seed(SectionReader { section, prefix: format!("{path}."), given: self.given })
-            }
-            field => {
-                Self::note_given(self.given, &path)?;
-                let value = map.next_value::<&RawValue>()?;
-                assign(field, &path, value.trim().get_ron()).map_err(de::Error::custom)
-            }
+            Field { node: Node::Section(section), .. } => map.next_value_seed(SectionReader {
+                section,
+                prefix: format!("{path}."),
+                progress: self.progress,
+            }),
+            field => self.progress.take(&path, map.next_value()?, |value| assign(field, &path, value)),
         }
     }
 }
@@ -258,9 +283,7 @@ impl<'de> Visitor<'de> for SectionReader<'_> {
                 ("", "version" | "base") => drop(map.next_value::<IgnoredAny>()?),
                 ("", "set") => {
                     for (path, value) in map.next_value::<BTreeMap<String, &RawValue>>()? {
-                        Self::note_given(self.given, &path)?;
-                        assign_path(self.section, &path, value.trim().get_ron())
-                            .map_err(de::Error::custom)?;
+                        self.progress.take(&path, value, |value| assign_path(self.section, &path, value))?;
                     }
                 }
                 _ => self.read_field(&name, &mut map)?,

@@ -101,6 +101,8 @@ settings! {
         guard_latency_cycles: u32 = 1..=10_000,
         /// Extra cycles before the target of a taken branch can issue.
         taken_cycles: u32 = 0..=10_000,
+        /// The same for a return, or another branch whose target is in a register.
+        indirect_cycles: u32 = 0..=10_000,
         /// Extra cycles when a warp splits or turns to another of its paths.
         switch_cycles: u32 = 0..=10_000,
     }

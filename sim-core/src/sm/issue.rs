@@ -121,6 +121,7 @@ impl Sm {
                         (grid.config.nanoseconds(asked.into()).as_cycles() as u32, Stall::Sleeping)
                     }
                     (Flow::Diverged | Flow::Switched, _) => (branch.switch_cycles, Stall::BranchResolving),
+                    (_, Op::BranchIndirect(_)) => (branch.indirect_cycles, Stall::BranchResolving),
                     // These two may change the running lanes, so the warp fetches afresh even when it goes straight on.
                     (Flow::Jumped, _) | (_, Op::Converge | Op::Exit) => {
                         (branch.taken_cycles, Stall::BranchResolving)

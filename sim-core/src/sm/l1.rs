@@ -77,6 +77,15 @@ impl L1 {
         self.tags.prefetch(self.tags.set(line.0));
     }
 
+    #[inline(always)]
+    pub(super) fn prefetch_frame(&mut self, line: Line) {
+        if let Presence { set, position: Some(position), .. } = self.look_up(line) {
+            let (_, frame) = self.tags.at(set, position);
+            crate::host::prefetch(&raw const self.frames[frame]);
+            crate::host::prefetch(&raw const self.data[frame]);
+        }
+    }
+
     /// Changes nothing, so that an access that must stall can try again.
     #[inline(always)]
     pub(super) fn look_up(&mut self, line: Line) -> Presence {

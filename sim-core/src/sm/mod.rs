@@ -1,8 +1,8 @@
 //! A streaming multiprocessor.
 //!
 //! [`Sm`] owns its units. The modules here each add one stage to it: `residency` brings warps and takes them away,
-//! `pipeline` and `issue` move them through the sub-cores, `load_store` and `misses` carry their accesses to the crossbar and
-//! back, and `ordering` wakes whoever waits for those.
+//! `pipeline` and `issue` move them through the sub-cores, `load_store`, `tag_stage` and `replies` carry their
+//! accesses to the crossbar and back, and `ordering` wakes whoever waits for those.
 
 mod banks;
 mod fetch;
@@ -14,9 +14,11 @@ mod ordering;
 mod pipeline;
 mod plan;
 mod register_file;
+mod replies;
 mod residency;
 mod scoreboard;
 mod sub_core;
+mod tag_stage;
 mod wheel;
 
 use std::collections::VecDeque;
@@ -252,6 +254,7 @@ impl Sm {
     #[inline(always)]
     fn run_until(&mut self, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
         self.misses.sort_replies();
+        self.prefetch_replies(until);
         let mut context = Context { now: Cycle(0), world, outbox };
         loop {
             let next_order = self.orders.front().map_or(Cycle::NEVER, |order| order.arrival);

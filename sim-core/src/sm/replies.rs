@@ -1,0 +1,89 @@
+//! Replies from the crossbar, which fill L1 and the registers of the warps that wait.
+
+use super::misses::{Operation, Shortage};
+use super::scoreboard::{Forwarding, Readiness};
+use super::{Context, Sm};
+use crate::host::prefetch;
+use crate::policy::CacheAccess;
+use crate::warp::access::Charge;
+use crate::warp::lanes::gather;
+use crate::{AccessKind, Cycle, Stall};
+
+impl Sm {
+    /// Asks the host for what this window's replies will touch. Each is a chain of pointers into memory that has
+    /// gone cold since its request, so following all the chains link by link lets their cache misses overlap.
+    pub(super) fn prefetch_replies(&mut self, until: Cycle) {
+        let (unit, l1) = (&self.misses, &mut self.l1);
+        let due = || unit.replies.iter().rev().take_while(|reply| reply.arrival.cycle() < until);
+        for reply in due() {
+            prefetch(&raw const unit.entries[reply.entry]);
+            if reply.returns_data {
+                prefetch(&raw const reply.payload.bytes);
+                l1.prefetch(reply.access.line);
+            }
+        }
+        let waiting =
+            || due().flat_map(|reply| &unit.entries[reply.entry]).map(|&(access, _)| &unit.accesses[access]);
+        waiting().for_each(|access| prefetch(access));
+        due().filter(|reply| reply.returns_data).for_each(|reply| l1.prefetch_frame(reply.access.line));
+        for access in waiting() {
+            if let Some(row) = access.op.and_then(|op| op.destination) {
+                prefetch(self.slots[access.slot.index()].warp.rows.as_ptr().wrapping_add(row.into()));
+            }
+        }
+    }
+
+    /// Takes the next reply off the crossbar.
+    pub(super) fn take_reply(&mut self, context: &mut Context<'_>) {
+        let (unit, now) = (&mut self.misses, context.now);
+        let Some(reply) = unit.replies.pop() else { return };
+        let CacheAccess { kind, line, sectors, .. } = reply.access;
+        if reply.returns_data && reply.charge != Charge::Free {
+            unit.receive.pass(reply.arrival, sectors.count());
+            if kind == AccessKind::Load {
+                self.l1.fill(&reply);
+            }
+        }
+        unit.schedule_reply();
+        unit.credits[usize::from(kind != AccessKind::Load)] += u32::from(reply.charge != Charge::Free);
+        if matches!(unit.stalled, Some((Shortage::MissEntry | Shortage::WriteEntry, _))) {
+            unit.next_tag = now;
+        }
+        let mut waiters = std::mem::take(&mut unit.entries[reply.entry]);
+        for (number, lanes) in waiters.drain(..) {
+            let access = &mut self.misses.accesses[number];
+            access.ready = access.ready.max(now + self.misses.hit_latency);
+            if let Some(Operation { destination: Some(row), width, atomic, .. }) =
+                access.op.filter(|_| !line.is_local())
+            {
+                let rows = &mut self.slots[access.slot.index()].warp.rows[row.into()..];
+                match atomic {
+                    Some(atomic) => reply.payload.lanes.iter().for_each(|lane| lane.deliver(atomic, rows)),
+                    None => gather(rows, &reply.payload.bytes, &access.offsets, lanes, width),
+                }
+            }
+            self.answer(number, context);
+        }
+        let unit = &mut self.misses;
+        unit.entries[reply.entry] = waiters;
+        unit.entries.release(reply.entry);
+        unit.payloads.push(reply.payload);
+    }
+
+    /// Counts off one thing that an access waits for, and ends the access if that was the last.
+    #[inline(always)]
+    pub(super) fn answer(&mut self, number: u32, context: &mut Context<'_>) {
+        let access = &mut self.misses.accesses[number];
+        access.outstanding -= 1;
+        if access.outstanding > 0 {
+            return;
+        }
+        if access.has_result() {
+            let plan = &context.world.kernel(access.stream).plans[access.pc.index()];
+            let readiness = Readiness::new(access.ready, Stall::LongScoreboard, Forwarding::None);
+            self.slots[access.slot.index()].scoreboard.set(&plan.writes, readiness);
+        }
+        self.access_ended(number, context);
+        self.misses.accesses.release(number);
+    }
+}
