@@ -9,9 +9,8 @@ use logos::{FilterResult, Lexer, Logos};
 // Besides spaces: a byte-order mark, the no-break space of text copied from a web page, and the
 // NUL with which NVRTC ends its output.
 #[logos(skip r"[ \t\r\n\x0b\x0c\u{a0}\u{feff}\x00]+")]
-#[logos(skip(r"//[^\n]*", allow_greedy = true))]
-// Line markers left by the C preprocessor.
-#[logos(skip(r"#[ \t]*(line[ \t]+)?[0-9][^\n]*", allow_greedy = true))]
+// Comments, and line markers left by the C preprocessor.
+#[logos(skip(r"(//|#[ \t]*(line[ \t]+)?[0-9])[^\n]*", allow_greedy = true))]
 pub(super) enum Token {
     #[regex(r"[A-Za-z_$%][A-Za-z0-9_$]*")]
     Name,

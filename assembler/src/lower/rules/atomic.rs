@@ -15,11 +15,13 @@ use crate::ptx::Type::{self, *};
 
 pub(super) const RULES: Rules = &[("atom", |l| atomic(l, true)), ("red", |l| atomic(l, false))];
 
+type Types = &'static [&'static [Type]];
+
 const INTEGERS: &[Type] = &[U32, S32, U64, S64];
 const BITS: &[Type] = &[B32, B64];
 
 /// Each operation with its types. The last two have no `red`.
-const OPERATIONS: [(&str, (AtomicOp, &[&[Type]])); 10] = [
+const OPERATIONS: [(&str, (AtomicOp, Types)); 10] = [
     ("add", (AtomicOp::Add, &[INTEGERS, FLOATS, HALVES])),
     ("min", (AtomicOp::Min, &[INTEGERS, HALVES])),
     ("max", (AtomicOp::Max, &[INTEGERS, HALVES])),

@@ -112,16 +112,18 @@ fn is_tiny(l: &mut Lowering, dividend: Value, quotient: Value) -> Value {
 
 fn approximate_quotient(l: &mut Lowering, mut operands: [Value; 2], is_full: bool, flags: Flags) -> Value {
     let b = operands[1];
-    if is_full {
-        let is_huge = compare(l, b.abs(), Comparison::Gt, LARGEST_DIVISOR);
-        operands = operands.map(|operand| scale_if(l, is_huge, operand, 0.25, flags));
-    }
-    if !flags.contains(Flags::FTZ) {
-        let is_small = is_subnormal(l, b);
-        operands = operands.map(|operand| scale_if(l, is_small, operand, UPSCALE, flags));
+    let is_huge = is_full.then(|| compare(l, b.abs(), Comparison::Gt, LARGEST_DIVISOR));
+    let is_small = (!flags.contains(Flags::FTZ)).then(|| is_subnormal(l, b));
+    for (condition, factor) in [(is_huge, 0.25), (is_small, UPSCALE)] {
+        if let Some(condition) = condition {
+            operands = operands.map(|operand| scale_if(l, condition, operand, factor, flags));
+        }
     }
     let reciprocal = l.op(Opcode::Reciprocal, &[operands[1]]);
-    l.op(Compute::new(Opcode::MulF32).with(flags), &[reciprocal, operands[0]])
+    let multiply = Compute::new(Opcode::MulF32).with(flags);
+    let ([quotient], instruction) = l.emit(multiply.into(), &[reciprocal, operands[0]]);
+    instruction.fusable = true;
+    quotient
 }
 
 /// An estimate of `1 / b`, and `1 - b * estimate`.

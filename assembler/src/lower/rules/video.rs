@@ -93,9 +93,11 @@ impl Operation {
     }
 }
 
-/// `a.b3`, `a.h10` and the like: the operand without them, the size of the elements, and their numbers
-/// from the last written to the first.
-fn split<'s>(l: &Lowering<'_, 's>, operand: &Operand<'s>) -> Result<(Operand<'s>, Option<(u32, Vec<u32>)>)> {
+/// A selector such as `.b3` or `.h10`: the size of the elements, and their numbers from right to left.
+type Selection = (u32, Vec<u32>);
+
+/// The operand without its selector, and the selector.
+fn split<'s>(l: &Lowering<'_, 's>, operand: &Operand<'s>) -> Result<(Operand<'s>, Option<Selection>)> {
     let bare = |kind| Operand { kind, span: operand.span };
     match operand.kind {
         OperandKind::Name(name) => Ok((bare(OperandKind::Name(name)), None)),

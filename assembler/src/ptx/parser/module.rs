@@ -174,7 +174,7 @@ impl<'s> Parser<'s> {
                 ".minnctapersm" | ".maxnctapersm" => tuning.min_blocks_per_sm = Some(self.count("a number")?),
                 ".reqnctapercluster" => tuning.required_cluster = Some(self.extents()?),
                 ".maxclusterrank" | ".abi_preserve" | ".abi_preserve_control" => {
-                    drop(self.count("a number")?)
+                    self.count("a number").map(drop)?
                 }
                 ".noreturn" | ".explicitcluster" | ".blocksareclusters" => {}
                 text => {
