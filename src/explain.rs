@@ -175,7 +175,7 @@ impl Simulation<'_> {
 
 fn launch_cycles(run: Result<Report>) -> std::result::Result<Vec<Option<u64>>, String> {
     let report = run.map_err(|error| error.message())?;
-    if let Some(failure) = crate::sweep::first_failure(&report) {
+    if let Some(failure) = report.failures().next() {
         return Err(failure);
     }
     Ok(report.launches.iter().flatten().map(|profile| Some(profile.timing.as_ref()?.cycles.0)).collect())

@@ -120,6 +120,12 @@ impl<'a> Simulation<'a> {
                 launch.check_arguments(&kernels.program.kernels[kernels.index(launch)?].signature)?;
             simulation.warnings.extend(warnings);
         }
+        let is_timed = !simulation.options.functional && job.timed_launches().next().is_some();
+        if !is_timed && !job.bounds.is_empty() {
+            simulation
+                .warnings
+                .insert("nothing is timed, so the bounds on counters are not checked".to_owned());
+        }
         Ok(simulation)
     }
 
@@ -150,7 +156,14 @@ impl<'a> Simulation<'a> {
             Err(Stop::Fault(fault)) => report.fault = Some(*fault),
             Err(Stop::Refused(error)) => return Err(error.into()),
         }
-        outputs.commit()?;
+        if report.fault.is_none() && report.cycles().is_some() && !self.job.bounds.is_empty() {
+            let figures = crate::sweep::figures(&report)?;
+            let results = self.job.bounds.iter().map(|bound| bound.check(&self.job.parameters, &figures));
+            report.bounds = results.collect::<job::Result<_>>()?;
+        }
+        if report.passed() {
+            outputs.commit()?;
+        }
         Ok(report)
     }
 
@@ -199,7 +212,7 @@ impl<'a> SimulatedGpu<'a> {
         let helper_module = helpers.as_ref().map_or(Ok(module), load)?;
         let mut report = Report::new(Arc::new(config.clone()), Arc::clone(&kernels.listing));
         report.parameters = job.parameters.clone();
-        report.launches = options.keep_launches.then(Vec::new);
+        report.launches = (options.keep_launches || !job.bounds.is_empty()).then(Vec::new);
         Ok(Self { simulation, gpu, module, helper_module, probe: Transcript::new(probe), report })
     }
 }

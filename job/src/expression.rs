@@ -18,12 +18,12 @@ const FUNCTIONS: [&str; 3] = ["ceil_div", "min", "max"];
 
 /// A value for an element of this type.
 pub(crate) fn number(text: &str, element: Element, parameters: &Parameters) -> Result<Number> {
-    let mut parser = Parser { rest: text, parameters, real: element.is_float(), depth: 0 };
-    let value = parser.binary(0)?;
-    match parser.rest.trim() {
-        "" => Ok(value),
-        rest => refuse!("expected an operator before `{rest}`"),
-    }
+    Parser { rest: text, parameters, figures: &BTreeMap::new(), real: element.is_float(), depth: 0 }.all()
+}
+
+/// Real arithmetic on parameters and on named `figures`, such as a run's counters, whose names may hold dots.
+pub fn formula(text: &str, parameters: &Parameters, figures: &BTreeMap<String, f64>) -> Result<f64> {
+    Parser { rest: text, parameters, figures, real: true, depth: 0 }.all().map(Number::to_f64)
 }
 
 /// A whole number.
@@ -84,11 +84,20 @@ pub(crate) fn is_name(text: &str) -> bool {
 struct Parser<'a> {
     rest: &'a str,
     parameters: &'a Parameters,
+    figures: &'a BTreeMap<String, f64>,
     real: bool,
     depth: usize,
 }
 
 impl<'a> Parser<'a> {
+    fn all(mut self) -> Result<Number> {
+        let value = self.binary(0)?;
+        match self.rest.trim() {
+            "" => Ok(value),
+            rest => refuse!("expected an operator before `{rest}`"),
+        }
+    }
+
     fn eat(&mut self, token: &str) -> bool {
         self.rest = self.rest.trim_start();
         self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
@@ -174,6 +183,9 @@ impl<'a> Parser<'a> {
         if let Some(&value) = self.parameters.get(word) {
             return Ok(Number::Integer(value.into()));
         }
+        if let Some(&value) = self.figures.get(word) {
+            return Ok(Number::Float(value));
+        }
         let digits = word.replace('_', "");
         let hexadecimal = digits.strip_prefix("0x").map(|digits| i128::from_str_radix(digits, 16));
         if let Ok(integer) = hexadecimal.unwrap_or_else(|| digits.parse()) {
@@ -184,6 +196,10 @@ impl<'a> Parser<'a> {
             // Such as 1e6.
             Ok(float) if float.fract() == 0.0 && float.abs() < 1e15 => Ok(Number::Integer(float as i128)),
             Ok(_) => refuse!("`{word}` is not a whole number"),
+            Err(_) if !self.figures.is_empty() => {
+                let names = self.figures.keys().chain(self.parameters.keys()).map(String::as_str);
+                refuse!("`{word}` is neither a counter nor a parameter; {}", suggestion(word, names))
+            }
             Err(_) if is_name(word) && !self.parameters.is_empty() => {
                 let hint = suggestion(word, self.parameters.keys().map(String::as_str));
                 refuse!("`{word}` is not a parameter; {hint}")

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::buffer::Context;
 use crate::error::refuse;
-use crate::{Argument, Buffer, BufferId, Check, Error, Expected, Parameters, Result, Value};
+use crate::{Argument, Buffer, BufferId, Check, CounterBound, Error, Expected, Parameters, Result, Value};
 
 /// Everything that one run does.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +25,8 @@ pub struct Job {
     pub launches: Vec<Launch>,
     /// What must hold after the last launch.
     pub checks: Vec<Check>,
+    /// What must hold of the counters of a timed simulation.
+    pub bounds: Vec<CounterBound>,
 }
 
 /// One launch of a kernel.

@@ -6,6 +6,7 @@
 //! holds a second copy of one.
 
 mod argument;
+mod bound;
 mod buffer;
 mod check;
 mod data;
@@ -22,11 +23,12 @@ mod session;
 mod workload;
 
 pub use argument::{Argument, Value, parse_dim3};
+pub use bound::{CounterBound, CounterResult};
 pub use buffer::{Buffer, BufferId, Layout};
 pub use check::{Check, CheckResult, Expected, Mismatch};
 pub use element::{Element, Number};
 pub use error::{Error, Result, suggestion};
-pub use expression::{Parameters, parse_parameter};
+pub use expression::{Parameters, formula, parse_parameter};
 pub use job::{Cache, Job, Launch, Role};
 pub use measurement::{
     Card, EmptyKernel, JobDigest, MeasuredLaunch, Measurement, Method, Spread, Timer, parse_record,

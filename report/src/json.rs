@@ -25,6 +25,8 @@ pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {
         #[serde(serialize_with = "kernels")]
         kernels: &'a Report,
     }
+    let checks = report.checks.iter().map(|check| json!(check));
+    let checks: Value = checks.chain(report.bounds.iter().map(|bound| json!(bound))).collect();
     let fields = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "passed": report.passed(),
@@ -35,7 +37,7 @@ pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {
         "parameters": report.parameters,
         "cycles": report.cycles(),
         "time_us": report.cycles().map(|cycles| report.config.microseconds(cycles as f64)),
-        "checks": report.checks,
+        "checks": checks,
         "fault": report.fault.as_ref().map(fault),
         "output": report.output,
         "output_dropped": report.output_dropped,

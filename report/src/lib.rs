@@ -16,7 +16,7 @@ mod words;
 
 use std::sync::Arc;
 
-use job::{CheckResult, Parameters};
+use job::{CheckResult, CounterResult, Parameters};
 use sim_core::{Config, Profile};
 
 pub use bound::{Bound, Resource, Utilisation, utilisations};
@@ -27,7 +27,7 @@ pub use json::json;
 pub use lines::{LineCost, line_costs};
 pub use listing::{Listing, Quote, Text};
 pub use text::text;
-pub use words::grouped;
+pub use words::{grouped, wrapped};
 
 /// Everything that came of a run.
 #[derive(Clone, Debug)]
@@ -47,6 +47,8 @@ pub struct Report {
     pub launches: Option<Vec<Profile>>,
     /// What the checks found. There are none after a fault.
     pub checks: Vec<CheckResult>,
+    /// How the counters compare with their bounds. There are none after a fault, or without timing.
+    pub bounds: Vec<CounterResult>,
     /// What ended the run early.
     pub fault: Option<KernelFault>,
     /// What the kernels printed.
@@ -80,6 +82,7 @@ impl Report {
             kernels: Vec::new(),
             launches: Some(Vec::new()),
             checks: Vec::new(),
+            bounds: Vec::new(),
             fault: None,
             output: String::new(),
             output_dropped: 0,
@@ -117,7 +120,14 @@ impl Report {
 
     /// Whether the run ended without a fault and every check passed.
     pub fn passed(&self) -> bool {
-        self.fault.is_none() && self.checks.iter().all(|check| check.passed)
+        self.failures().next().is_none()
+    }
+
+    /// A message for the fault, and for each check that failed.
+    pub fn failures(&self) -> impl Iterator<Item = String> {
+        let checks = self.checks.iter().filter(|check| !check.passed).map(ToString::to_string);
+        let bounds = self.bounds.iter().filter(|bound| !bound.passed).map(ToString::to_string);
+        self.fault.iter().map(ToString::to_string).chain(checks).chain(bounds)
     }
 }
 

@@ -234,9 +234,10 @@ fn notes(report: &Report) -> Vec<String> {
     if !report.config.validated && report.cycles().is_some() {
         notes.push(format!("The timing of {} has not been checked against a real card", report.config.name));
     }
-    for check in &report.checks {
-        let verdict = if check.passed { "passed" } else { "FAILED" };
-        notes.push(format!("Check {verdict}: {}", check.to_string().lines().next().unwrap_or_default()));
+    let checks = report.checks.iter().map(|check| (check.passed, check.to_string()));
+    for (passed, text) in checks.chain(report.bounds.iter().map(|bound| (bound.passed, bound.to_string()))) {
+        let verdict = if passed { "passed" } else { "FAILED" };
+        notes.push(format!("Check {verdict}: {}", text.lines().next().unwrap_or_default()));
     }
     notes
 }

@@ -69,7 +69,7 @@ pub(crate) fn awaited(stall: Stall) -> &'static str {
 }
 
 /// Breaks text into lines of at most `width` characters, at spaces.
-pub(crate) fn wrapped(text: &str, width: usize) -> Vec<String> {
+pub fn wrapped(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in text.split(' ') {
         match lines.last_mut() {

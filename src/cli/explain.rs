@@ -14,7 +14,6 @@ use super::flags::{GpuFlags, JobFlags};
 use super::progress::Watcher;
 use super::run::EngineFlags;
 use super::{Verdict, print_with, tell};
-use crate::sweep::first_failure;
 use crate::{Cost, Error, Report, Result, Simulation, WhatIf};
 
 const BAR_WIDTH: f64 = 20.0;
@@ -35,11 +34,13 @@ pub(super) struct Explain {
 
 impl Explain {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let (config, plan, options) =
+        let (config, mut plan, options) =
             (self.gpu.load()?.config, self.job.plan()?, self.engine.options(&self.job));
         if options.functional || plan.job.launches.iter().all(|launch| launch.role != job::Role::Timed) {
             return Err(Error::new("explain compares times, so it needs a launch that is not functional"));
         }
+        // A kernel that misses its bounds is just the one to explain.
+        plan.job.bounds.clear();
         let simulation = Simulation::new(&plan, config, options)?;
         simulation.warnings().for_each(|warning| tell(format_args!("warning: {warning}")));
         let mut report = simulation.run(&mut Watcher::new(&plan.job, false))?;
@@ -48,7 +49,7 @@ impl Explain {
             print_with(|out| write!(out, "{}", report::text(&report)))?;
         }
 
-        let failure = first_failure(&report);
+        let failure = report.failures().next();
         let answers =
             if failure.is_none() { with_spinner(|| simulation.explain(&report)) } else { Vec::new() };
         if self.json {

@@ -89,12 +89,7 @@ impl Run {
                 "warning: {dropped} calls of printf came past the limit of {calls} calls or {mebibytes} MiB"
             ));
         }
-        report.fault.iter().for_each(|fault| tell(format_args!("error: {fault}")));
-        report
-            .checks
-            .iter()
-            .filter(|check| !check.passed)
-            .for_each(|check| tell(format_args!("error: {check}")));
+        report.failures().for_each(|failure| tell(format_args!("error: {failure}")));
         Ok(if report.passed() { Verdict::Done } else { Verdict::KernelAtFault })
     }
 }

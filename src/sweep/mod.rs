@@ -35,7 +35,7 @@ pub use figures::{Figures, figures};
 pub use point::Point;
 pub use store::Store;
 
-use crate::{Error, Options, Report, Result, Simulation, parallel};
+use crate::{Error, Options, Result, Simulation, parallel};
 
 /// What came of a point.
 pub type Outcome = std::result::Result<Figures, Failure>;
@@ -116,14 +116,9 @@ fn compile(point: &Point, threads: usize) -> Result<Simulation<'_>> {
 fn run(simulation: &Simulation) -> Outcome {
     contained(|| {
         let report = simulation.run(&mut ())?;
-        first_failure(&report).map_or_else(|| Ok(figures(&report)?), |why| Err(Failure::Kernel(why)))
+        let failure = report.failures().next();
+        failure.map_or_else(|| Ok(figures(&report)?), |why| Err(Failure::Kernel(why)))
     })
-}
-
-/// The fault of a run, or the first check that it failed.
-pub(crate) fn first_failure(report: &Report) -> Option<String> {
-    let failed = report.checks.iter().filter(|check| !check.passed).map(ToString::to_string);
-    report.fault.iter().map(ToString::to_string).chain(failed).next()
 }
 
 /// A bug in warpsim, or in a user's policy, costs one point rather than the sweep.

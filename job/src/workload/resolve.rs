@@ -8,8 +8,8 @@ use crate::buffer::{Contents, Context};
 use crate::error::refuse;
 use crate::generate::Generator;
 use crate::{
-    Argument, Buffer, BufferId, Cache, Check, Error, Expected, Job, Launch, Layout, Parameters, Result, Role,
-    Value, expression, parse_dim3, suggestion,
+    Argument, Buffer, BufferId, Cache, Check, CounterBound, Element, Error, Expected, Job, Launch, Layout,
+    Parameters, Result, Role, Value, expression, parse_dim3, suggestion,
 };
 
 const MOST_LAUNCHES: usize = 100_000;
@@ -63,7 +63,7 @@ impl<'a> Resolver<'a> {
         if resolver.job.launches.iter().all(|launch| launch.role == Role::Helper) {
             return Err(Error::in_file(document.path, "`launches` launches nothing"));
         }
-        resolver.job.checks = file.checks.iter().map(|claim| resolver.check(claim)).collect::<Result<_>>()?;
+        file.checks.iter().try_for_each(|claim| resolver.add_claim(claim))?;
         Ok(resolver.job)
     }
 
@@ -160,22 +160,56 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    fn check(&self, claim: &Claim) -> Result<Check> {
+    fn add_claim(&mut self, claim: &Claim) -> Result<()> {
+        let compares =
+            claim.equals.or(claim.at).is_some() || claim.reference.is_some() || !claim.values.is_empty();
+        let limit = claim.at_least.or(claim.at_most);
+        match (claim.buffer, claim.counter, limit) {
+            (Some(buffer), None, None) => self.job.checks.push(self.check(buffer, claim)?),
+            (None, Some(counter), Some(_)) if !compares && claim.tolerance == 0.0 => {
+                self.job.bounds.push(self.bound(counter, claim)?);
+            }
+            (buffer, counter, _) => {
+                let forms = "a check has a `buffer` with `equals` or `values`, or a `counter` with `at_least` or `at_most`";
+                return Err(match buffer.or(counter).or(limit).or(claim.equals) {
+                    Some(value) => self.document.error(value, forms),
+                    None => Error::in_file(self.document.path, forms),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn bound(&self, counter: Text, claim: &Claim) -> Result<CounterBound> {
         let document = self.document;
-        let buffer = document.read(claim.buffer, |name| self.buffer_named(name))?;
+        let number = |text: &str| match expression::number(text, Element::F64, &self.job.parameters)?.to_f64()
+        {
+            limit if limit.is_finite() => Ok(limit),
+            limit => refuse!("a limit must be finite, not {limit}"),
+        };
+        let limit = |value: Option<Text>| value.map(|value| document.read(value, number)).transpose();
+        let (at_least, at_most) = (limit(claim.at_least)?, limit(claim.at_most)?);
+        if at_least.zip(at_most).is_some_and(|(least, most)| least > most) {
+            return Err(document.error(counter, "`at_least` is more than `at_most`"));
+        }
+        let formula = document.read(counter, |text| Ok(text.to_owned()))?;
+        Ok(CounterBound { formula, at_least, at_most, place: document.place(counter) })
+    }
+
+    fn check(&self, name: Text, claim: &Claim) -> Result<Check> {
+        let document = self.document;
+        let buffer = document.read(name, |name| self.buffer_named(name))?;
         let start = self.count(claim.at)?;
         let (expected, start) = match (claim.equals, claim.values.as_slice()) {
             (Some(equals), []) => (document.read(equals, |text| self.expected(text))?, start),
             (None, values @ [_, ..]) => (self.listed(values, buffer)?, start.or(Some(0))),
-            _ => return Err(document.error(claim.buffer, "a check needs either `equals` or `values`")),
+            _ => return Err(document.error(name, "a check needs either `equals` or `values`")),
         };
         if claim.reference.is_some() && !matches!(expected, Expected::Buffer(_)) {
-            return Err(
-                document.error(claim.buffer, "`equals` must name the buffer that the `reference` fills")
-            );
+            return Err(document.error(name, "`equals` must name the buffer that the `reference` fills"));
         }
         Check::new(&self.job.buffers, buffer, start, expected, claim.tolerance)
-            .map_err(|error| document.error(claim.buffer, error))
+            .map_err(|error| document.error(name, error))
     }
 
     fn expected(&self, text: &str) -> Result<Expected> {

@@ -66,11 +66,12 @@ pub(super) struct Step<'a> {
     pub(super) launches: Vec<Step<'a>>,
 }
 
+/// A claim about a buffer, or with `counter` a bound.
 #[derive(Deserialize)]
 #[serde(rename = "Check", deny_unknown_fields)]
 pub(super) struct Claim<'a> {
     #[serde(borrow)]
-    pub(super) buffer: Text<'a>,
+    pub(super) buffer: Option<Text<'a>>,
     pub(super) equals: Option<Text<'a>>,
     #[serde(default)]
     pub(super) values: Vec<Text<'a>>,
@@ -78,6 +79,9 @@ pub(super) struct Claim<'a> {
     pub(super) reference: Option<Step<'a>>,
     #[serde(default)]
     pub(super) tolerance: f64,
+    pub(super) counter: Option<Text<'a>>,
+    pub(super) at_least: Option<Text<'a>>,
+    pub(super) at_most: Option<Text<'a>>,
 }
 
 /// The format's version. It is checked as it is read, so that a newer file is refused before its new fields.

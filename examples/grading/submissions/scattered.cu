@@ -1,0 +1,5 @@
+// Right, but its stores are not coalesced.
+__global__ void transpose(const float *in, float *out, int n) {
+    const int column = blockIdx.x * 32 + threadIdx.x, top = blockIdx.y * 32;
+    for (int y = threadIdx.y; y < 32; y += 8) out[column * n + top + y] = in[(top + y) * n + column];
+}
