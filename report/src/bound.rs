@@ -163,17 +163,22 @@ pub(crate) fn active_cycles(timing: &Timing) -> u64 {
     timing.active_cycles.iter().map(|cycles| cycles.0).sum()
 }
 
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Issue => write!(f, "instruction issue"),
+            Self::Pipe(_) => write!(f, "the {} pipe", self.name()),
+            Self::DataBanks => write!(f, "the banks of L1 and shared memory"),
+            Self::Crossbar => write!(f, "the crossbar to L2"),
+            Self::L2 => write!(f, "L2 bandwidth"),
+            Self::Dram => write!(f, "DRAM bandwidth"),
+        }
+    }
+}
+
 impl fmt::Display for Utilisation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.resource {
-            Resource::Issue => write!(f, "instruction issue"),
-            Resource::Pipe(_) => write!(f, "the {} pipe", self.resource.name()),
-            Resource::DataBanks => write!(f, "the banks of L1 and shared memory"),
-            Resource::Crossbar => write!(f, "the crossbar to L2"),
-            Resource::L2 => write!(f, "L2 bandwidth"),
-            Resource::Dram => write!(f, "DRAM bandwidth"),
-        }?;
-        write!(f, ", {} busy", percent(self.busy))
+        write!(f, "{}, {} busy", self.resource, percent(self.busy))
     }
 }
 

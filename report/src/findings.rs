@@ -32,7 +32,7 @@ pub struct Finding {
 }
 
 /// A cause of lost time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FindingKind {
@@ -259,6 +259,10 @@ impl<'a> Rules<'a> {
         let last = self.timing.blocks.iter().map(|block| block.end.0).max().unwrap_or(0);
         (1.0 - ratio(last - first, running_cycles(self.timing))).max(0.0)
     }
+}
+
+pub(crate) fn is_branch(op: Op) -> bool {
+    matches!(op, Op::Branch(_) | Op::BranchIndirect(_))
 }
 
 fn is_atomic(op: Op) -> bool {

@@ -13,7 +13,7 @@ use crate::bound::active_cycles;
 use crate::lines::{ranked_stalls, warp_cycles};
 use crate::{Bound, KernelFault, LineCost, Listing, Report, findings, line_costs, ratio, utilisations};
 
-const SCHEMA: u32 = 1;
+pub(crate) const SCHEMA: u32 = 1;
 
 /// Writes the report as one line of JSON.
 pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {

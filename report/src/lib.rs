@@ -1,17 +1,22 @@
 //! What a run found, for people and for programs.
 //!
-//! A [`Report`] gathers the [`Profile`]s of a run with its checks and its fault. [`text`] and [`json`] show it.
+//! A [`Report`] gathers the [`Profile`]s of a run with its checks and its fault. [`text`] and [`json`] show it,
+//! and so does [`html`], with what a [`Recorder`] saw. A [`Trace`] is written during the run, and a [`Diff`] after two.
 //! What they share is worked out from a profile alone: the [`Bound`], the [`Finding`]s and the [`LineCost`]s.
 
 mod bound;
 mod calculator;
 pub mod chart;
+mod diff;
 mod fault;
 mod findings;
+mod html;
 mod json;
 mod lines;
 mod listing;
 mod text;
+mod trace;
+mod view;
 mod words;
 
 use std::sync::Arc;
@@ -21,13 +26,17 @@ use sim_core::{Config, Profile};
 
 pub use bound::{Bound, Resource, Utilisation, utilisations};
 pub use calculator::Calculation;
+pub use diff::{Diff, SavedRun};
 pub use fault::KernelFault;
 pub use findings::{Finding, FindingKind, findings};
+pub use html::{Recorder, html};
 pub use json::json;
 pub use lines::{LineCost, line_costs};
 pub use listing::{Listing, Quote, Text};
 pub use text::text;
 pub use words::{grouped, wrapped};
+pub use trace::Trace;
+pub use view::View;
 
 /// Everything that came of a run.
 #[derive(Clone, Debug)]
@@ -91,7 +100,6 @@ impl Report {
 
     /// Adds a launch of one of the listing's kernels.
     pub fn record(&mut self, profile: Profile) {
-        let length = |profile: &Profile| (cycles(profile), profile.total().executed);
         let (cycles, warp_instructions) = length(&profile);
         if let Some(launches) = &mut self.launches {
             launches.push(profile.clone());
@@ -131,8 +139,9 @@ impl Report {
     }
 }
 
-fn cycles(profile: &Profile) -> Option<u64> {
-    profile.timing.as_ref().map(|timing| timing.cycles.0)
+/// A launch's cycles and warp instructions, which say which of two is the longer.
+fn length(profile: &Profile) -> (Option<u64>, u64) {
+    (profile.timing.as_ref().map(|timing| timing.cycles.0), profile.total().executed)
 }
 
 /// A ratio of nothing is zero.

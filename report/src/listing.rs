@@ -52,9 +52,13 @@ impl Text {
 
     /// The line with this number, from 1.
     pub fn quote(&self, line: u32) -> Option<Quote<'_>> {
+        Some(Quote { file: &self.name, line, text: self.line(line)?.trim() })
+    }
+
+    /// Its text, with its indentation.
+    pub(crate) fn line(&self, line: u32) -> Option<&str> {
         let start = *self.line_starts.get((line as usize).checked_sub(1)?)?;
-        let text = self.text[start..].lines().next()?.trim_start_matches('\u{feff}').trim();
-        Some(Quote { file: &self.name, line, text })
+        Some(self.text[start..].lines().next()?.trim_start_matches('\u{feff}'))
     }
 }
 

@@ -16,7 +16,7 @@ const STALLS_SHOWN: usize = 4;
 const LINES_SHOWN: usize = 4;
 const BAR_WIDTH: usize = 20;
 /// A smaller share of the warps' time is not listed.
-const LEAST_SHOWN: f64 = 0.005;
+pub(crate) const LEAST_SHOWN: f64 = 0.005;
 
 /// The report as text. Faults and the details of failed checks are messages, and are not part of it.
 pub fn text(report: &Report) -> String {
@@ -44,11 +44,7 @@ fn kernel(report: &Report, totals: &KernelTotals) -> Vec<Vec<String>> {
     let title = format!("{name} on {}: {launch}{which}", report.config.name);
 
     let timing = profile.timing.as_ref();
-    let mut rows = timing
-        .map_or_else(|| vec![("Time", "not simulated".to_owned())], |timing| time_rows(profile, timing));
-    rows.extend(sm_rows(profile, &total));
-    rows.extend(timing.into_iter().flat_map(|timing| memory_rows(profile, timing)));
-    let rows = rows.into_iter().map(|(label, value)| format!("  {label:<15}{value}"));
+    let rows = rows(profile).into_iter().map(|(label, value)| format!("  {label:<15}{value}"));
     vec![
         std::iter::once(title).chain(rows).collect(),
         titled("What a warp waits for", stalls(&total)),
@@ -58,6 +54,16 @@ fn kernel(report: &Report, totals: &KernelTotals) -> Vec<Vec<String>> {
         ),
         titled("Findings", advice(profile, listing)),
     ]
+}
+
+/// A launch's main figures, each with its label.
+pub(crate) fn rows(profile: &Profile) -> Vec<(&'static str, String)> {
+    let timing = profile.timing.as_ref();
+    let mut rows = timing
+        .map_or_else(|| vec![("Time", "not simulated".to_owned())], |timing| time_rows(profile, timing));
+    rows.extend(sm_rows(profile, &profile.total()));
+    rows.extend(timing.into_iter().flat_map(|timing| memory_rows(profile, timing)));
+    rows
 }
 
 fn titled(title: &str, lines: Vec<String>) -> Vec<String> {
@@ -194,7 +200,7 @@ fn advice(profile: &Profile, listing: &Listing) -> Vec<String> {
     lines
 }
 
-fn launches(report: &Report) -> Vec<String> {
+pub(crate) fn launches(report: &Report) -> Vec<String> {
     let name = |totals: &KernelTotals| report.listing.kernel_names[totals.longest.kernel_index].as_str();
     let width =
         report.kernels.iter().map(|totals| name(totals).chars().count()).fold("Kernel".len(), usize::max);
@@ -220,7 +226,7 @@ fn launches(report: &Report) -> Vec<String> {
     lines
 }
 
-fn notes(report: &Report) -> Vec<String> {
+pub(crate) fn notes(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
     if !report.parameters.is_empty() {
         let parameters: Vec<_> =

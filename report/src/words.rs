@@ -68,6 +68,13 @@ pub(crate) fn awaited(stall: Stall) -> &'static str {
     }
 }
 
+/// Users' text, cut to `most` characters and without any that a terminal would obey.
+pub(crate) fn shortened(text: &str, most: usize) -> String {
+    let mut kept = text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t');
+    let start: String = kept.by_ref().take(most).collect();
+    if kept.next().is_some() { start + "..." } else { start }
+}
+
 /// Breaks text into lines of at most `width` characters, at spaces.
 pub fn wrapped(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();

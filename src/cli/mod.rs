@@ -3,8 +3,10 @@
 mod asm;
 mod config;
 mod explain;
-mod flags;
 mod occupancy;
+mod diff;
+mod flags;
+mod pictures;
 mod progress;
 mod run;
 mod sweep;
@@ -37,6 +39,7 @@ enum Command {
     Sweep(Box<sweep::Sweep>),
     Occupancy(Box<occupancy::Occupancy>),
     Asm(Box<asm::Asm>),
+    Diff(diff::DiffCommand),
     Config(config::Config),
     Workloads(workloads::Workloads),
 }
@@ -56,6 +59,7 @@ pub fn main() -> ExitCode {
         Command::Sweep(command) => command.execute(),
         Command::Occupancy(command) => command.execute(),
         Command::Asm(command) => command.execute(),
+        Command::Diff(command) => command.execute(),
         Command::Config(command) => command.execute(),
         Command::Workloads(command) => command.execute(),
     };

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::flags::{GpuFlags, JobFlags};
+use super::pictures::PictureFlags;
 use super::progress::Watcher;
 use super::{Verdict, print_with, tell};
 use crate::transcript::{MOST_BYTES, MOST_CALLS};
@@ -22,6 +23,8 @@ pub(super) struct Run {
     /// Print the report as JSON
     #[arg(long, help_heading = "Results")]
     json: bool,
+    #[command(flatten)]
+    pictures: PictureFlags,
     #[command(flatten)]
     gpu: GpuFlags,
     #[command(flatten)]
@@ -67,10 +70,13 @@ impl Run {
     pub(super) fn execute(self) -> Result<Verdict> {
         let (config, plan) = (self.gpu.load()?.config, self.job.plan()?);
         let options = Options { save: self.save, keep_launches: self.json, ..self.engine.options(&self.job) };
+        let view = self.pictures.view(&config, &plan.job)?;
         let simulation = Simulation::new(&plan, config, options)?;
         simulation.warnings().for_each(|warning| tell(format_args!("warning: {warning}")));
-        let mut report = simulation.run(&mut Watcher::new(&plan.job, !self.json))?;
+        let mut pictures = self.pictures.open(&view)?;
+        let mut report = pictures.watch(&simulation, &mut Watcher::new(&plan.job, !self.json))?;
         report.overrides = self.gpu.overrides;
+        pictures.save(&report)?;
 
         if self.json {
             print_with(|out| report::json(&report, out))?;

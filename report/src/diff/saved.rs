@@ -1,0 +1,143 @@
+//! A JSON report, read back. Figures are found by walking it, so that new ones are compared without being listed.
+
+use std::collections::BTreeMap;
+
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::json::SCHEMA;
+
+/// What `warpsim run --json` printed.
+#[derive(Debug, Deserialize)]
+pub struct SavedRun {
+    pub(super) cycles: Option<f64>,
+    pub(super) time_us: Option<f64>,
+    #[serde(rename = "kernels")]
+    launches: Vec<Launch>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Launch {
+    name: String,
+    source_name: Option<String>,
+    pub findings: Vec<SavedFinding>,
+    #[serde(default)]
+    lines: Vec<Line>,
+    /// There may be millions, and they are not compared.
+    #[serde(default, rename = "blocks")]
+    _blocks: IgnoredAny,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(super) struct SavedFinding {
+    pub kind: String,
+    pub message: String,
+}
+
+#[derive(Debug, Deserialize)]
+struct Line {
+    line: Option<u32>,
+    source: Option<SourceLine>,
+    warp_cycles: Option<f64>,
+}
+
+#[derive(Debug, Deserialize)]
+struct SourceLine {
+    text: String,
+}
+
+/// The launches of one kernel.
+pub(super) struct Kernel<'a> {
+    launches: u64,
+    pub time_us: Option<f64>,
+    pub longest: &'a Launch,
+}
+
+impl SavedRun {
+    /// Reads a report of this version's schema.
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(expecting = "an object")]
+        struct Header {
+            schema: u32,
+        }
+        match serde_json::from_str(text)? {
+            Header { schema: SCHEMA } => serde_json::from_str(text),
+            Header { schema } => {
+                Err(Error::custom(format!("its schema is {schema}, and this warpsim reads {SCHEMA}")))
+            }
+        }
+    }
+
+    /// What was run, on what, and whether it passed.
+    pub(super) fn settings(&self) -> BTreeMap<String, Value> {
+        let mut settings = BTreeMap::new();
+        for key in ["version", "source", "compiler", "passed", "parameters", "config"] {
+            self.rest.get(key).into_iter().for_each(|value| flatten(key.to_owned(), value, &mut settings));
+        }
+        settings
+    }
+
+    /// The kernels, in the order of their first launches.
+    pub(super) fn kernels(&self) -> Vec<Kernel<'_>> {
+        let (mut kernels, mut indices) = (Vec::new(), BTreeMap::new());
+        for launch in &self.launches {
+            let index = *indices.entry(launch.name()).or_insert(kernels.len());
+            if index == kernels.len() {
+                kernels.push(Kernel { launches: 0, time_us: None, longest: launch });
+            }
+            let kernel = &mut kernels[index];
+            kernel.launches += 1;
+            kernel.time_us =
+                kernel.time_us.into_iter().chain(launch.number("time_us")).reduce(|sum, more| sum + more);
+            if launch.number("cycles") > kernel.longest.number("cycles") {
+                kernel.longest = launch;
+            }
+        }
+        kernels
+    }
+}
+
+impl Kernel<'_> {
+    pub(super) fn figures(&self) -> BTreeMap<String, Value> {
+        let mut figures = BTreeMap::from([("launches".to_owned(), self.launches.into())]);
+        self.longest.rest.iter().for_each(|(key, value)| flatten(key.clone(), value, &mut figures));
+        figures
+    }
+}
+
+impl Launch {
+    pub(super) fn name(&self) -> &str {
+        self.source_name.as_ref().unwrap_or(&self.name)
+    }
+
+    fn number(&self, key: &str) -> Option<f64> {
+        self.rest.get(key)?.as_f64()
+    }
+
+    /// The warp cycles of each line, if it was timed. A source line is known by its text, which an edit elsewhere
+    /// does not change.
+    pub(super) fn line_costs(&self) -> Option<BTreeMap<String, f64>> {
+        let mut costs = BTreeMap::new();
+        for line in &self.lines {
+            let by_number = || format!("line {}", line.line.unwrap_or(0));
+            let name = line.source.as_ref().map_or_else(by_number, |source| source.text.clone());
+            *costs.entry(name).or_default() += line.warp_cycles?;
+        }
+        Some(costs)
+    }
+}
+
+fn flatten(path: String, value: &Value, leaves: &mut BTreeMap<String, Value>) {
+    match value {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, value)| flatten(format!("{path}.{key}"), value, leaves))
+        }
+        leaf => leaves.extend([(path, leaf.clone())]),
+    }
+}
