@@ -43,7 +43,7 @@ impl Render for Pixels {
 
 pub(super) fn plot(chart: &Chart) -> Markup {
     let (x, y) = chart.scales();
-    let (left, bottom) = (34.0 + widest(y.ticks.iter().map(|(_, label)| label)), TOP + PLOT_HEIGHT);
+    let (left, bottom) = (40.0 + widest(y.ticks.iter().map(|(_, label)| label)), TOP + PLOT_HEIGHT);
     let height_of = |value| bottom - y.position(value) * PLOT_HEIGHT;
     let place = |point: &Point| (left + x.position(point.x) * (RIGHT - left), height_of(point.y));
     let (axis, below) = horizontal_axis(&x, &chart.x.caption(), left, bottom);

@@ -6,7 +6,7 @@ use isa::{Origin, SourceLine};
 use maud::{Markup, html};
 use sim_core::counters::{InstructionCounters, sum};
 
-use super::glossary::prose;
+use super::glossary::{prose, stall_link};
 use super::{LONGEST_NAME, Subject};
 use crate::lines::{ranked_stalls, warp_cycles};
 use crate::words::{awaited, counted, grouped, percent, shortened};
@@ -16,8 +16,8 @@ use crate::{findings, ratio};
 const MOST_INSTRUCTIONS: usize = 1200;
 /// Source lines without code are shown between those with, if they are no more than this many together.
 const MOST_BETWEEN: u32 = 6;
-/// A source line with more instructions than this has them in a box that scrolls.
-const ROWS_IN_VIEW: usize = 9;
+/// A source line with many instructions shows this many, and the rest on request.
+const ROWS_IN_VIEW: usize = 6;
 
 /// The id of the line that a finding points at.
 pub(super) fn anchor(subject: &Subject<'_>, origin: Origin) -> String {
@@ -56,12 +56,12 @@ pub(super) fn section(subject: &Subject<'_>) -> Markup {
             } @else { "A line's cost is its share of the instructions executed, and a darker line costs more. " }
             (prose("[Machine code] stands beside the [PTX] that it came from, rather than in the order that it runs."))
             @if listed.len() < profile.instructions.len() {
-                " Only the costliest " (grouped(listed.len() as u64)) " of "
-                (counted(profile.instructions.len() as u64, "instruction")) " are listed."
+                " Listed are the costliest " (grouped(listed.len() as u64)) " of "
+                (counted(profile.instructions.len() as u64, "instruction")) ", and none that never ran."
             }
         }
-        div.code.with-source[has_source] {
-            @if has_source { label { input type="checkbox"; "Show the source alone" } }
+        @if has_source { label.alone { input type="checkbox"; " Show the source alone" } }
+        div.code.with-source[has_source] tabindex="0" role="region" aria-label="Code" {
             div.group.heading {
                 @if has_source { div.source { "Source" } }
                 div.machine { table { tr {
@@ -81,7 +81,7 @@ pub(super) fn section(subject: &Subject<'_>) -> Markup {
 fn listed(subject: &Subject<'_>) -> Vec<usize> {
     let counters = &subject.profile.instructions;
     let found: Vec<_> = findings(subject.profile).iter().filter_map(|finding| finding.origin).collect();
-    let mut listed: Vec<_> = (0..counters.len()).collect();
+    let mut listed: Vec<_> = (0..counters.len()).filter(|&pc| counters[pc].executed > 0).collect();
     listed.sort_by_cached_key(|&pc| Reverse(warp_cycles(&counters[pc])));
     // A finding's line is always there to link to.
     let pinned =
@@ -103,7 +103,6 @@ impl Table<'_> {
     /// The class that tints a line of this cost.
     fn heat(&self, counters: &InstructionCounters) -> &'static str {
         match self.share(counters) {
-            0.0 => "cold",
             ..0.01 => "heat-0",
             ..0.04 => "heat-1",
             ..0.12 => "heat-2",
@@ -135,12 +134,12 @@ impl Table<'_> {
 
     /// A source line beside its instructions.
     fn group(&self, source: Option<SourceLine>, group: &[usize]) -> Markup {
-        let (subject, line) = (self.subject, |pc: usize| self.subject.origin(pc).line);
+        let subject = self.subject;
         let counters: InstructionCounters = sum(group.iter().map(|&pc| &subject.profile.instructions[pc]));
         let stalls = ranked_stalls(&counters)
             .into_iter()
             .map(|(stall, cycles)| (stall, ratio(cycles, warp_cycles(&counters))));
-        let scrolls = source.is_some() && group.len() > ROWS_IN_VIEW;
+        let (shown, folded) = if source.is_some() { self.fold(group) } else { (group.to_vec(), Vec::new()) };
         html! {
             div.group id=[source.map(|_| anchor(subject, subject.origin(group[0])))] {
                 @if self.has_source {
@@ -156,12 +155,30 @@ impl Table<'_> {
                         }
                     }
                 }
-                div.machine.scrolls[scrolls] tabindex=[scrolls.then_some(0)] {
-                    table {
-                        @for same_line in group.chunk_by(|&a, &b| line(a) == line(b)) {
-                            @for (index, &pc) in same_line.iter().enumerate() { (self.row(pc, index == 0, source.is_none())) }
-                        }
+                div.machine {
+                    (self.rows(&shown, source.is_none()))
+                    @if !folded.is_empty() {
+                        details { summary { (counted(folded.len() as u64, "cheaper instruction")) } (self.rows(&folded, false)) }
                     }
+                }
+            }
+        }
+    }
+
+    /// A source line's costliest instructions, and the rest if they are worth hiding.
+    fn fold(&self, group: &[usize]) -> (Vec<usize>, Vec<usize>) {
+        let mut by_cost = group.to_vec();
+        by_cost.sort_by_key(|&pc| Reverse(warp_cycles(&self.subject.profile.instructions[pc])));
+        by_cost.truncate(if group.len() > 2 * ROWS_IN_VIEW { ROWS_IN_VIEW } else { group.len() });
+        group.iter().partition(|pc| by_cost.contains(pc))
+    }
+
+    fn rows(&self, instructions: &[usize], are_anchors: bool) -> Markup {
+        let line = |pc: usize| self.subject.origin(pc).line;
+        html! {
+            table {
+                @for same_line in instructions.chunk_by(|&a, &b| line(a) == line(b)) {
+                    @for (index, &pc) in same_line.iter().enumerate() { (self.row(pc, index == 0, are_anchors)) }
                 }
             }
         }
@@ -171,7 +188,6 @@ impl Table<'_> {
     fn row(&self, pc: usize, is_first: bool, is_anchor: bool) -> Markup {
         let (subject, origin) = (self.subject, self.subject.origin(pc));
         let counters = &subject.profile.instructions[pc];
-        let ran = counters.executed > 0;
         html! {
             tr class=(self.heat(counters)) id=[(is_first && is_anchor).then(|| anchor(subject, origin))] {
                 td.ptx {
@@ -180,10 +196,10 @@ impl Table<'_> {
                     }
                 }
                 td.sass { i { (pc) } (subject.instruction(pc)) }
-                td.cost { @if ran { (format!("{:.1}%", 100.0 * self.share(counters))) } }
+                td.cost { (format!("{:.1}%", 100.0 * self.share(counters))) }
                 td.runs { (grouped(counters.executed)) }
-                td.lanes { @if ran { (format!("{:.0}", ratio(counters.active_lanes, counters.executed))) } }
-                td.waits { @if let Some((stall, _)) = ranked_stalls(counters).first() { (stall.name()) } }
+                td.lanes { (format!("{:.0}", ratio(counters.active_lanes, counters.executed))) }
+                td.waits { @if let Some((stall, _)) = ranked_stalls(counters).first() { (stall_link(*stall)) } }
             }
         }
     }

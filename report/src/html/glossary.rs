@@ -72,6 +72,11 @@ pub(super) fn stall_term(stall: Stall) -> Markup {
     link(stall.name(), stall.name(), &stall_meaning(stall))
 }
 
+/// For a table of many rows, where a meaning in each would bloat the page and a tab stop in each would be a chore.
+pub(super) fn stall_link(stall: Stall) -> Markup {
+    html! { a href={ "#" (id(stall.name())) } tabindex="-1" { (stall.name()) } }
+}
+
 fn stall_meaning(stall: Stall) -> String {
     format!("Nsight Compute's name for a stall in which a warp waits for {}.", awaited(stall))
 }

@@ -43,10 +43,10 @@ impl DramHistory {
             })
         };
         let peak = profile.config.dram.peak_bytes_per_second() / 1e9;
-        Chart::new("DRAM bandwidth over time", Axis::linear("cycle"), Axis::linear("GB/s"))
+        Chart::new("DRAM bandwidth over time", Axis::tight("cycle"), Axis::linear("GB/s"))
             .line("read", rates(0))
             .line("written", rates(1))
-            .guide("peak, for both together", [(0.0, peak), (timing.cycles.0 as f64, peak)])
+            .guide("peak, for both together", [timing.launch_cycles, timing.cycles].map(|end| (end.0 as f64, peak)))
     }
 }
 
