@@ -4,7 +4,7 @@
 //! findings and keep small ones quiet; they are not predictions. Causes that have a line come first; idle
 //! SMs and then low occupancy are charged only with the time that those before them leave.
 
-use isa::{Op, Origin, WARP_SIZE};
+use isa::{Op, Origin, Space, WARP_SIZE};
 use serde::Serialize;
 use sim_core::counters::{InstructionCounters, Traffic, sum};
 use sim_core::{Limiter, Profile, Stall, Timing};
@@ -82,6 +82,7 @@ struct Culprits<'a> {
     /// Their waste together.
     waste: u64,
     worst: &'a InstructionCounters,
+    op: Op,
     origin: Origin,
 }
 
@@ -97,11 +98,11 @@ impl<'a> Rules<'a> {
         let kernel = self.profile.kernel();
         let instructions = kernel.code.iter().zip(&kernel.origins).zip(&self.profile.instructions);
         let wastes = instructions.map(|((instruction, &origin), counters)| {
-            (waste(instruction.op, origin, counters), origin, counters)
+            (waste(instruction.op, origin, counters), instruction.op, origin, counters)
         });
         let wastes: Vec<_> = wastes.filter(|&(waste, ..)| waste > 0).collect();
-        let &(_, origin, worst) = wastes.iter().rev().max_by_key(|(waste, ..)| *waste)?;
-        Some(Culprits { waste: wastes.iter().map(|(waste, ..)| waste).sum(), worst, origin })
+        let &(_, op, origin, worst) = wastes.iter().rev().max_by_key(|(waste, ..)| *waste)?;
+        Some(Culprits { waste: wastes.iter().map(|(waste, ..)| waste).sum(), worst, op, origin })
     }
 
     /// The share of the warps' time that they stalled for these reasons.
@@ -128,8 +129,9 @@ impl<'a> Rules<'a> {
     }
 
     fn coalescing(&self) -> Option<Finding> {
-        // A packed access that is not aligned takes one sector more, which neighbouring warps use.
-        let scattered = |traffic: Traffic| traffic.sectors > traffic.ideal_sectors + traffic.requests * 3 / 2;
+        // A packed access that is not aligned takes one sector more, which neighbouring warps use, and a warp
+        // that spans two rows of an image may take two more.
+        let scattered = |traffic: Traffic| traffic.sectors > traffic.ideal_sectors + traffic.requests * 5 / 2;
         let accesses = self.culprits(|op, origin, &InstructionCounters { traffic, .. }| {
             let counts = !is_atomic(op) && !origin.is_spill && scattered(traffic);
             if counts { traffic.sectors - traffic.ideal_sectors } else { 0 }
@@ -138,9 +140,14 @@ impl<'a> Rules<'a> {
             .stalled(&[Stall::LongScoreboard, Stall::LgThrottle, Stall::Drain])
             .max(self.after_last_block());
         let Traffic { requests, sectors, ideal_sectors, .. } = accesses.worst.traffic;
+        let remedy = match accesses.op {
+            Op::Load(access) | Op::Store(access) if access.space == Space::Local => {
+                "Its lanes index their own arrays differently: keep such an array in shared memory."
+            }
+            _ => "Let neighbouring lanes use neighbouring addresses, or stage the data in shared memory.",
+        };
         let message = format!(
-            "A warp's access touches {:.1} sectors where {:.1} would hold its data. Let neighbouring lanes use \
-             neighbouring addresses, or stage the data in shared memory.",
+            "A warp's access touches {:.1} sectors where {:.1} would hold its data. {remedy}",
             ratio(sectors, requests),
             ratio(ideal_sectors, requests),
         );
@@ -218,8 +225,10 @@ impl<'a> Rules<'a> {
             Limiter::Blocks => "Block slots are the limit: use larger blocks.",
             _ => "Try another block size.",
         };
+        let is_whole_grid = offered == occupancy.blocks_per_sm.into();
+        let and_grid = if is_whole_grid { " The grid must grow too, since it already fits." } else { "" };
         let message = format!(
-            "An SM holds {warps} of {} warps, too few to hide latency. {remedy}",
+            "An SM holds {warps} of {} warps, too few to hide latency. {remedy}{and_grid}",
             config.sm.max_warps
         );
         Some(Finding {

@@ -41,6 +41,6 @@ fn read(path: &Path) -> Result<SavedRun> {
     let source = Files::Disk.read(path)?;
     SavedRun::parse(source.text.trim_start_matches('\u{feff}')).map_err(|error| {
         let place = if error.line() > 0 { format!("{}:{}", source.name, error.line()) } else { source.name };
-        Error::new(format!("{place}: not a report from `warpsim run --json`: {error}"))
+        Error::new(format!("{place}: not a report from `warpsim run --json`, in UTF-8: {error}"))
     })
 }
