@@ -225,7 +225,7 @@ impl<'a> Rules<'a> {
             Limiter::Blocks => "Block slots are the limit: use larger blocks.",
             _ => "Try another block size.",
         };
-        let is_whole_grid = offered == occupancy.blocks_per_sm.into();
+        let is_whole_grid = offered == u64::from(occupancy.blocks_per_sm);
         let and_grid = if is_whole_grid { " The grid must grow too, since it already fits." } else { "" };
         let message = format!(
             "An SM holds {warps} of {} warps, too few to hide latency. {remedy}{and_grid}",

@@ -34,9 +34,9 @@ pub use json::json;
 pub use lines::{LineCost, line_costs};
 pub use listing::{Listing, Quote, Text};
 pub use text::text;
-pub use words::{grouped, wrapped};
 pub use trace::Trace;
 pub use view::View;
+pub use words::{grouped, wrapped};
 
 /// Everything that came of a run.
 #[derive(Clone, Debug)]

@@ -2,10 +2,10 @@
 
 mod asm;
 mod config;
-mod explain;
-mod occupancy;
 mod diff;
+mod explain;
 mod flags;
+mod occupancy;
 mod pictures;
 mod progress;
 mod run;

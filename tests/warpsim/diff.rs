@@ -22,11 +22,13 @@ fn a_diff_says_what_changed_and_what_it_gained() {
 
     let text = folder.run("diff a.json b.json").succeeds().stdout;
     let speed_up = format!("{:.2} times as fast", before / after);
-    for words in [&speed_up, "2 -> 4  x2  config.sm_count", "k -> padded", "Gone: bank_conflicts", "line 10"] {
+    for words in [&speed_up, "2 -> 4  x2  config.sm_count", "k -> padded", "Gone: bank_conflicts", "line 10"]
+    {
         assert!(text.contains(words), "expected `{words}` in:\n{text}");
     }
     let diff = folder.run("diff a.json b.json --json").succeeds().json();
-    let conflicts = &diff["kernels"][0]["figures"]["metrics.l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum"];
+    let conflicts =
+        &diff["kernels"][0]["figures"]["metrics.l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum"];
     assert_eq!(*conflicts, json!({"before": 256.0 * 32.0 * 15.0, "after": 0.0}));
     assert!(folder.run("diff a.json a.json").succeeds().stdout.ends_with("k: no change\n"));
 }

@@ -63,9 +63,12 @@ fn a_fault_of_one_instruction_is_found_at_its_line() {
 #[test]
 fn clean_kernels_are_not_blamed() {
     let misaligned = global_loads(1).replace("[%a]", "[%a + 4]");
-    let clean = [branches(5), global_loads(0), global_loads(1), misaligned, shared_loads(0), shared_loads(31)];
+    let clean =
+        [branches(5), global_loads(0), global_loads(1), misaligned, shared_loads(0), shared_loads(31)];
     // The second launch leaves half of each block's last warp empty.
-    for (body, command) in clean.iter().flat_map(|body| [(body, FULL.to_owned()), (body, FULL.replace("256", "48"))]) {
+    for (body, command) in
+        clean.iter().flat_map(|body| [(body, FULL.to_owned()), (body, FULL.replace("256", "48"))])
+    {
         let found = findings(body, &command);
         assert!(found.iter().all(|finding| finding["line"].is_null()), "{body}\n{found:?}");
     }
@@ -86,7 +89,8 @@ fn a_fault_of_the_launch_names_its_limit() {
 fn spills_are_found_only_when_registers_are_short() {
     let each = |line: fn(u32) -> String| (0..40).map(line).collect::<String>();
     let setup = format!(".reg .b32 %k<41>; {}", each(|k| format!("add.u32 %k{k}, %t, {k}; ")));
-    let body = repeated(&setup, &each(|k| format!("mad.lo.u32 %k{k}, %k{k}, %x, %i; xor.b32 %x, %x, %k{k}; ")));
+    let body =
+        repeated(&setup, &each(|k| format!("mad.lo.u32 %k{k}, %k{k}, %x, %i; xor.b32 %x, %x, %k{k}; ")));
     let command = FULL.replace("32", "8");
     assert_eq!(findings(&body, &format!("{command} --max-registers 24"))[0]["kind"], "spills");
     assert!(findings(&body, &command).iter().all(|finding| finding["kind"] != "spills"));

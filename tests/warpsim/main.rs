@@ -1,12 +1,18 @@
 //! The `warpsim` command from end to end, as a user meets it.
 
+mod book;
+mod browser;
+mod diff;
 mod explain;
 mod faults;
+mod findings;
 mod inputs;
 mod occupancy;
+mod page;
 mod reports;
 mod results;
 mod sweep;
+mod trace;
 mod workloads;
 
 use std::fs;

@@ -39,7 +39,8 @@ fn pictures_show_what_the_lanes_did() {
 #[test]
 fn every_link_stays_on_the_page_and_every_term_has_a_meaning() {
     let folder = Folder::new();
-    for page in [page_of(&branches(0), ""), page(&folder, "run coalescing --param n=8192 --config classroom")] {
+    for page in [page_of(&branches(0), ""), page(&folder, "run coalescing --param n=8192 --config classroom")]
+    {
         let ids = values(&page, " id=\"").into_iter().map(|id| format!("#{id}")).collect::<BTreeSet<_>>();
         for link in values(&page, "href=\"") {
             assert!(ids.contains(link), "{link}");
@@ -59,15 +60,20 @@ fn watching_changes_nothing_and_threads_do_not_change_the_page() {
 #[test]
 fn a_long_run_makes_a_small_page() {
     let folder = Folder::new();
-    let page = page(&folder, "run vector-add --param n=200000 --param block=32 --config classroom --cycles 0..");
+    let page =
+        page(&folder, "run vector-add --param n=200000 --param block=32 --config classroom --cycles 0..");
     assert!(page.len() < 1_000_000, "{}", page.len());
     assert!(page.contains("The chart holds no more marks") && page.contains("The first 200 blocks of SM 0"));
 }
 
 #[test]
 fn the_window_can_be_chosen() {
-    assert!(page_of(&branches(5), "--sm 1 --cycles 3,000..3,100").contains("In cycles 3,000 to 3,100 of SM 1"));
-    assert!(page_of(&global_loads(1), "--cycles 900000000..").contains("SM 0 held no warp in the chosen cycles"));
+    assert!(
+        page_of(&branches(5), "--sm 1 --cycles 3,000..3,100").contains("In cycles 3,000 to 3,100 of SM 1")
+    );
+    assert!(
+        page_of(&global_loads(1), "--cycles 900000000..").contains("SM 0 held no warp in the chosen cycles")
+    );
 }
 
 #[test]
@@ -101,14 +107,20 @@ const MARKUP: &str = "</code></title><b id=injected>\"&amp;";
 /// A page whose PTX and config hold markup.
 fn marked_up(folder: &Folder) -> String {
     folder.write("scale.ptx", SCALE.replace(";\n", &format!("; // {MARKUP}\n")));
-    folder.write("gpu.ron", folder.run("config classroom").stdout.replace("\"classroom\"", &format!("{MARKUP:?}")));
+    folder.write(
+        "gpu.ron",
+        folder.run("config classroom").stdout.replace("\"classroom\"", &format!("{MARKUP:?}")),
+    );
     page(folder, &format!("{RUN_SCALE} --config gpu.ron"))
 }
 
 #[test]
 fn names_and_source_stay_text() {
     let page = marked_up(&Folder::new());
-    assert!(!page.contains("<b id") && page.contains("// &lt;/code&gt;&lt;/title&gt;&lt;b id=injected&gt;&quot;&amp;amp;"));
+    assert!(
+        !page.contains("<b id")
+            && page.contains("// &lt;/code&gt;&lt;/title&gt;&lt;b id=injected&gt;&quot;&amp;amp;")
+    );
 }
 
 #[test]

@@ -27,14 +27,21 @@ fn a_trace_adds_up_to_the_report() {
     let cycles = |category| of(category).map(|event| number(event, "dur")).sum::<u64>();
     assert_eq!(launch["warp_instructions"], cycles("issue"));
     assert_eq!(launch["cycles"], cycles("launch"));
-    let warp_cycles: u64 = launch["lines"].as_array().unwrap().iter().map(|line| number(line, "warp_cycles")).sum();
+    let warp_cycles: u64 =
+        launch["lines"].as_array().unwrap().iter().map(|line| number(line, "warp_cycles")).sum();
     assert_eq!(cycles("issue") + cycles("stall"), warp_cycles);
     assert_eq!(of("block").count(), 2 * 16);
 
     let reads: Vec<_> = events.iter().filter(|event| event["name"] == "DRAM read GB/s").collect();
-    let area = |ends: &[&Value]| ends[0]["args"]["value"].as_f64().unwrap() * (number(ends[1], "ts") - number(ends[0], "ts")) as f64;
-    let bytes = reads.windows(2).map(area).sum::<f64>() * 1e3 / report["config"]["sm_clock_mhz"].as_f64().unwrap();
-    assert!((bytes / launch["metrics"]["dram__bytes_read.sum"].as_f64().unwrap() - 1.0).abs() < 0.01, "{bytes}");
+    let area = |ends: &[&Value]| {
+        ends[0]["args"]["value"].as_f64().unwrap() * (number(ends[1], "ts") - number(ends[0], "ts")) as f64
+    };
+    let bytes =
+        reads.windows(2).map(area).sum::<f64>() * 1e3 / report["config"]["sm_clock_mhz"].as_f64().unwrap();
+    assert!(
+        (bytes / launch["metrics"]["dram__bytes_read.sum"].as_f64().unwrap() - 1.0).abs() < 0.01,
+        "{bytes}"
+    );
 
     // Viewers drop slices that overlap on one thread.
     let mut threads = BTreeMap::<_, Vec<_>>::new();
@@ -52,7 +59,11 @@ fn a_trace_keeps_to_its_window_and_its_sms() {
     let folder = Folder::new();
     folder.run(&format!("{RUN} --sm 1 --cycles 1200..1500")).succeeds();
     let events: Vec<_> = events(&folder).into_iter().filter(|event| event["ph"] != "M").collect();
-    assert!(events.iter().all(|event| number(event, "ts") >= 1200 && number(event, "ts") + number(event, "dur") <= 1500));
+    assert!(
+        events
+            .iter()
+            .all(|event| number(event, "ts") >= 1200 && number(event, "ts") + number(event, "dur") <= 1500)
+    );
     assert_eq!(events.iter().map(|event| number(event, "pid")).collect::<BTreeSet<_>>(), [0, 2].into());
 }
 

@@ -56,8 +56,8 @@ pub(super) fn section(subject: &Subject<'_>) -> Markup {
             } @else { "A line's cost is its share of the instructions executed, and a darker line costs more. " }
             (prose("[Machine code] stands beside the [PTX] that it came from, rather than in the order that it runs."))
             @if listed.len() < profile.instructions.len() {
-                " Listed are the costliest " (grouped(listed.len() as u64)) " of "
-                (counted(profile.instructions.len() as u64, "instruction")) ", and none that never ran."
+                " Of " (counted(profile.instructions.len() as u64, "instruction")) ", the " (grouped(listed.len() as u64))
+                @if listed.len() < MOST_INSTRUCTIONS { " that ran" } @else { " costliest" } " are listed."
             }
         }
         @if has_source { label.alone { input type="checkbox"; " Show the source alone" } }

@@ -46,7 +46,10 @@ impl DramHistory {
         Chart::new("DRAM bandwidth over time", Axis::tight("cycle"), Axis::linear("GB/s"))
             .line("read", rates(0))
             .line("written", rates(1))
-            .guide("peak, for both together", [timing.launch_cycles, timing.cycles].map(|end| (end.0 as f64, peak)))
+            .guide(
+                "peak, for both together",
+                [timing.launch_cycles, timing.cycles].map(|end| (end.0 as f64, peak)),
+            )
     }
 }
 
