@@ -25,6 +25,11 @@ impl<T: Copy + Ord> TimedQueue<T> {
         }
     }
 
+    /// The items that are due before `time`.
+    pub(super) fn before(&self, time: Time) -> impl Iterator<Item = T> + Clone {
+        self.0.iter().take_while(move |&&(due, _)| due < time).map(|&(_, item)| item)
+    }
+
     #[inline(always)]
     pub(super) fn next_time(&self) -> Time {
         self.0.front().map_or(Time::NEVER, |&(time, _)| time)

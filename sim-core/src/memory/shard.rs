@@ -14,12 +14,16 @@ use super::l2::{Lookup, SliceCache, WriteBacks};
 use super::queue::TimedQueue;
 use crate::counters::{DramCounters, L2Counters};
 use crate::global::SECTOR_BYTES;
+use crate::host::prefetch;
 use crate::policy::{CacheAccess, DramRequest, Policies};
 use crate::pool::Pool;
 use crate::tags::Set;
 use crate::time::{Ticks, Time};
 use crate::warp::access::Charge;
 use crate::{AccessKind, Config, ConfigError, Cycles, GlobalMemory, Line, Sectors};
+
+/// About the most requests that a slice serves in a window.
+const WARM_UP_DEPTH: usize = 48;
 
 /// A request's first visit, and its second at the line's home.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,6 +54,7 @@ struct Visit {
 }
 
 #[derive(Default)]
+#[repr(align(64))]
 struct Transaction {
     packet: Option<Packet>,
     visits: [Visit; 2],
@@ -178,7 +183,8 @@ impl Shard {
 
     /// Runs every event before `until`. Every request that arrives before then must have been handed over.
     pub(crate) fn run(&mut self, until: Time, memory: &GlobalMemory) {
-        self.admit(memory);
+        self.admit();
+        self.warm_up(until, memory);
         loop {
             let earliest =
                 |(time, unit), (index, next)| if next < time { (next, index) } else { (time, unit) };
@@ -205,7 +211,7 @@ impl Shard {
     }
 
     /// Queues new requests at their slices, by (arrival, sender).
-    fn admit(&mut self, memory: &GlobalMemory) {
+    fn admit(&mut self) {
         for packet in self.requests.iter_mut().flat_map(|packets| packets.drain(..)) {
             let visits = self.map.slices_of(packet.access.line, packet.access.sm).map(|at| Visit {
                 slice: at.slice,
@@ -213,10 +219,6 @@ impl Shard {
                 wanted: packet.access.sectors,
                 lookup: Lookup::default(),
             });
-            // Asking for all of a window's bytes at once lets the host's cache misses overlap.
-            memory.prefetch(packet.access.line);
-            crate::host::prefetch(&raw const *packet.payload);
-            self.slices[usize::from(visits[0].slice)].cache.tags.prefetch(visits[0].set);
             let id = self.transactions.take();
             self.arrivals.push((packet.arrival, packet.access.sm, id));
             self.transactions[id] = Transaction { packet: Some(packet), visits };
@@ -227,6 +229,30 @@ impl Shard {
                 .push(arrival, (sm.into(), id));
         }
         (0..self.slices.len()).for_each(|slice| self.schedule(slice));
+    }
+
+    /// Asks the host for what the events before `until` will touch, so that its cache misses overlap.
+    fn warm_up(&self, until: Time, memory: &GlobalMemory) {
+        let inputs = self.slices.iter().flat_map(|slice| slice.inputs.iter().zip([Stage::Near, Stage::Home]));
+        let requests = inputs.flat_map(|(input, stage)| {
+            input.before(until).take(WARM_UP_DEPTH).map(move |(_, id)| (stage, id))
+        });
+        let answered = self.answers.before(until).filter_map(|(_, ticket)| match ticket {
+            Ticket::Dram(stage, id) => Some((stage, id)),
+            Ticket::Link(id) => Some((Stage::Near, id)),
+            Ticket::WriteBack(_) => None,
+        });
+        let visits = requests.clone().chain(answered);
+        visits.clone().for_each(|(_, id)| prefetch(&raw const self.transactions[id]));
+        for (stage, id) in visits {
+            let visit = self.transactions[id].visits[stage as usize];
+            self.slices[usize::from(visit.slice)].cache.tags.prefetch(visit.set);
+        }
+        let first_visits = requests.filter(|&(stage, _)| stage == Stage::Near);
+        for packet in first_visits.filter_map(|(_, id)| self.transactions[id].packet.as_ref()) {
+            memory.prefetch(packet.access.line);
+            prefetch(&raw const *packet.payload);
+        }
     }
 
     #[inline(always)]

@@ -158,6 +158,7 @@ impl MissUnit {
     pub(super) fn packet(&mut self, access: CacheAccess, charge: Charge, returns_data: bool) -> Packet {
         self.credits[usize::from(access.kind != AccessKind::Load)] -= u32::from(charge != Charge::Free);
         let (entry, payload) = (self.entries.take(), self.payloads.pop().unwrap_or_default());
+        self.payloads.last().into_iter().for_each(|next| crate::host::prefetch(&raw const **next));
         let access = CacheAccess { level: CacheLevel::L2, ..access };
         Packet { arrival: Time(0), access, entry, charge, returns_data, atomic_passes: 0, payload }
     }

@@ -19,6 +19,7 @@ mod residency;
 mod scoreboard;
 mod sub_core;
 mod tag_stage;
+mod warm_up;
 mod wheel;
 
 use std::collections::VecDeque;
@@ -184,6 +185,13 @@ struct Slot {
 }
 
 impl Slot {
+    #[inline(always)]
+    fn prefetch_operands(&self, plan: &Plan) {
+        for row in plan.rows {
+            crate::host::prefetch(self.warp.rows.as_ptr().wrapping_add(row.into()));
+        }
+    }
+
     #[cold]
     fn tell(&self, events: &mut Vec<Event>, cycle: Cycle, kind: EventKind) {
         events.push(Event { cycle, actor: self.actor, kind });
@@ -254,7 +262,7 @@ impl Sm {
     #[inline(always)]
     fn run_until(&mut self, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
         self.misses.sort_replies();
-        self.prefetch_replies(until);
+        self.warm_up(until, world);
         let mut context = Context { now: Cycle(0), world, outbox };
         loop {
             let next_order = self.orders.front().map_or(Cycle::NEVER, |order| order.arrival);

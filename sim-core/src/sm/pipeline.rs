@@ -205,9 +205,7 @@ impl Pipeline<'_> {
         if readiness.cycle() >= Cycle::NEVER {
             return self.suspend(State::AwaitingLoad);
         }
-        for row in plan.rows {
-            crate::host::prefetch(self.slot.warp.rows.as_ptr().wrapping_add(row.into()));
-        }
+        self.slot.prefetch_operands(plan);
         self.charge_in_turn(pc, [(readiness.reason(), readiness.cycle())]);
         if let Some(line) = plan.constant_line {
             let ready =

@@ -3,36 +3,12 @@
 use super::misses::{Operation, Shortage};
 use super::scoreboard::{Forwarding, Readiness};
 use super::{Context, Sm};
-use crate::host::prefetch;
 use crate::policy::CacheAccess;
 use crate::warp::access::Charge;
 use crate::warp::lanes::gather;
-use crate::{AccessKind, Cycle, Stall};
+use crate::{AccessKind, Stall};
 
 impl Sm {
-    /// Asks the host for what this window's replies will touch. Each is a chain of pointers into memory that has
-    /// gone cold since its request, so following all the chains link by link lets their cache misses overlap.
-    pub(super) fn prefetch_replies(&mut self, until: Cycle) {
-        let (unit, l1) = (&self.misses, &mut self.l1);
-        let due = || unit.replies.iter().rev().take_while(|reply| reply.arrival.cycle() < until);
-        for reply in due() {
-            prefetch(&raw const unit.entries[reply.entry]);
-            if reply.returns_data {
-                prefetch(&raw const reply.payload.bytes);
-                l1.prefetch(reply.access.line);
-            }
-        }
-        let waiting =
-            || due().flat_map(|reply| &unit.entries[reply.entry]).map(|&(access, _)| &unit.accesses[access]);
-        waiting().for_each(|access| prefetch(access));
-        due().filter(|reply| reply.returns_data).for_each(|reply| l1.prefetch_frame(reply.access.line));
-        for access in waiting() {
-            if let Some(row) = access.op.and_then(|op| op.destination) {
-                prefetch(self.slots[access.slot.index()].warp.rows.as_ptr().wrapping_add(row.into()));
-            }
-        }
-    }
-
     /// Takes the next reply off the crossbar.
     pub(super) fn take_reply(&mut self, context: &mut Context<'_>) {
         let (unit, now) = (&mut self.misses, context.now);

@@ -99,6 +99,12 @@ impl Scoreboard {
         self.0.resize(PREDICATE_SLOTS + rows, Readiness::default());
     }
 
+    /// The predicates and the first rows.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        crate::host::prefetch(self.0.as_ptr().cast::<[Readiness; 48]>());
+    }
+
     #[inline(always)]
     pub(super) fn set(&mut self, entries: &[Entry], readiness: Readiness) {
         for entry in entries {

@@ -35,7 +35,7 @@ impl Sm {
         access.offsets = footprint.offsets;
         access.lines.clear();
         access.lines.extend_from_slice(&footprint.lines);
-        self.l1.prefetch(access.lines[0].line);
+        access.lines.iter().for_each(|access| self.l1.prefetch(access.line));
         access.op = op.map(|op| {
             let &MemoryOp { kind, width, hint, atomic, destination, strong, .. } = op;
             access.operands.clear();

@@ -92,7 +92,8 @@ impl Warp {
     /// Where each of its paths is, and what it waits for.
     pub(crate) fn describe(&self, grid: &Grid, block: &Block) -> Vec<WarpPath> {
         let paths = &self.paths;
-        let running = (!paths.active.is_empty()).then_some((paths.pc, paths.active, Wait::Running));
+        let wait = block.wait_of(self.number).unwrap_or(Wait::Running);
+        let running = (!paths.active.is_empty()).then_some((paths.pc, paths.active, wait));
         let parked = paths.parked.iter().map(|path| {
             let wait = match path.state {
                 Parked::Ready | Parked::Yielded => Wait::Running,

@@ -159,11 +159,19 @@ impl Paths {
     }
 
     pub(crate) fn barrier(&mut self, lanes: LaneMask, arrival: Arrival) -> Flow {
+        if lanes == self.live {
+            return Flow::Barrier(arrival);
+        }
         self.park(lanes, self.pc, Parked::Barrier(arrival));
-        if lanes == self.live { Flow::Barrier(arrival) } else { self.resume() }
+        self.resume()
     }
 
     pub(crate) fn leave_barrier(&mut self) {
+        // A warp that arrived whole was never parked.
+        if self.parked.is_empty() {
+            self.advance();
+            return;
+        }
         self.release(|state| matches!(state, Parked::Barrier(_)));
         self.run_next();
     }
