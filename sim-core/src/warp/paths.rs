@@ -112,8 +112,11 @@ impl Paths {
         if self.parked.is_empty() {
             return self.advance();
         }
-        let members = self.members(barrier).0[lanes.first()];
-        self.park(lanes, self.pc, Parked::Converge(barrier, LaneMask(members)));
+        // Lanes at different depths of a recursion can share a path, and wait for different members.
+        let copies = *self.members(barrier);
+        for (members, lanes) in groups(lanes, |lane| LaneMask(copies.0[lane])) {
+            self.park(lanes, self.pc, Parked::Converge(barrier, members));
+        }
         self.resume()
     }
 
@@ -128,13 +131,14 @@ impl Paths {
 
     /// Takes `lanes` out of the convergence barrier that they belong to.
     pub(crate) fn withdraw(&mut self, lanes: LaneMask, barrier: u8) {
-        let copies = self.members(barrier);
-        let before = LaneMask(copies.0[lanes.first()]);
-        let after = before & !lanes;
-        let holders = LaneMask::from_fn(|lane| copies.0[lane] == before.0);
-        blend(copies, &Row::splat(after.0), holders);
-        for path in self.parked.iter_mut().filter(|path| path.state == Parked::Converge(barrier, before)) {
-            path.state = Parked::Converge(barrier, after);
+        let copies = *self.members(barrier);
+        for (before, lanes) in groups(lanes, |lane| LaneMask(copies.0[lane])) {
+            let (after, holders) = (before & !lanes, LaneMask::from_fn(|lane| copies.0[lane] == before.0));
+            blend(self.members(barrier), &Row::splat(after.0), holders);
+            for path in self.parked.iter_mut().filter(|path| path.state == Parked::Converge(barrier, before))
+            {
+                path.state = Parked::Converge(barrier, after);
+            }
         }
     }
 
