@@ -137,11 +137,11 @@ impl L1 {
         sectors
     }
 
-    /// Takes the sectors of a reply that are still expected of it.
+    /// Takes the sectors of a reply that are still expected of it, and says whether there were any.
     #[inline(always)]
-    pub(super) fn fill(&mut self, reply: &Packet) {
+    pub(super) fn fill(&mut self, reply: &Packet) -> bool {
         let Presence { set, position: Some(position), pending, .. } = self.look_up(reply.access.line) else {
-            return;
+            return false;
         };
         let (tag, frame) = self.tags.at(set, position);
         let fetchers = self.frames[frame].fetchers;
@@ -155,6 +155,7 @@ impl L1 {
             sectors.indices().for_each(|sector| to[sector] = from[sector]);
         }
         (tag.valid, tag.pending) = (tag.valid | sectors, tag.pending & !sectors);
+        !sectors.is_empty()
     }
 
     /// Lets a store through. Local memory's bytes stay with the warp, so any store to it makes its sectors valid.

@@ -16,8 +16,8 @@ impl Sm {
         let CacheAccess { kind, line, sectors, .. } = reply.access;
         if reply.returns_data && reply.charge != Charge::Free {
             unit.receive.pass(reply.arrival, sectors.count());
-            if kind == AccessKind::Load {
-                self.l1.fill(&reply);
+            if kind == AccessKind::Load && self.l1.fill(&reply) {
+                self.common.data_banks.book(1, now);
             }
         }
         unit.schedule_reply();
