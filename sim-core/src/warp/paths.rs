@@ -6,7 +6,7 @@
 
 use isa::{BarrierMode, LaneMask, Pc, Row};
 
-use super::lanes::blend;
+use super::lanes::{blend, lane_bits, union};
 use crate::block::Arrival;
 
 /// Why a parked path is not running.
@@ -109,11 +109,13 @@ impl Paths {
     }
 
     pub(crate) fn converge(&mut self, lanes: LaneMask, barrier: u8) -> Flow {
-        if self.parked.is_empty() {
-            return self.advance();
-        }
         // Lanes at different depths of a recursion can share a path, and wait for different members.
         let copies = *self.members(barrier);
+        if self.parked.is_empty()
+            && union(|lane| (copies.0[lane] ^ copies.0[lanes.first()]) & lane_bits(lanes, lane)) == 0
+        {
+            return self.advance();
+        }
         for (members, lanes) in groups(lanes, |lane| LaneMask(copies.0[lane])) {
             self.park(lanes, self.pc, Parked::Converge(barrier, members));
         }
