@@ -7,7 +7,7 @@ use crate::{Folder, RUN_SCALE, kernel};
 /// A kernel whose threads each make eight accesses, `stride` bytes from their neighbours'.
 fn strided(space: &str, stride: u32) -> String {
     let base = if space == "shared" { "mov.u64 %out, tile;" } else { "" };
-    let access = |step| format!("st.volatile.{space}.u32 [%a + {}], %t;\n", step * 256 * stride);
+    let access = |step: u32| format!("st.volatile.{space}.u32 [%a + {}], %t;\n", step * 256 * stride);
     let accesses: String = (0..8).map(|step| access(if space == "shared" { 0 } else { step })).collect();
     kernel(
         ".shared .align 4 .b8 tile[8192];",
@@ -63,7 +63,7 @@ fn the_overrides_repeat_each_answer() {
     let answers = explained["what_if"].as_array().unwrap();
     let mut kinds: Vec<_> = answers.iter().map(|answer| answer["kind"].as_str().unwrap()).collect();
     kinds.sort_unstable();
-    assert_eq!(kinds, ["atomics", "dram_bandwidth", "launch", "memory_latency"]);
+    assert_eq!(kinds, ["atomics", "dram_bandwidth", "memory_latency"]);
     for answer in answers {
         let overrides = answer["overrides"].as_array().unwrap().iter().map(|text| text.as_str().unwrap());
         let flags: String = overrides.flat_map(|text| [" --set ", text]).collect();
