@@ -31,6 +31,7 @@ const MOST_KERNELS: usize = 4;
 /// A name, a line of code or a message is cut after this many characters.
 const LONGEST_NAME: usize = 120;
 const LONGEST_MESSAGE: usize = 4000;
+const MOST_FAILURES: usize = 20;
 const MOST_NOTES: usize = 200;
 /// Should escaping ever fail, the browser still runs and fetches nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -84,12 +85,10 @@ fn contents(kernels: &[(&Subject<'_>, Vec<Section>)]) -> Markup {
 
 /// What belongs to no one kernel: faults, checks, settings and the totals.
 fn whole_run(report: &Report, shown: usize) -> Markup {
-    let failed = report.checks.iter().filter(|check| !check.passed).map(ToString::to_string);
-    let failures = report.fault.iter().map(ToString::to_string).chain(failed);
     let launches: u64 = report.kernels.iter().map(|totals| totals.launches).sum();
     html! {
         ul.notes { @for note in text::notes(report).iter().take(MOST_NOTES) { li { (shortened(note, 4 * LONGEST_NAME)) } } }
-        @for failure in failures.take(MOST_KERNELS) { pre.failure { (shortened(&failure, LONGEST_MESSAGE)) } }
+        @for failure in report.failures().take(MOST_FAILURES) { pre.failure { (shortened(&failure, LONGEST_MESSAGE)) } }
         @if launches > 1 {
             pre.totals tabindex="0" {
                 @for line in text::launches(report).iter().take(MOST_NOTES) { (shortened(line, 4 * LONGEST_NAME)) "\n" }
