@@ -1,4 +1,4 @@
-//! Input that is refused. A kernel's fault is not an error but a result, and is part of the report.
+//! Input that is refused. A simulated kernel's fault is not an error but a result, and is part of the report.
 
 /// Why nothing could be run, or its results could not be kept.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -10,6 +10,19 @@ pub enum Error {
     /// A flag, a file or a launch is wrong.
     #[error("error: {0}")]
     Input(#[from] job::Error),
+    /// A kernel faulted or failed a check where there is no report to say so: on a real GPU, or beside one.
+    #[error("error: {0}")]
+    Kernel(String),
+}
+
+impl From<measure::Error> for Error {
+    fn from(error: measure::Error) -> Self {
+        match error {
+            measure::Error::Refused(error) => Self::Input(error),
+            measure::Error::Source(diagnostic) => Self::Source(diagnostic),
+            measure::Error::Fault(message) => Self::Kernel(message),
+        }
+    }
 }
 
 /// A value, or why the input was refused.

@@ -39,8 +39,12 @@ impl Files {
 
 /// The names of the RON files that are built in directly under `folder`.
 pub(crate) fn built_in_names(folder: &str) -> impl Iterator<Item = &'static str> {
-    let names = EMBEDDED.iter().filter_map(move |(path, _)| path.strip_prefix(folder)?.strip_prefix('/'));
-    names.filter_map(|name| name.strip_suffix(".ron")).filter(|name| !name.contains('/'))
+    embedded_under(folder).filter_map(|name| name.strip_suffix(".ron")).filter(|name| !name.contains('/'))
+}
+
+/// The path from `folder` of each file that is built in under it.
+pub(crate) fn embedded_under(folder: &str) -> impl Iterator<Item = &'static str> {
+    EMBEDDED.iter().filter_map(move |(path, _)| path.strip_prefix(folder)?.strip_prefix('/'))
 }
 
 /// Reads what a user means by `name`: a RON file that is built in under `folder`, or else a path from `from`.

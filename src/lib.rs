@@ -25,6 +25,7 @@ mod plan;
 mod simulation;
 pub mod sweep;
 mod transcript;
+pub mod validation;
 
 pub use code::Code;
 pub use configs::{load_config, presets};
@@ -34,4 +35,4 @@ pub use plan::{Plan, workloads};
 pub use report::Report;
 pub use sim_core::{Config, Probe};
 pub use simulation::{Options, Simulation};
-pub use {assembler, isa, job, report, sim_core};
+pub use {assembler, isa, job, measure, report, sim_core};

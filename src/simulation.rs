@@ -136,11 +136,23 @@ impl<'a> Simulation<'a> {
 
     /// Runs the job on a fresh GPU. `probe` watches every launch but the helpers.
     pub fn run(&self, probe: &mut dyn Probe) -> Result<Report> {
+        Ok(self.run_and_sample(probe, &[])?.0)
+    }
+
+    /// Runs the job, and takes from its buffers the elements that `others` hold of another run's.
+    pub(crate) fn run_and_sample(
+        &self,
+        probe: &mut dyn Probe,
+        others: &[job::Sample],
+    ) -> Result<(Report, Vec<Option<job::Sample>>)> {
         self.options.save.iter().try_for_each(|folder| Outputs::check_folder(folder))?;
         let mut device = SimulatedGpu::new(self, probe)?;
-        let mut outputs = Outputs::default();
+        let (mut outputs, mut samples) = (Outputs::default(), Vec::new());
         let checks = Session::upload(self.job, &mut device).and_then(|mut session| {
             session.launch_all()?;
+            for other in others {
+                samples.push(session.sample_like(other)?);
+            }
             let checks = session.check()?;
             if let Some(folder) =
                 self.options.save.as_ref().filter(|_| checks.iter().all(|check| check.passed))
@@ -164,7 +176,7 @@ impl<'a> Simulation<'a> {
         if report.passed() {
             outputs.commit()?;
         }
-        Ok(report)
+        Ok((report, samples))
     }
 
     fn kernels_of(&self, launch: &job::Launch) -> &Kernels {

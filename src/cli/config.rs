@@ -2,33 +2,55 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use report::grouped;
 
-use super::{Verdict, deliver};
-use crate::{Result, load_config, presets};
+use super::card::open_gpu;
+use super::{Verdict, check_destination, deliver, tell};
+use crate::validation::{config_from_gpu, nearest_preset};
+use crate::{Options, Result, load_config, presets};
 
 /// List the presets, or print a config in full with the meaning and the source of each setting
 #[derive(Args)]
+#[command(group = ArgGroup::new("subject").multiple(true))]
 pub(super) struct Config {
     /// A preset's name or a config.ron
-    #[arg(value_name = "NAME|FILE")]
+    #[arg(value_name = "NAME|FILE", group = "subject")]
     name: Option<PathBuf>,
+    /// Fit a config to the card in this machine, starting from NAME or else from the nearest preset
+    #[arg(long, group = "subject")]
+    from_gpu: bool,
+    /// The card's number, from 0
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "from_gpu")]
+    device: u32,
     /// Override one setting by its dotted path
-    #[arg(long = "set", value_name = "PATH=VALUE", requires = "name")]
+    #[arg(long = "set", value_name = "PATH=VALUE", requires = "subject")]
     overrides: Vec<String>,
     /// Write it to a file
-    #[arg(long, value_name = "FILE", requires = "name")]
+    #[arg(long, value_name = "FILE", requires = "subject")]
     out: Option<PathBuf>,
 }
 
 impl Config {
     pub(super) fn execute(self) -> Result<Verdict> {
         let text = match &self.name {
+            _ if self.from_gpu => self.fit()?,
             Some(name) => load_config(name, &self.overrides)?.to_ron(),
             None => table()?,
         };
         deliver(&text, self.out.as_deref())
+    }
+
+    /// `--set` applies to the config that the fit starts from.
+    fn fit(&self) -> Result<String> {
+        check_destination(self.out.as_deref())?;
+        let named = self.name.as_ref().map(|name| load_config(name, &self.overrides)).transpose()?;
+        let gpu = open_gpu(self.device, None)?;
+        let base = named.map_or_else(|| load_config(nearest_preset(gpu.card())?, &self.overrides), Ok)?;
+        tell(format_args!("fitting `{}` to the {}", base.config.name, gpu.card().name));
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let options = Options { threads, ..Options::default() };
+        Ok(config_from_gpu(&gpu, base, &options, |workload| tell(format_args!("  {workload}")))?.to_ron())
     }
 }
 

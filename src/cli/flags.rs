@@ -86,6 +86,29 @@ impl JobFlags {
         has_extension(&self.input, "ron") || is_bare && !(self.grid.is_some() && self.input.exists())
     }
 
+    /// The words of a command line that names the same job.
+    pub(super) fn words(&self) -> Vec<String> {
+        let single = [
+            ("--kernel", self.kernel.clone()),
+            ("--grid", self.grid.clone()),
+            ("--block", self.block.clone()),
+            ("--shared-bytes", self.shared_bytes.map(|bytes| bytes.to_string())),
+            ("--source", self.source.as_ref().map(|path| path.display().to_string())),
+            ("--max-registers", self.max_registers.map(|most| most.to_string())),
+            ("--tolerance", self.tolerance.map(|tolerance| tolerance.to_string())),
+        ];
+        let lists = [
+            ("--arg", &self.arguments),
+            ("--param", &self.parameters),
+            ("-D", &self.defines),
+            ("--expect", &self.expectations),
+        ];
+        let repeated = lists.into_iter().flat_map(|(flag, list)| list.iter().map(move |item| (flag, item.clone())));
+        let given = single.into_iter().filter_map(|(flag, value)| Some((flag, value?))).chain(repeated);
+        let flags = given.flat_map(|(flag, value)| [flag.to_owned(), value]);
+        std::iter::once(self.input.display().to_string()).chain(flags).collect()
+    }
+
     /// The whole job.
     pub(super) fn plan(&self) -> Result<Plan> {
         let mut plan = self.plan_of(|| self.launch())?;

@@ -1,15 +1,19 @@
 //! The command line: a file for each command, and `flags` for what they share.
 
 mod asm;
+mod card;
+mod compare;
 mod config;
 mod diff;
 mod explain;
 mod flags;
+mod measure;
 mod occupancy;
 mod pictures;
 mod progress;
 mod run;
 mod sweep;
+mod validate;
 mod workloads;
 
 use std::fmt::Display;
@@ -40,6 +44,9 @@ enum Command {
     Occupancy(Box<occupancy::Occupancy>),
     Asm(Box<asm::Asm>),
     Diff(diff::DiffCommand),
+    Measure(Box<measure::Measure>),
+    Compare(Box<compare::Compare>),
+    Validate(Box<validate::Validate>),
     Config(config::Config),
     Workloads(workloads::Workloads),
 }
@@ -60,6 +67,9 @@ pub fn main() -> ExitCode {
         Command::Occupancy(command) => command.execute(),
         Command::Asm(command) => command.execute(),
         Command::Diff(command) => command.execute(),
+        Command::Measure(command) => command.execute(),
+        Command::Compare(command) => command.execute(),
+        Command::Validate(command) => command.execute(),
         Command::Config(command) => command.execute(),
         Command::Workloads(command) => command.execute(),
     };
@@ -67,8 +77,8 @@ pub fn main() -> ExitCode {
         Ok(Verdict::Done) => ExitCode::SUCCESS,
         Ok(Verdict::KernelAtFault) => ExitCode::from(1),
         Err(error) => {
-            tell(error);
-            ExitCode::from(2)
+            tell(&error);
+            ExitCode::from(if matches!(error, Error::Kernel(_)) { 1 } else { 2 })
         }
     }
 }
@@ -99,4 +109,15 @@ fn deliver(text: &str, file: Option<&Path>) -> Result<Verdict> {
         print_with(|out| out.write_all(text.as_bytes()))?;
     }
     Ok(Verdict::Done)
+}
+
+/// Refuses a file that could not be written, before a long run is spent on it.
+fn check_destination(file: Option<&Path>) -> Result<()> {
+    // Opening a pipe would tell its reader that all has been said.
+    let is_pipe = |file: &&Path| file.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+    Ok(file.filter(|file| !is_pipe(file)).map_or(Ok(()), |file| Outputs::default().create(file).map(drop))?)
+}
+
+fn json_text(value: &impl serde::Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value).map_err(Error::new)? + "\n")
 }

@@ -7,6 +7,8 @@ mod explain;
 mod faults;
 mod findings;
 mod inputs;
+mod measuring;
+mod needs_gpu;
 mod occupancy;
 mod page;
 mod reports;
