@@ -199,6 +199,13 @@ fn slowdowns(cases: &[Case], scores: &[Score]) -> Vec<Slowdown> {
     slowdowns
 }
 
+impl Slowdown {
+    /// The mean of some slowdowns' absolute errors.
+    pub fn mean_error_percent(slowdowns: &[Self]) -> f64 {
+        mean(slowdowns.iter().map(|slowdown| slowdown.error_percent.abs()))
+    }
+}
+
 impl Summary {
     /// The summary of some scores, if there are any.
     pub fn of<'a>(scores: impl Iterator<Item = &'a Score> + Clone) -> Option<Self> {
@@ -216,7 +223,7 @@ impl Summary {
     }
 }
 
-pub(super) fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     let count = values.len() as f64;
     values.sum::<f64>() / count
 }

@@ -3,7 +3,7 @@
 use job::Element;
 use report::{Report, line_costs};
 
-/// The integer-valued causes come last, and apply to a buffer of any type.
+/// The likeliest first.
 const CAUSES: [Cause; 5] = [
     Cause { is_at: is_float_atomic, floats_only: true, text: "floating-point atomics round differently in another order" },
     Cause { is_at: is_approximate, floats_only: true, text: "approximate instructions may differ in their last bits" },

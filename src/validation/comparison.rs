@@ -139,6 +139,14 @@ impl Comparison {
     }
 }
 
+/// A measurement's time with this config's fixed cost for each launch in place of its own, to stand beside the times
+/// that `run` reports.
+pub fn with_simulated_launch_cost(measured: &Measurement, config: &Config) -> Result<f64> {
+    let empty = EmptyKernel::simulate(config, &Options::default())?;
+    let offset = |cache| measured.empty_kernel.of(cache).microseconds() - empty.microseconds(cache);
+    Ok(measured.launches.iter().map(|launch| launch.time_ns.microseconds() - offset(launch.cache)).sum())
+}
+
 pub(super) fn error_percent(simulated: f64, measured: f64) -> f64 {
     100.0 * (simulated / measured - 1.0)
 }

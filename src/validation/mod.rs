@@ -30,7 +30,7 @@ mod table;
 pub use accuracy::{Accuracy, Score, Skipped, Slowdown, Summary};
 pub use calibrate::config_from_gpu;
 pub use card::{CardCode, mismatches, nearest_preset};
-pub use comparison::{Comparison, CounterPair, LaunchPair, ResultPair};
+pub use comparison::{Comparison, CounterPair, LaunchPair, ResultPair, with_simulated_launch_cost};
 pub(crate) use show::{accuracy_text, comparison_text, measurement_text};
 pub use suite::{Case, Suite, cases};
 pub use table::Table;

@@ -3,9 +3,8 @@
 use job::{Cache, Card, Difference, MeasuredLaunch, Measurement, Method};
 use report::grouped;
 
-use super::accuracy::mean;
 use super::comparison::error_percent;
-use super::{Accuracy, Comparison, LaunchPair, ResultPair, Table};
+use super::{Accuracy, Comparison, LaunchPair, ResultPair, Slowdown, Table};
 
 /// Of a job with more launches, only the longest are listed.
 const MOST_LAUNCHES: usize = 16;
@@ -131,11 +130,10 @@ impl Accuracy {
         Table::new(["Effect", "Slowdown of", "Against", "Simulated", "Measured"], 3, rows)
     }
 
-    /// The error of each effect's slowdowns.
-    pub fn effect_table(&self) -> Table {
+    fn effect_table(&self) -> Table {
         let rows = self.effects().map(|(effect, slowdowns)| {
-            let errors = || slowdowns.iter().map(|slowdown| slowdown.error_percent.abs());
-            let [mean, worst] = [mean(errors()), errors().fold(0.0, f64::max)].map(|error| format!("{error:.1}%"));
+            let worst = slowdowns.iter().map(|slowdown| slowdown.error_percent.abs()).fold(0.0, f64::max);
+            let [mean, worst] = [Slowdown::mean_error_percent(slowdowns), worst].map(|error| format!("{error:.1}%"));
             [effect.to_owned(), slowdowns.len().to_string(), mean, worst]
         });
         Table::new(["Effect", "Slowdowns", "Mean error", "Worst"], 1, rows)

@@ -63,14 +63,22 @@ impl Folder {
     }
 
     fn run_words<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Outcome {
-        let output =
-            Command::new(env!("CARGO_BIN_EXE_warpsim")).args(words).current_dir(&self.0).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Outcome::of(&mut self.command(words))
+    }
+
+    fn command<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_warpsim"));
+        command.args(words).current_dir(&self.0);
+        command
     }
 }
 
 impl Outcome {
+    fn of(command: &mut Command) -> Self {
+        let (output, text) = (command.output().unwrap(), |bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
     /// Asserts the exit code, and that stderr holds each of `words`.
     #[track_caller]
     fn exits(self, code: i32, words: &[&str]) -> Self {
