@@ -61,7 +61,8 @@ fn main() -> Result<()> {
 }
 
 fn validate(card: &str) -> Result<Validated> {
-    let (suite, config) = (Suite::stored(format!("workloads/measurements/{card}.json"))?, load_config(card, &[])?.config);
+    let (suite, config) =
+        (Suite::stored(format!("workloads/measurements/{card}.json"))?, load_config(card, &[])?.config);
     let accuracy = |assembler| -> Result<Accuracy> {
         let mut options = Options::default();
         (options.assembler, options.threads) = (assembler, std::thread::available_parallelism()?.get());
@@ -79,7 +80,8 @@ fn fill(path: &str, parts: &[(&str, Table)]) -> Result<()> {
     let mut text = fs::read_to_string(path)?;
     for (name, table) in parts {
         let (open, close) = (format!("<!-- {name} -->"), format!("<!-- /{name} -->"));
-        let (start, end) = text.find(&open).zip(text.find(&close)).ok_or(format!("{path} lacks {open} or {close}"))?;
+        let (start, end) =
+            text.find(&open).zip(text.find(&close)).ok_or(format!("{path} lacks {open} or {close}"))?;
         text.replace_range(start + open.len()..end, &format!("\n\n{}\n", table.markdown()));
     }
     Ok(fs::write(path, text)?)
@@ -87,14 +89,19 @@ fn fill(path: &str, parts: &[(&str, Table)]) -> Result<()> {
 
 fn errors(cards: &[Validated]) -> Table {
     let cells = |summary: &Option<Summary>| match summary {
-        Some(it) => [it.cases.to_string(), format!("**{:.1}%**", it.mean_error_percent), percent(it.worst_error_percent)],
+        Some(it) => [
+            it.cases.to_string(),
+            format!("**{:.1}%**", it.mean_error_percent),
+            percent(it.worst_error_percent),
+        ],
         None => Default::default(),
     };
     let rows = cards.iter().flat_map(|it| [(it, &it.ptxas), (it, &it.builtin)]).map(|(it, accuracy)| {
         let names = [it.card.clone(), format!("`{}`", accuracy.assembler)];
         [&names[..], &cells(&accuracy.held_out), &cells(&accuracy.tuned)].concat()
     });
-    let header = ["Card", "Assembler", "Held-out cases", "Mean error", "Worst", "Tuned cases", "Mean error", "Worst"];
+    let header =
+        ["Card", "Assembler", "Held-out cases", "Mean error", "Worst", "Tuned cases", "Mean error", "Worst"];
     Table::new(header, 2, rows)
 }
 
@@ -116,13 +123,19 @@ fn effects(cards: &[Validated]) -> Table {
 }
 
 fn slowdowns(cards: &[Validated], is_shown: impl Fn(&str) -> bool) -> Table {
-    let rows = cards[0].builtin.slowdowns.iter().filter(|slowdown| is_shown(&slowdown.name)).map(|slowdown| {
-        let ratios = cards.iter().flat_map(|it| {
-            let same = it.builtin.slowdowns.iter().find(|other| other.name == slowdown.name);
-            same.map(|it| [it.simulated, it.measured].map(|ratio| format!("{ratio:.2}x"))).unwrap_or_default()
+    let rows =
+        cards[0].builtin.slowdowns.iter().filter(|slowdown| is_shown(&slowdown.name)).map(|slowdown| {
+            let ratios = cards.iter().flat_map(|it| {
+                let same = it.builtin.slowdowns.iter().find(|other| other.name == slowdown.name);
+                same.map(|it| [it.simulated, it.measured].map(|ratio| format!("{ratio:.2}x")))
+                    .unwrap_or_default()
+            });
+            [&slowdown.name, &slowdown.baseline]
+                .map(|name| format!("`{name}`"))
+                .into_iter()
+                .chain(ratios)
+                .collect::<Vec<_>>()
         });
-        [&slowdown.name, &slowdown.baseline].map(|name| format!("`{name}`")).into_iter().chain(ratios).collect::<Vec<_>>()
-    });
     Table::new(header(&["Slowdown of", "Against"], cards, &["simulated", "measured"]), 2, rows)
 }
 
@@ -131,7 +144,8 @@ fn workloads(cards: &[Validated], held_out: bool) -> Table {
         let cells = cards.iter().flat_map(|it| {
             let [ptxas, builtin] = [&it.ptxas, &it.builtin].map(|accuracy| accuracy.score(&score.name));
             let measured = builtin.map(|score| format!("{:.2}", score.measured_us));
-            let [ptxas, builtin] = [ptxas, builtin].map(|score| score.map(|it| format!("{:+.1}%", it.error_percent)));
+            let [ptxas, builtin] =
+                [ptxas, builtin].map(|score| score.map(|it| format!("{:+.1}%", it.error_percent)));
             [measured, ptxas, builtin].map(Option::unwrap_or_default)
         });
         std::iter::once(format!("`{}`", score.name)).chain(cells).collect::<Vec<_>>()
@@ -144,7 +158,14 @@ fn conditions(cards: &[Validated]) -> Table {
         let Measurement { card, method, date, sm_clock_mhz, empty_kernel, .. } = &it.suite.measurements()[0];
         let (day, empty) = (date.split('T').next().unwrap_or(date), empty_kernel.cold_ns.microseconds());
         let method = format!("{}, median of {}", method.timer, method.repeats);
-        [card.name.clone(), card.driver.clone(), day.to_owned(), method, sm_clock_mhz.to_string(), format!("{empty:.2}")]
+        [
+            card.name.clone(),
+            card.driver.clone(),
+            day.to_owned(),
+            method,
+            sm_clock_mhz.to_string(),
+            format!("{empty:.2}"),
+        ]
     });
     Table::new(["Card", "Driver", "Date", "Method", "MHz", "Empty kernel, µs"], 4, rows)
 }
@@ -154,7 +175,8 @@ fn conditions(cards: &[Validated]) -> Table {
 fn agreement(cards: &[Validated]) -> Table {
     let rows = cards.iter().map(|it| {
         let launches = it.suite.measurements().iter().flat_map(|measured| &measured.launches);
-        let pairs = launches.filter_map(|it| Some((it.time_ns.microseconds(), it.counters.get(DURATION)? / 1e3)));
+        let pairs =
+            launches.filter_map(|it| Some((it.time_ns.microseconds(), it.counters.get(DURATION)? / 1e3)));
         let (long, short): (Vec<(f64, f64)>, Vec<_>) = pairs.partition(|&(_, profiled)| profiled > LONG_US);
         let mut gaps: Vec<f64> = short.iter().map(|(ours, profiled)| profiled - ours).collect();
         gaps.sort_by(f64::total_cmp);
@@ -162,9 +184,20 @@ fn agreement(cards: &[Validated]) -> Table {
         let errors = || long.iter().map(|(ours, profiled)| 100.0 * ((ours + offset) / profiled - 1.0).abs());
         let (mean, worst) = (errors().sum::<f64>() / long.len() as f64, errors().fold(0.0, f64::max));
         let within = errors().filter(|&error| error <= 5.0).count().to_string();
-        [it.card.clone(), format!("{offset:+.2}"), long.len().to_string(), within, percent(mean), percent(worst)]
+        [
+            it.card.clone(),
+            format!("{offset:+.2}"),
+            long.len().to_string(),
+            within,
+            percent(mean),
+            percent(worst),
+        ]
     });
-    Table::new(["Card", "Offset, µs", "Launches over 10 µs", "Within 5%", "Mean difference", "Worst"], 1, rows)
+    Table::new(
+        ["Card", "Offset, µs", "Launches over 10 µs", "Within 5%", "Mean difference", "Worst"],
+        1,
+        rows,
+    )
 }
 
 fn percent(error: f64) -> String {

@@ -55,13 +55,8 @@ impl Cupti {
         if let Some(symbol) = SYMBOLS.into_iter().find(lacks) {
             return Err(format!("CUPTI is too old, and lacks {symbol}"));
         }
-        let kind = if std::env::var_os("X_CONCURRENT").is_some() {
-            CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
-        } else {
-            CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_KERNEL
-        };
         activity::register_callbacks(Some(lend_buffer), Some(take_buffer))
-            .and_then(|()| activity::enable(kind))
+            .and_then(|()| activity::enable(CUpti_ActivityKind::CUPTI_ACTIVITY_KIND_KERNEL))
             .map_err(|error| {
                 format!("CUPTI would not start ({:?}); it may be newer than the driver", error.0)
             })?;

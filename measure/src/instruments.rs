@@ -52,11 +52,10 @@ impl Instruments {
         let module = load(
             &INSTRUMENTS.lines().map(|line| format!("{line}\n").repeat(copies(line))).collect::<String>(),
         )?;
-        let sizes = std::env::var("X_SIZES").map_or(L2_SIZES_READ, |text| text.parse().unwrap());
         Ok(Self {
             context: Rc::clone(context),
             sm_count: card.sm_count,
-            zeros: Memory::zeroed(context, sizes * 1024 * u64::from(card.l2_kib))?,
+            zeros: Memory::zeroed(context, L2_SIZES_READ * 1024 * u64::from(card.l2_kib))?,
             reading: Memory::zeroed(context, 16)?,
             evict_code: module.kernel("evict_code")?,
             evict_data: module.kernel("evict_data")?,
@@ -71,18 +70,9 @@ impl Instruments {
             return self.spin(PAUSE);
         }
         let zeros = parameters(self.zeros.address, self.zeros.bytes);
-        if std::env::var_os("X_NO_CODE").is_none() {
-            // Four warps reach every sub-core, and more blocks than SMs reach every SM.
-            self.evict_code.launch(Dim3::linear(2 * self.sm_count), Dim3::linear(128), 0, &zeros)?;
-        }
-        self.evict_data.launch(Dim3::linear(8 * self.sm_count), Dim3::linear(256), 0, &zeros)?;
-        if std::env::var_os("X_PAUSE").is_some() {
-            self.spin(PAUSE)?;
-        }
-        if std::env::var_os("X_SYNC").is_some() {
-            self.context.finish(PATIENCE)?;
-        }
-        Ok(())
+        // Four warps reach every sub-core, and more blocks than SMs reach every SM.
+        self.evict_code.launch(Dim3::linear(2 * self.sm_count), Dim3::linear(128), 0, &zeros)?;
+        Ok(self.evict_data.launch(Dim3::linear(8 * self.sm_count), Dim3::linear(256), 0, &zeros)?)
     }
 
     pub(crate) fn launch_empty(&self) -> Result<()> {

@@ -53,7 +53,8 @@ impl CardFlags {
 
     pub(super) fn options(&self) -> measure::Options {
         let mut options = measure::Options::default();
-        (options.repeats, options.warm, options.timeout) = (self.repeats, self.warm, Duration::from_secs(self.timeout));
+        (options.repeats, options.warm, options.timeout) =
+            (self.repeats, self.warm, Duration::from_secs(self.timeout));
         options
     }
 
@@ -62,7 +63,12 @@ impl CardFlags {
     }
 
     /// Measures one job, counters and all. The copy that a profiler watches has no outcome.
-    pub(super) fn measure(&self, job: &JobFlags, plan: &Plan, options: &measure::Options) -> Result<Option<Outcome>> {
+    pub(super) fn measure(
+        &self,
+        job: &JobFlags,
+        plan: &Plan,
+        options: &measure::Options,
+    ) -> Result<Option<Outcome>> {
         let gpu = self.open()?;
         let code = CardCode::new(plan, &gpu, job.max_registers)?;
         if self.under_profiler {
@@ -77,23 +83,32 @@ impl CardFlags {
     }
 
     /// With `--counters`, runs this command again under Nsight Compute. If that fails, the times still stand.
-    pub(super) fn add_counters(&self, counters: &[&str], mut launches: Vec<&mut MeasuredLaunch>) {
-        let mut count = || -> Result<()> {
-            let mut words: Vec<OsString> = std::env::args_os().collect();
-            words.splice(..1, [std::env::current_exe().map_err(Error::new)?.into()]);
-            words.insert(2, "--under-profiler".into());
-            Ok(Profiler::find()?.count(&words, counters, &mut launches)?)
-        };
-        if let Some(Err(error)) = self.counters.then(&mut count) {
+    pub(super) fn add_counters(&self, counters: &[&str], launches: Vec<&mut MeasuredLaunch>) {
+        let words = std::env::args_os().skip(1);
+        if let Some(Err(error)) = self.counters.then(|| profile(words, counters, launches)) {
             tell(format_args!("warning: the times stand, but there are no counters: {}", error.message()));
         }
     }
 }
 
+/// Has Nsight Compute watch warpsim with these words, of which the first is a command that makes these launches.
+pub(super) fn profile(
+    words: impl Iterator<Item = OsString>,
+    counters: &[&str],
+    mut launches: Vec<&mut MeasuredLaunch>,
+) -> Result<()> {
+    let program = std::env::current_exe().map_err(Error::new)?.into_os_string();
+    let mut line: Vec<OsString> = std::iter::once(program).chain(words).collect();
+    line.insert(2, "--under-profiler".into());
+    Ok(Profiler::find()?.count(&line, counters, &mut launches)?)
+}
+
 pub(super) fn open_gpu(device: u32, timer: Option<Timer>) -> Result<Gpu> {
     let gpu = Gpu::open(device, timer)?;
     if let Some(reason) = gpu.fallback() {
-        tell(format_args!("warning: timing with CUDA events, which add microseconds to each launch: {reason}"));
+        tell(format_args!(
+            "warning: timing with CUDA events, which add microseconds to each launch: {reason}"
+        ));
     }
     Ok(gpu)
 }
@@ -113,8 +128,14 @@ pub(super) struct ModelFlags {
 impl ModelFlags {
     /// Finds a mistake in the flags before time is spent on measuring.
     pub(super) fn check(&self) -> Result<()> {
-        if self.overrides.iter().any(|text| text.split('=').next().is_some_and(|path| path.trim() == "sm_clock_mhz")) {
-            return Err(Error::new("--set sm_clock_mhz: a comparison is simulated at the clock that was measured"));
+        if self
+            .overrides
+            .iter()
+            .any(|text| text.split('=').next().is_some_and(|path| path.trim() == "sm_clock_mhz"))
+        {
+            return Err(Error::new(
+                "--set sm_clock_mhz: a comparison is simulated at the clock that was measured",
+            ));
         }
         self.config.iter().try_for_each(|name| load_config(name, &self.overrides).map(drop))
     }

@@ -16,7 +16,9 @@ use crate::{Error, Plan, Result};
 
 /// Simulate a workload or a kernel beside a real GPU's run of it, live or from a record
 #[derive(Args)]
-#[command(after_help = "A record (.json) in place of WORKLOAD|FILE stands for the job that it was measured from.")]
+#[command(
+    after_help = "A record (.json) in place of WORKLOAD|FILE stands for the job that it was measured from."
+)]
 pub(super) struct Compare {
     #[command(flatten)]
     job: JobFlags,
@@ -57,12 +59,15 @@ impl Compare {
             None => {
                 let mut whole = self.card.options();
                 whole.sampled_elements = u64::MAX;
-                let Some(outcome) = self.card.measure(&self.job, &plan, &whole)? else { return Ok(Verdict::Done) };
+                let Some(outcome) = self.card.measure(&self.job, &plan, &whole)? else {
+                    return Ok(Verdict::Done);
+                };
                 outcome.measurement
             }
         };
         let (config, warning) = self.model.load(&measured.card)?;
-        let mut comparison = Comparison::new(&plan, config, &options, &measured, &mut Watcher::new(&plan.job, false))?;
+        let mut comparison =
+            Comparison::new(&plan, config, &options, &measured, &mut Watcher::new(&plan.job, false))?;
         comparison.warnings.extend(warning);
         comparison.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
         deliver(&if self.json { json_text(&comparison)? } else { comparison_text(&comparison) }, None)
@@ -73,13 +78,19 @@ impl Compare {
         let path = self.job.input.clone();
         let blame = |problem: &str| Error::from(job::Error::in_file(&path, problem));
         if self.record.is_some() || self.job.words().len() > 1 {
-            return Err(blame("a record names its own job; to name another, give that first and the record with --record"));
+            return Err(blame(
+                "a record names its own job; to name another, give that first and the record with --record",
+            ));
         }
         let suite = Suite::stored(&path)?;
         let [measured] = suite.measurements() else {
-            return Err(blame("this holds many measurements; name a workload, and give this file with --record"));
+            return Err(blame(
+                "this holds many measurements; name a workload, and give this file with --record",
+            ));
         };
-        let mut job = Recorded::try_parse_from(&measured.arguments).map_err(|_| blame("its `arguments` name no job"))?.job;
+        let mut job = Recorded::try_parse_from(&measured.arguments)
+            .map_err(|_| blame("its `arguments` name no job"))?
+            .job;
         job.assembler = self.job.assembler;
         (self.job, self.record) = (job, Some(path));
         Ok(())

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
+use job::Measurement;
 use report::grouped;
 
-use super::card::open_gpu;
+use super::card::{open_gpu, profile};
 use super::{Verdict, check_destination, deliver, tell};
 use crate::validation::{config_from_gpu, nearest_preset};
 use crate::{Options, Result, load_config, presets};
@@ -50,7 +51,14 @@ impl Config {
         tell(format_args!("fitting `{}` to the {}", base.config.name, gpu.card().name));
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let options = Options { threads, ..Options::default() };
-        Ok(config_from_gpu(&gpu, base, &options, |workload| tell(format_args!("  {workload}")))?.to_ron())
+        let add_duration = |measured: &mut Measurement| {
+            let command = ["measure".to_owned(), format!("--device={}", self.device)];
+            let words = command.into_iter().chain(measured.arguments.clone()).map(Into::into);
+            // Without the profiler another timer serves, and the setting's source says which.
+            let _ = profile(words, &[measure::DURATION], measured.launches.iter_mut().collect());
+        };
+        let starting = |workload: &str| tell(format_args!("  {workload}"));
+        Ok(config_from_gpu(&gpu, base, &options, starting, add_duration)?.to_ron())
     }
 }
 

@@ -103,7 +103,8 @@ impl JobFlags {
             ("-D", &self.defines),
             ("--expect", &self.expectations),
         ];
-        let repeated = lists.into_iter().flat_map(|(flag, list)| list.iter().map(move |item| (flag, item.clone())));
+        let repeated =
+            lists.into_iter().flat_map(|(flag, list)| list.iter().map(move |item| (flag, item.clone())));
         let given = single.into_iter().filter_map(|(flag, value)| Some((flag, value?))).chain(repeated);
         let flags = given.flat_map(|(flag, value)| [flag.to_owned(), value]);
         std::iter::once(self.input.display().to_string()).chain(flags).collect()

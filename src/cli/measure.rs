@@ -35,7 +35,9 @@ impl Measure {
         check_destination(self.out.as_deref())?;
         self.save.iter().try_for_each(|folder| Outputs::check_folder(folder))?;
         options.save = self.save;
-        let Some(mut outcome) = self.card.measure(&self.job, &plan, &options)? else { return Ok(Verdict::Done) };
+        let Some(mut outcome) = self.card.measure(&self.job, &plan, &options)? else {
+            return Ok(Verdict::Done);
+        };
         let record = json_text(&outcome.measurement)?;
         self.out.iter().try_for_each(|file| outcome.outputs.write(file, &record))?;
         outcome.outputs.commit()?;

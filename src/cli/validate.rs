@@ -71,7 +71,8 @@ impl Validate {
         }
         let (config, warning) = self.model.load(suite.card())?;
         warning.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-        let threads = self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+        let threads =
+            self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
         let options = Options { assembler: self.assembler, threads, ..Options::default() };
         let bar = progress_bar("simulating", cases.len());
         let accuracy = Accuracy::new(&suite, &cases, &config, &options, || bar.inc(1))?;
@@ -85,18 +86,25 @@ impl Validate {
             let severity = if case.failed { "error" } else { "warning" };
             tell(format_args!("{severity}: {} is left out: {}", case.name, case.reason));
         }
-        Ok(if accuracy.skipped.iter().any(|case| case.failed) { Verdict::KernelAtFault } else { Verdict::Done })
+        Ok(if accuracy.skipped.iter().any(|case| case.failed) {
+            Verdict::KernelAtFault
+        } else {
+            Verdict::Done
+        })
     }
 
     fn record(&self) -> PathBuf {
-        let is_stored = |name: &PathBuf| Suite::stored_cards().any(|card| name.as_os_str().eq_ignore_ascii_case(card));
+        let is_stored =
+            |name: &PathBuf| Suite::stored_cards().any(|card| name.as_os_str().eq_ignore_ascii_case(card));
         self.record.clone().or(self.model.config.clone().filter(is_stored)).unwrap_or_else(|| "h100".into())
     }
 
     /// The cases that were asked for, and their baselines.
     fn cases(&self) -> Result<Vec<Case>> {
         fn labels(case: &Case) -> impl Iterator<Item = &str> {
-            [case.workload, if case.held_out { "held-out" } else { "tuned" }].into_iter().chain(case.effect.as_deref())
+            [case.workload, if case.held_out { "held-out" } else { "tuned" }]
+                .into_iter()
+                .chain(case.effect.as_deref())
         }
         let means = |word: &String, case: &Case| {
             labels(case).any(|label| label.replace('_', "-").eq_ignore_ascii_case(&word.replace('_', "-")))
@@ -105,10 +113,13 @@ impl Validate {
         if let Some(unknown) = self.only.iter().find(|word| !all.iter().any(|case| means(word, case))) {
             let known: std::collections::BTreeSet<_> = all.iter().flat_map(labels).collect();
             let hint = job::suggestion(unknown, known);
-            return Err(Error::new(format!("`{unknown}` is neither a built-in workload nor an effect; {hint}")));
+            return Err(Error::new(format!(
+                "`{unknown}` is neither a built-in workload nor an effect; {hint}"
+            )));
         }
         let is_chosen = |case: &Case| self.only.is_empty() || self.only.iter().any(|word| means(word, case));
-        let baselines: Vec<_> = all.iter().filter(|case| is_chosen(case)).filter_map(|case| case.baseline.clone()).collect();
+        let baselines: Vec<_> =
+            all.iter().filter(|case| is_chosen(case)).filter_map(|case| case.baseline.clone()).collect();
         all.retain(|case| is_chosen(case) || baselines.contains(&case.name));
         Ok(all)
     }
@@ -121,10 +132,13 @@ impl Validate {
             match case.measure(&gpu, &options) {
                 Ok(measurement) => measurements.push(measurement),
                 Err(Error::Kernel(fault)) => return Err(Error::Kernel(format!("{}: {fault}", case.name))),
-                Err(refusal) => bar.suspend(|| tell(format_args!("warning: {}: {}", case.name, refusal.message()))),
+                Err(refusal) => {
+                    bar.suspend(|| tell(format_args!("warning: {}: {}", case.name, refusal.message())))
+                }
             }
         }
-        let cold = measurements.iter_mut().filter(|it| it.launches.iter().all(|launch| launch.cache == Cache::Cold));
+        let cold =
+            measurements.iter_mut().filter(|it| it.launches.iter().all(|launch| launch.cache == Cache::Cold));
         self.card.add_counters(&[measure::DURATION], cold.flat_map(|it| &mut it.launches).collect());
         Suite::new(measurements)
     }
@@ -147,6 +161,7 @@ impl Validate {
 
 fn progress_bar(doing: &'static str, cases: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{elapsed:>4} {msg} {wide_bar} {pos}/{len} cases, {eta} left");
-    let bar = ProgressBar::new(cases as u64).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let bar =
+        ProgressBar::new(cases as u64).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     bar.with_message(doing).with_finish(ProgressFinish::AndClear)
 }

@@ -106,7 +106,13 @@ pub struct Summary {
 
 impl Accuracy {
     /// Simulates the cases side by side on `options.threads` threads. `done` hears of each as it ends.
-    pub fn new(suite: &Suite, cases: &[Case], config: &Config, options: &Options, done: impl Fn() + Sync) -> Result<Self> {
+    pub fn new(
+        suite: &Suite,
+        cases: &[Case],
+        config: &Config,
+        options: &Options,
+        done: impl Fn() + Sync,
+    ) -> Result<Self> {
         let outcomes = parallel::map(cases.len(), options.threads, |index, threads| {
             let outcome = score(suite, &cases[index], config, &Options { threads, ..options.clone() });
             done();
@@ -120,7 +126,10 @@ impl Accuracy {
             }
         }
         let Some(overall) = Summary::of(workloads.iter()) else {
-            return Err(skipped.into_iter().next().map_or_else(|| Error::new("no workload was chosen"), |first| first.1));
+            return Err(skipped
+                .into_iter()
+                .next()
+                .map_or_else(|| Error::new("no workload was chosen"), |first| first.1));
         };
         let skipped = skipped.into_iter().map(|(case, error)| Skipped {
             name: case.name.clone(),
@@ -149,7 +158,9 @@ impl Accuracy {
 
     /// Each effect with its slowdowns.
     pub fn effects(&self) -> impl Iterator<Item = (&str, &[Slowdown])> {
-        self.slowdowns.chunk_by(|a, b| a.effect == b.effect).map(|slowdowns| (slowdowns[0].effect.as_str(), slowdowns))
+        self.slowdowns
+            .chunk_by(|a, b| a.effect == b.effect)
+            .map(|slowdowns| (slowdowns[0].effect.as_str(), slowdowns))
     }
 
     /// Simulated against measured time.
@@ -162,7 +173,8 @@ impl Accuracy {
         for (name, held_out, summary) in [("tuned", false, &self.tuned), ("held out", true, &self.held_out)] {
             let scores = self.workloads.iter().filter(|score| score.held_out == held_out);
             if summary.is_some() {
-                chart = chart.named_scatter(name, scores.map(|it| (it.name.clone(), it.measured_us, it.simulated_us)));
+                chart = chart
+                    .named_scatter(name, scores.map(|it| (it.name.clone(), it.measured_us, it.simulated_us)));
             }
         }
         chart
@@ -190,9 +202,17 @@ fn slowdowns(cases: &[Case], scores: &[Score]) -> Vec<Slowdown> {
     let find = |name: &String| scores.iter().find(|score| score.name == *name);
     let slowdown = |case: &Case| {
         let (slow, base) = (find(&case.name)?, find(case.baseline.as_ref()?)?);
-        let (simulated, measured) = (slow.simulated_us / base.simulated_us, slow.measured_us / base.measured_us);
+        let (simulated, measured) =
+            (slow.simulated_us / base.simulated_us, slow.measured_us / base.measured_us);
         let (effect, name, baseline) = (slow.effect.clone(), slow.name.clone(), base.name.clone());
-        Some(Slowdown { effect, name, baseline, simulated, measured, error_percent: error_percent(simulated, measured) })
+        Some(Slowdown {
+            effect,
+            name,
+            baseline,
+            simulated,
+            measured,
+            error_percent: error_percent(simulated, measured),
+        })
     };
     let mut slowdowns: Vec<_> = cases.iter().filter_map(slowdown).collect();
     slowdowns.sort_by(|a, b| a.effect.cmp(&b.effect));
@@ -212,7 +232,8 @@ impl Summary {
         let mut errors: Vec<f64> = scores.clone().map(|score| score.error_percent.abs()).collect();
         errors.sort_by(f64::total_cmp);
         let (cases, worst_error_percent) = (errors.len(), *errors.last()?);
-        let logarithms: Vec<_> = scores.map(|score| (score.simulated_us.ln(), score.measured_us.ln())).collect();
+        let logarithms: Vec<_> =
+            scores.map(|score| (score.simulated_us.ln(), score.measured_us.ln())).collect();
         Some(Self {
             cases,
             mean_error_percent: mean(errors.iter().copied()),

@@ -3,16 +3,17 @@
 //! Sizes and counts come from the driver. Each latency and rate that a microbenchmark isolates is then changed until
 //! the simulator takes as long as the card did. Everything else is the preset's, and says so.
 
-use job::{Cache, Card, Measurement, Parameters, Timer};
+use job::{Card, Measurement, Parameters, Timer};
 use measure::{Gpu, Limits};
 use sim_core::{Config, ConfigFile};
 
-use super::comparison::EmptyKernel;
-use super::{CardCode, Comparison};
-use crate::{Error, Options, Plan, Result};
+use super::Comparison;
+use super::suite::measure_workload;
+use crate::{Error, Options, Plan, Result, Simulation};
 
-/// A microbenchmark that is simulated this near to the card needs no fitting: repeats differ by half as much.
-const AGREEMENT: f64 = 0.02;
+/// A microbenchmark that is simulated this near to the card needs no fitting. A closer fit would put the model's own
+/// error into the setting.
+const AGREEMENT: f64 = 0.04;
 const MOST_TRIALS: usize = 6;
 /// A fit that is still this far off means that the setting was not the cause, and the preset's value stays.
 const POOR_FIT: f64 = 0.1;
@@ -40,17 +41,62 @@ enum Kind {
 
 /// In an order in which no fit disturbs an earlier one.
 const FITS: [Fit; 11] = [
-    Fit { setting: "sm.pipes.fp32.interval", workload: "fp32-peak", kind: Kind::Cycles, parameters: every_sm },
-    Fit { setting: "sm.pipes.fp64.interval", workload: "fp64-peak", kind: Kind::Cycles, parameters: every_sm },
-    Fit { setting: "sm.pipes.fp32.latency", workload: "fp32-latency", kind: Kind::Cycles, parameters: defaults },
-    Fit { setting: "sm.pipes.fp64.latency", workload: "fp64-latency", kind: Kind::Cycles, parameters: defaults },
-    Fit { setting: "sm.pipes.special.latency", workload: "sfu-latency", kind: Kind::Cycles, parameters: defaults },
-    Fit { setting: "sm.pipes.shared.latency", workload: "shared-latency", kind: Kind::Cycles, parameters: defaults },
-    Fit { setting: "sm.pipes.global.latency", workload: "l1-latency", kind: Kind::Cycles, parameters: defaults },
-    Fit { setting: "crossbar.reply_latency_cycles", workload: "l2-latency", kind: Kind::Cycles, parameters: defaults },
+    Fit {
+        setting: "sm.pipes.fp32.interval",
+        workload: "fp32-peak",
+        kind: Kind::Cycles,
+        parameters: every_sm,
+    },
+    Fit {
+        setting: "sm.pipes.fp64.interval",
+        workload: "fp64-peak",
+        kind: Kind::Cycles,
+        parameters: every_sm,
+    },
+    Fit {
+        setting: "sm.pipes.fp32.latency",
+        workload: "fp32-latency",
+        kind: Kind::Cycles,
+        parameters: defaults,
+    },
+    Fit {
+        setting: "sm.pipes.fp64.latency",
+        workload: "fp64-latency",
+        kind: Kind::Cycles,
+        parameters: defaults,
+    },
+    Fit {
+        setting: "sm.pipes.special.latency",
+        workload: "sfu-latency",
+        kind: Kind::Cycles,
+        parameters: defaults,
+    },
+    Fit {
+        setting: "sm.pipes.shared.latency",
+        workload: "shared-latency",
+        kind: Kind::Cycles,
+        parameters: defaults,
+    },
+    Fit {
+        setting: "sm.pipes.global.latency",
+        workload: "l1-latency",
+        kind: Kind::Cycles,
+        parameters: defaults,
+    },
+    Fit {
+        setting: "crossbar.reply_latency_cycles",
+        workload: "l2-latency",
+        kind: Kind::Cycles,
+        parameters: defaults,
+    },
     Fit { setting: "dram.controller_ns", workload: "dram-latency", kind: Kind::Time, parameters: defaults },
-    Fit { setting: "l2.read_bytes_per_cycle", workload: "l2-bandwidth", kind: Kind::Rate, parameters: within_l2 },
-    Fit { setting: "dram.t_rfc_ns", workload: "dram-bandwidth", kind: Kind::Time, parameters: every_sm },
+    Fit {
+        setting: "l2.read_bytes_per_cycle",
+        workload: "l2-bandwidth",
+        kind: Kind::Rate,
+        parameters: within_l2,
+    },
+    Fit { setting: "dram.t_rfc_ns", workload: "dram-bandwidth", kind: Kind::Time, parameters: long_stream },
 ];
 
 fn defaults(_: &Card) -> Vec<(&'static str, u32)> {
@@ -61,22 +107,40 @@ fn every_sm(card: &Card) -> Vec<(&'static str, u32)> {
     vec![("blocks", 4 * card.sm_count)]
 }
 
-fn within_l2(card: &Card) -> Vec<(&'static str, u32)> {
-    [every_sm(card), vec![("kib", 1 << (card.l2_kib / 4).clamp(16, 2048).ilog2())]].concat()
+/// Long enough for the steady rate to outweigh the start.
+fn long_stream(card: &Card) -> Vec<(&'static str, u32)> {
+    [every_sm(card), vec![("iterations", 24)]].concat()
 }
 
-/// A config for this card that starts from `base`. `starting` hears of each microbenchmark.
-pub fn config_from_gpu(gpu: &Gpu, base: ConfigFile, options: &Options, starting: impl Fn(&str)) -> Result<ConfigFile> {
+fn within_l2(card: &Card) -> Vec<(&'static str, u32)> {
+    [long_stream(card), vec![("kib", 1 << (card.l2_kib / 4).clamp(16, 2048).ilog2())]].concat()
+}
+
+/// A config for this card that starts from `base`. `starting` hears of each microbenchmark, and `profile` adds Nsight
+/// Compute's duration to a measurement if it can.
+pub fn config_from_gpu(
+    gpu: &Gpu,
+    base: ConfigFile,
+    options: &Options,
+    starting: impl Fn(&str),
+    profile: impl Fn(&mut Measurement),
+) -> Result<ConfigFile> {
     let card = gpu.card();
-    let mut measured = Vec::new();
-    for fit in &FITS {
-        let parameters = (fit.parameters)(card).into_iter().map(|(name, value)| (name.to_owned(), value.into()));
-        let plan = Plan::workload(fit.workload, &parameters.collect::<Parameters>())?;
-        let outcome = gpu.measure(CardCode::new(&plan, gpu, None)?.work(), &measure::Options::default())?;
-        measured.push((plan, outcome.measurement));
-    }
+    let measure = |workload, parameters: Vec<(&str, u32)>| -> Result<_> {
+        let parameters: Parameters =
+            parameters.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
+        let measurement = measure_workload(gpu, workload, &parameters, &measure::Options::default())?;
+        Ok((Plan::workload(workload, &parameters)?, measurement))
+    };
+    let measured =
+        FITS.iter().map(|fit| measure(fit.workload, (fit.parameters)(card))).collect::<Result<Vec<_>>>()?;
+    let (least_plan, mut least) = measure("launch-cost", vec![("blocks", 1)])?;
+    profile(&mut least);
+
     let mut file = from_attributes(base, card, gpu.limits())?;
-    set_clock_and_launch(&mut file, &measured[0].1, options)?;
+    let clock = least.sm_clock_mhz.to_string();
+    set(&mut file, "sm_clock_mhz", &clock, "measured: the cycle counter against the card's timer")?;
+    set_launch_cost(&mut file, &least_plan, &least, options)?;
     for (fit, (plan, measurement)) in FITS.iter().zip(&measured) {
         starting(fit.workload);
         let ratio = |config: &Config| {
@@ -91,8 +155,13 @@ pub fn config_from_gpu(gpu: &Gpu, base: ConfigFile, options: &Options, starting:
 /// The preset with all that the driver can tell.
 fn from_attributes(mut file: ConfigFile, card: &Card, limits: &Limits) -> Result<ConfigFile> {
     let base = file.config.clone();
-    file.sources = base.settings().into_iter().map(|(path, _)| (path, format!("inherited from {}", base.name))).collect();
-    let name: String = card.name.chars().filter(|letter| !letter.is_control() && !"\"\\".contains(*letter)).collect();
+    file.sources = base
+        .settings()
+        .into_iter()
+        .map(|(path, _)| (path, format!("inherited from {}", base.name)))
+        .collect();
+    let name: String =
+        card.name.chars().filter(|letter| !letter.is_control() && !"\"\\".contains(*letter)).collect();
     let shared_kib = limits.shared_bytes_per_sm / 1024;
     let smaller = base.sm.shared_memory.carveouts_kib.iter().copied().filter(|&kib| kib < shared_kib);
     let told = [
@@ -109,10 +178,13 @@ fn from_attributes(mut file: ConfigFile, card: &Card, limits: &Limits) -> Result
         ("dram.size_mib", limits.memory_mib.to_string()),
         ("dram.clock_mhz", card.dram_clock_mhz.to_string()),
     ];
-    told.iter().try_for_each(|(path, value)| set(&mut file, path, value, "measured: the driver's attribute"))?;
+    told.iter()
+        .try_for_each(|(path, value)| set(&mut file, path, value, "measured: the driver's attribute"))?;
 
     // Within a family, a chip is made of so many equal slices, each with its share of the channels.
-    let scaled = |count: u32| (f64::from(count) * f64::from(card.l2_kib) / f64::from(base.l2.size_kib)).round().max(1.0);
+    let scaled = |count: u32| {
+        (f64::from(count) * f64::from(card.l2_kib) / f64::from(base.l2.size_kib)).round().max(1.0)
+    };
     let (slices, channels) = (scaled(base.l2.slices), scaled(base.dram.channels));
     let bytes_per_cycle = 2.0 * f64::from(card.dram_bus_bits) / 8.0 / channels;
     let beside_shared_kib = base.sm.l1.size_kib.saturating_sub(base.sm.shared_memory.bytes_per_sm() / 1024);
@@ -125,21 +197,40 @@ fn from_attributes(mut file: ConfigFile, card: &Card, limits: &Limits) -> Result
     set(&mut file, "sm.l1.size_kib", &(shared_kib + beside_shared_kib).to_string(), &by_shared)?;
     let carveouts: Vec<u32> = smaller.chain([shared_kib]).collect();
     set(&mut file, "sm.shared_memory.carveouts_kib", &format!("{carveouts:?}"), &by_shared)?;
-    set(&mut file, "validated", "false", "not measured yet: `warpsim validate --gpu --config FILE` checks it")?;
-    file.config.check().map_err(|error| Error::new(format!("`{}` cannot be made into this card: {error}", base.name)))?;
+    set(
+        &mut file,
+        "validated",
+        "false",
+        "not measured yet: `warpsim validate --gpu --config FILE` checks it",
+    )?;
+    file.config
+        .check()
+        .map_err(|error| Error::new(format!("`{}` cannot be made into this card: {error}", base.name)))?;
     Ok(file)
 }
 
-fn set_clock_and_launch(file: &mut ConfigFile, measured: &Measurement, options: &Options) -> Result<()> {
-    set(file, "sm_clock_mhz", &measured.sm_clock_mhz.to_string(), "measured: the cycle counter against the card's timer")?;
-    // Events would add their own cost.
-    if measured.method.timer == Timer::Cupti {
-        let simulated_us = EmptyKernel::simulate(&file.config, options)?.microseconds(Cache::Cold);
-        let missing = (measured.empty_kernel.cold_ns.microseconds() - simulated_us) * measured.sm_clock_mhz;
-        let cycles = (f64::from(file.config.launch.overhead_cycles) + missing).round().max(0.0);
-        set(file, "launch.overhead_cycles", &cycles.to_string(), "measured: an empty kernel, by CUPTI")?;
-    }
-    Ok(())
+/// The setting is what Nsight Compute counts. CUPTI counts a little more, and events too much to be of use.
+fn set_launch_cost(
+    file: &mut ConfigFile,
+    plan: &Plan,
+    measured: &Measurement,
+    options: &Options,
+) -> Result<()> {
+    let profiled = measured.launches.iter().find_map(|launch| launch.counters.get(measure::DURATION));
+    let (microseconds, timer) = match profiled {
+        Some(nanoseconds) => (nanoseconds / 1e3, "Nsight Compute"),
+        None if measured.method.timer == Timer::Cupti => (measured.microseconds(), "CUPTI"),
+        None => return Ok(()),
+    };
+    let simulated = Simulation::new(plan, file.config.clone(), options.clone())?.run(&mut ())?.cycles();
+    let missing = microseconds * measured.sm_clock_mhz - simulated.unwrap_or_default() as f64;
+    let cycles = (f64::from(file.config.launch.overhead_cycles) + missing).round().max(0.0);
+    set(
+        file,
+        "launch.overhead_cycles",
+        &cycles.to_string(),
+        &format!("measured: launch-cost with one block, by {timer}"),
+    )
 }
 
 fn set(file: &mut ConfigFile, path: &str, value: &str, source: &str) -> Result<()> {
@@ -175,7 +266,8 @@ impl Fit {
             trials.push(Trial { value, ratio: ratio(&config)? });
         }
         let best = trials.into_iter().min_by(|a, b| a.miss().total_cmp(&b.miss())).unwrap_or(first);
-        let error = |trial: Trial| format!("{} is simulated {:+.1}% off", self.workload, 100.0 * (trial.ratio - 1.0));
+        let error =
+            |trial: Trial| format!("{} is simulated {:+.1}% off", self.workload, 100.0 * (trial.ratio - 1.0));
         if best.miss() <= AGREEMENT || best.miss() <= POOR_FIT && best.miss() < first.miss() / 2.0 {
             return set(file, self.setting, &best.value.to_string(), &format!("measured: {}", error(best)));
         }

@@ -38,14 +38,20 @@ impl<'a> CardCode<'a> {
 
 /// Each way in which a config is plainly not this card, such as `132 SMs against the card's 108`.
 pub fn mismatches(config: &Config, card: &Card) -> Vec<String> {
-    let gigabytes = [config.dram.peak_bytes_per_second(), card.peak_bytes_per_second()].map(|rate| rate / 1e9);
+    let gigabytes =
+        [config.dram.peak_bytes_per_second(), card.peak_bytes_per_second()].map(|rate| rate / 1e9);
     let figures = [
         ("SMs", [config.sm_count, card.sm_count].map(f64::from), 0.0),
-        ("as its compute capability", [config.compute_capability, card.compute_capability].map(f64::from), 0.0),
+        (
+            "as its compute capability",
+            [config.compute_capability, card.compute_capability].map(f64::from),
+            0.0,
+        ),
         ("KiB of L2", [config.l2.size_kib, card.l2_kib].map(f64::from), 0.0),
         ("GB/s of DRAM bandwidth", gigabytes, BANDWIDTH_TOLERANCE),
     ];
-    let differing = figures.into_iter().filter(|(_, [ours, its], tolerance)| (ours - its).abs() > tolerance * its);
+    let differing =
+        figures.into_iter().filter(|(_, [ours, its], tolerance)| (ours - its).abs() > tolerance * its);
     differing.map(|(unit, [ours, its], _)| format!("{ours:.0} {unit} against the card's {its:.0}")).collect()
 }
 

@@ -5,11 +5,27 @@ use report::{Report, line_costs};
 
 /// The likeliest first.
 const CAUSES: [Cause; 5] = [
-    Cause { is_at: is_float_atomic, floats_only: true, text: "floating-point atomics round differently in another order" },
-    Cause { is_at: is_approximate, floats_only: true, text: "approximate instructions may differ in their last bits" },
-    Cause { is_at: reads_the_machine, floats_only: false, text: "the kernel reads a clock or its place on the GPU" },
+    Cause {
+        is_at: is_float_atomic,
+        floats_only: true,
+        text: "floating-point atomics round differently in another order",
+    },
+    Cause {
+        is_at: is_approximate,
+        floats_only: true,
+        text: "approximate instructions may differ in their last bits",
+    },
+    Cause {
+        is_at: reads_the_machine,
+        floats_only: false,
+        text: "the kernel reads a clock or its place on the GPU",
+    },
     Cause { is_at: is_atomic, floats_only: false, text: "atomics return other values in another order" },
-    Cause { is_at: may_be_fused, floats_only: true, text: "two compilers may fuse different multiplies and adds" },
+    Cause {
+        is_at: may_be_fused,
+        floats_only: true,
+        text: "two compilers may fuse different multiplies and adds",
+    },
 ];
 
 struct Cause {
@@ -27,7 +43,8 @@ struct Statement<'a> {
 
 /// The likeliest cause among the instructions that ran, with the place of one of them.
 pub(super) fn likely_cause(report: &Report, element: Element) -> String {
-    let lines = report.kernels.iter().flat_map(|totals| line_costs(&totals.longest, |origin| Some(origin.line)));
+    let lines =
+        report.kernels.iter().flat_map(|totals| line_costs(&totals.longest, |origin| Some(origin.line)));
     let quotes: Vec<_> = lines.filter_map(|cost| report.listing.assembled.quote(cost.origin.line)).collect();
     // Whole numbers may have been computed from floating-point ones, but that is less likely.
     let (direct, indirect): (Vec<_>, Vec<_>) =
@@ -36,7 +53,9 @@ pub(super) fn likely_cause(report: &Report, element: Element) -> String {
         let quote = quotes.iter().find(|quote| (cause.is_at)(&Statement::new(quote.text)))?;
         Some(format!("{} ({}:{})", cause.text, quote.file, quote.line))
     });
-    found.unwrap_or_else(|| "a race, memory that is read before it is written, other inputs, or a fault in warpsim".to_owned())
+    found.unwrap_or_else(|| {
+        "a race, memory that is read before it is written, other inputs, or a fault in warpsim".to_owned()
+    })
 }
 
 impl<'a> Statement<'a> {

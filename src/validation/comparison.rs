@@ -109,7 +109,10 @@ impl Comparison {
 
         let mut differences: Vec<_> = (measured.results.iter().zip(&results))
             .filter_map(|(measured, simulated)| measured.difference(simulated.as_ref()?))
-            .map(|difference| ResultPair { likely_cause: likely_cause(&report, difference.element), difference })
+            .map(|difference| ResultPair {
+                likely_cause: likely_cause(&report, difference.element),
+                difference,
+            })
             .collect();
         let size = |pair: &ResultPair| pair.difference.largest.map_or(0.0, |largest| largest.relative);
         differences.sort_by(|a, b| size(b).total_cmp(&size(a)));
@@ -121,7 +124,8 @@ impl Comparison {
             refuse_failure(&report)?;
         }
         let launches = pair_launches(&report, measured, EmptyKernel::simulate(&config, &options)?);
-        let (simulated_us, measured_us) = (launches.iter().map(|pair| pair.simulated_us).sum(), measured.microseconds());
+        let (simulated_us, measured_us) =
+            (launches.iter().map(|pair| pair.simulated_us).sum(), measured.microseconds());
         Ok(Self {
             schema: 1,
             card: measured.card.clone(),
@@ -154,13 +158,16 @@ pub(super) fn error_percent(simulated: f64, measured: f64) -> f64 {
 /// Refuses the record of other launches. Other PTX is only a warning, since a `.cu` file's depends on the compiler.
 fn check_job(plan: &Plan, config: &Config, measured: &Measurement) -> Result<Vec<String>> {
     let digest = JobDigest::of(&plan.job, &plan.code(&config.target())?.source.text);
-    if digest.launches != measured.digest.launches || plan.job.timed_launches().count() != measured.launches.len() {
+    if digest.launches != measured.digest.launches
+        || plan.job.timed_launches().count() != measured.launches.len()
+    {
         return Err(Error::new(format!(
             "the record is of other launches, arguments or buffers than these; it was made by `warpsim measure {}`",
             measured.arguments.join(" ")
         )));
     }
-    let changed = (digest.code != measured.digest.code).then(|| "the PTX is not the one that was measured".to_owned());
+    let changed =
+        (digest.code != measured.digest.code).then(|| "the PTX is not the one that was measured".to_owned());
     Ok(changed.into_iter().collect())
 }
 
@@ -175,7 +182,8 @@ fn pair_launches(report: &Report, measured: &Measurement, empty: EmptyKernel) ->
     let timed: Vec<_> = report.launches.iter().flatten().filter(|profile| profile.timing.is_some()).collect();
     let counted = timed.iter().skip(timed.len().saturating_sub(measured.launches.len()));
     let pair = |(profile, launch): (&&Profile, &MeasuredLaunch)| {
-        let offset_us = measured.empty_kernel.of(launch.cache).microseconds() - empty.microseconds(launch.cache);
+        let offset_us =
+            measured.empty_kernel.of(launch.cache).microseconds() - empty.microseconds(launch.cache);
         LaunchPair {
             kernel: launch.kernel.clone(),
             simulated_us: profile.microseconds().unwrap_or_default() + offset_us,
@@ -196,11 +204,14 @@ fn pair_counters(profile: &Profile, measured: &BTreeMap<String, f64>) -> Vec<Cou
     };
     let mut pairs: Vec<_> = measured.iter().filter_map(pair).collect();
     // A counter is weighed against the largest of its kind, or else 3 against 0 would outrank all that matters.
-    let kind = |name: &str| ["stalled", "bytes", "sectors", "shared", "pct"].into_iter().find(|kind| name.contains(kind));
+    let kind = |name: &str| {
+        ["stalled", "bytes", "sectors", "shared", "pct"].into_iter().find(|kind| name.contains(kind))
+    };
     let size = |pair: &CounterPair| pair.simulated.max(pair.measured);
     let peers = pairs.clone();
     let gap = |pair: &CounterPair| {
-        let kin = peers.iter().filter(|peer| kind(&peer.name).is_some_and(|its| Some(its) == kind(&pair.name)));
+        let kin =
+            peers.iter().filter(|peer| kind(&peer.name).is_some_and(|its| Some(its) == kind(&pair.name)));
         (pair.simulated - pair.measured).abs() / kin.map(size).fold(size(pair).max(1.0), f64::max)
     };
     pairs.sort_by(|a, b| gap(b).total_cmp(&gap(a)));
@@ -216,7 +227,8 @@ pub(super) struct EmptyKernel {
 
 impl EmptyKernel {
     pub(super) fn simulate(config: &Config, options: &Options) -> Result<Self> {
-        let compiling = assembler::Options { assembler: options.assembler, ..assembler::Options::new(config.target()) };
+        let compiling =
+            assembler::Options { assembler: options.assembler, ..assembler::Options::new(config.target()) };
         let program = assembler::assemble(&Source::new("empty.ptx", measure::EMPTY_KERNEL), &compiling)?;
         let mut gpu = Gpu::new(config.clone()).map_err(Error::new)?;
         let module = gpu.load(Arc::new(program)).map_err(Error::new)?;

@@ -8,9 +8,9 @@
 //! use warpsim::validation::{Comparison, Suite};
 //! use warpsim::{Options, Plan};
 //!
-//! let (suite, parameters) = (Suite::stored("h100")?, [("ways".to_owned(), 2)].into());
-//! let measured = suite.find("divergence", &parameters).expect("a point of the series");
-//! let (plan, config) = (Plan::workload("divergence", &parameters)?, warpsim::load_config("h100", &[])?.config);
+//! let (suite, parameters) = (Suite::stored("h100")?, [("stride".to_owned(), 2)].into());
+//! let measured = suite.find("coalescing", &parameters).expect("a point of the series");
+//! let (plan, config) = (Plan::workload("coalescing", &parameters)?, warpsim::load_config("h100", &[])?.config);
 //! let comparison = Comparison::new(&plan, config, &Options::default(), measured, &mut ())?;
 //! assert!(comparison.error_percent.abs() < 25.0);
 //! # Ok::<(), warpsim::Error>(())

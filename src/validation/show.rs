@@ -25,7 +25,8 @@ pub(crate) fn measurement_text(measured: &Measurement) -> String {
             launch.warps_per_sm.to_string(),
         ]
     };
-    let header = ["Kernel", "Caches", "Median µs", "Quartiles", "Range", "Registers", "Blocks/SM", "Warps/SM"];
+    let header =
+        ["Kernel", "Caches", "Median µs", "Quartiles", "Range", "Registers", "Blocks/SM", "Warps/SM"];
     let listed = longest(&measured.launches, |launch| launch.time_ns.microseconds());
     let mut text = heading(&measured.card, measured.method, measured.sm_clock_mhz);
     text += &Table::new(header, 2, listed.iter().copied().map(row)).text();
@@ -33,7 +34,9 @@ pub(crate) fn measurement_text(measured: &Measurement) -> String {
         text += &format!(" The {count} launches take {:.2} µs together.\n", measured.microseconds());
     }
     let [cold, warm] = [Cache::Cold, Cache::Warm].map(|cache| measured.empty_kernel.of(cache).microseconds());
-    text += &format!("\nEach time includes a launch's fixed cost: an empty kernel takes {cold:.2} µs cold, {warm:.2} µs warm.\n");
+    text += &format!(
+        "\nEach time includes a launch's fixed cost: an empty kernel takes {cold:.2} µs cold, {warm:.2} µs warm.\n"
+    );
     let slowest = measured.launches.iter().max_by_key(|launch| launch.time_ns.median);
     if let Some(launch) = slowest.filter(|launch| !launch.counters.is_empty()) {
         let rows = launch.counters.iter().map(|(name, &value)| [name.clone(), figure(value)]);
@@ -56,7 +59,9 @@ pub(crate) fn comparison_text(comparison: &Comparison) -> String {
         rows.push([&[format!("all {count} launches")][..], &total].concat());
     }
     let mut text = heading(card, *method, *sm_clock_mhz);
-    text += &Table::new(["Kernel", "Simulated µs", "Measured µs", "Error", "Registers", "Blocks/SM"], 1, rows).text();
+    text +=
+        &Table::new(["Kernel", "Simulated µs", "Measured µs", "Error", "Registers", "Blocks/SM"], 1, rows)
+            .text();
     if let Some(slowest) = launches.iter().max_by(|a, b| a.measured_us.total_cmp(&b.measured_us)) {
         text += &format!(
             "\nSimulated on `{config}` at the measured clock; a pair is simulated / measured. The simulated time has\n\
@@ -73,8 +78,10 @@ fn counters_text(pair: &LaunchPair) -> String {
         return "No counters were measured; --counters takes them from Nsight Compute.\n".to_owned();
     }
     let rows = pair.counters.iter().take(MOST_COUNTERS);
-    let rows = rows.map(|counter| [counter.name.clone(), figure(counter.simulated), figure(counter.measured)]);
-    Table::new([&format!("Counters of {} that differ most", pair.kernel), "Simulated", "Measured"], 1, rows).text()
+    let rows =
+        rows.map(|counter| [counter.name.clone(), figure(counter.simulated), figure(counter.measured)]);
+    Table::new([&format!("Counters of {} that differ most", pair.kernel), "Simulated", "Measured"], 1, rows)
+        .text()
 }
 
 fn results_text(comparison: &Comparison) -> String {
@@ -91,17 +98,26 @@ fn results_text(comparison: &Comparison) -> String {
         || format!("`{buffer}` has another checksum, although {extent} differ in value."),
         |it| {
             let values = format!("{} simulated and {} measured", it.simulated, it.measured);
-            format!("In `{buffer}`, {extent} differ.\nMost at [{}]: {values}, or {:.1e} of its size.", it.index, it.relative)
+            format!(
+                "In `{buffer}`, {extent} differ.\nMost at [{}]: {values}, or {:.1e} of its size.",
+                it.index, it.relative
+            )
         },
     );
     let (different, buffers) = (comparison.differences.len(), comparison.buffers);
-    format!("The results differ in {different} of {buffers} buffers. {detail}\nLikely cause: {likely_cause}.\n")
+    format!(
+        "The results differ in {different} of {buffers} buffers. {detail}\nLikely cause: {likely_cause}.\n"
+    )
 }
 
 pub(crate) fn accuracy_text(accuracy: &Accuracy) -> String {
     let Accuracy { card, method, config, assembler, .. } = accuracy;
     let mut sections = vec![
-        format!("`{config}` with the {assembler} assembler, against {}, by {}\n", described(card), method.timer),
+        format!(
+            "`{config}` with the {assembler} assembler, against {}, by {}\n",
+            described(card),
+            method.timer
+        ),
         accuracy.workload_table(false).map(|table| table.text()).unwrap_or_default(),
         accuracy.workload_table(true).map(|table| table.text()).unwrap_or_default(),
     ];
@@ -116,7 +132,9 @@ pub(crate) fn accuracy_text(accuracy: &Accuracy) -> String {
 impl Accuracy {
     fn workload_table(&self, held_out: bool) -> Option<Table> {
         let scores = self.workloads.iter().filter(|score| score.held_out == held_out);
-        let rows: Vec<_> = scores.map(|it| [&[it.name.clone()][..], &times(it.simulated_us, it.measured_us)].concat()).collect();
+        let rows: Vec<_> = scores
+            .map(|it| [&[it.name.clone()][..], &times(it.simulated_us, it.measured_us)].concat())
+            .collect();
         let title = if held_out { "Held-out workload" } else { "Workload" };
         (!rows.is_empty()).then(|| Table::new([title, "Simulated µs", "Measured µs", "Error"], 1, rows))
     }
@@ -124,7 +142,8 @@ impl Accuracy {
     fn slowdown_table(&self) -> Table {
         let rows = self.slowdowns.iter().map(|it| {
             let [simulated, measured] = [it.simulated, it.measured].map(|ratio| format!("{ratio:.2}x"));
-            let baseline = it.baseline.split_once(' ').map_or(it.baseline.as_str(), |(_, parameters)| parameters);
+            let baseline =
+                it.baseline.split_once(' ').map_or(it.baseline.as_str(), |(_, parameters)| parameters);
             [it.effect.clone(), it.name.clone(), baseline.to_owned(), simulated, measured]
         });
         Table::new(["Effect", "Slowdown of", "Against", "Simulated", "Measured"], 3, rows)
@@ -133,19 +152,26 @@ impl Accuracy {
     fn effect_table(&self) -> Table {
         let rows = self.effects().map(|(effect, slowdowns)| {
             let worst = slowdowns.iter().map(|slowdown| slowdown.error_percent.abs()).fold(0.0, f64::max);
-            let [mean, worst] = [Slowdown::mean_error_percent(slowdowns), worst].map(|error| format!("{error:.1}%"));
+            let [mean, worst] =
+                [Slowdown::mean_error_percent(slowdowns), worst].map(|error| format!("{error:.1}%"));
             [effect.to_owned(), slowdowns.len().to_string(), mean, worst]
         });
         Table::new(["Effect", "Slowdowns", "Mean error", "Worst"], 1, rows)
     }
 
     fn summary_table(&self) -> Table {
-        let sets = [("tuned", self.tuned.as_ref()), ("held out", self.held_out.as_ref()), ("all", Some(&self.overall))];
+        let sets = [
+            ("tuned", self.tuned.as_ref()),
+            ("held out", self.held_out.as_ref()),
+            ("all", Some(&self.overall)),
+        ];
         let rows = sets.into_iter().filter_map(|(name, summary)| {
             let summary = summary?;
-            let errors = [summary.mean_error_percent, summary.median_error_percent, summary.worst_error_percent];
+            let errors =
+                [summary.mean_error_percent, summary.median_error_percent, summary.worst_error_percent];
             let [mean, median, worst] = errors.map(|error| format!("{error:.1}%"));
-            let correlation = summary.correlation.map(|correlation| format!("{correlation:.4}")).unwrap_or_default();
+            let correlation =
+                summary.correlation.map(|correlation| format!("{correlation:.4}")).unwrap_or_default();
             Some([name.to_owned(), summary.cases.to_string(), mean, median, worst, correlation])
         });
         Table::new(["Workloads", "Cases", "Mean error", "Median", "Worst", "Correlation"], 1, rows)
@@ -154,7 +180,11 @@ impl Accuracy {
 
 fn heading(card: &Card, method: Method, clock_mhz: f64) -> String {
     let Method { timer, repeats, .. } = method;
-    format!("{}: {} SMs at {clock_mhz} MHz\nThe median of {repeats} runs, by {timer}\n\n", described(card), card.sm_count)
+    format!(
+        "{}: {} SMs at {clock_mhz} MHz\nThe median of {repeats} runs, by {timer}\n\n",
+        described(card),
+        card.sm_count
+    )
 }
 
 fn described(card: &Card) -> String {
@@ -162,7 +192,11 @@ fn described(card: &Card) -> String {
 }
 
 fn times(simulated: f64, measured: f64) -> [String; 3] {
-    [format!("{simulated:.2}"), format!("{measured:.2}"), format!("{:+.1}%", error_percent(simulated, measured))]
+    [
+        format!("{simulated:.2}"),
+        format!("{measured:.2}"),
+        format!("{:+.1}%", error_percent(simulated, measured)),
+    ]
 }
 
 fn figure(value: f64) -> String {

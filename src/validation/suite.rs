@@ -45,7 +45,14 @@ pub fn cases() -> Result<Vec<Case>> {
             let name = case_name(workload, &parameters);
             let baseline = if name == first { other.clone() } else { Some(first.clone()) };
             let (effect, held_out) = (file.effect.clone(), file.held_out);
-            cases.push(Case { name, workload, parameters, baseline: effect.as_ref().and(baseline), effect, held_out });
+            cases.push(Case {
+                name,
+                workload,
+                parameters,
+                baseline: effect.as_ref().and(baseline),
+                effect,
+                held_out,
+            });
         }
     }
     Ok(cases)
@@ -57,7 +64,9 @@ fn first_case(workload: &str) -> Result<String> {
 }
 
 fn case_name(workload: &str, parameters: &Parameters) -> String {
-    parameters.iter().fold(workload.to_owned(), |name, (parameter, value)| format!("{name} {parameter}={value}"))
+    parameters
+        .iter()
+        .fold(workload.to_owned(), |name, (parameter, value)| format!("{name} {parameter}={value}"))
 }
 
 impl Case {
@@ -68,13 +77,23 @@ impl Case {
 
     /// What `warpsim measure` records of it.
     pub fn measure(&self, gpu: &Gpu, options: &measure::Options) -> Result<Measurement> {
-        let (plan, mut options) = (self.plan()?, options.clone());
-        options.sampled_elements = SAMPLED_ELEMENTS;
-        let mut measurement = gpu.measure(CardCode::new(&plan, gpu, None)?.work(), &options)?.measurement;
-        let flags = self.parameters.iter().flat_map(|(name, value)| ["--param".to_owned(), format!("{name}={value}")]);
-        measurement.arguments = std::iter::once(self.workload.to_owned()).chain(flags).collect();
-        Ok(measurement)
+        measure_workload(gpu, self.workload, &self.parameters, options)
     }
+}
+
+/// The record of a built-in workload.
+pub(super) fn measure_workload(
+    gpu: &Gpu,
+    workload: &str,
+    parameters: &Parameters,
+    options: &measure::Options,
+) -> Result<Measurement> {
+    let (plan, mut options) = (Plan::workload(workload, parameters)?, options.clone());
+    options.sampled_elements = SAMPLED_ELEMENTS;
+    let mut measurement = gpu.measure(CardCode::new(&plan, gpu, None)?.work(), &options)?.measurement;
+    let flags = parameters.iter().flat_map(|(name, value)| ["--param".to_owned(), format!("{name}={value}")]);
+    measurement.arguments = std::iter::once(workload.to_owned()).chain(flags).collect();
+    Ok(measurement)
 }
 
 /// The measurements of built-in workloads on one card.
@@ -107,7 +126,9 @@ impl Suite {
             Files::BuiltIn.read(Path::new(&format!("{FOLDER}/{typed}.json")))?
         } else if name.extension().is_none() && !name.exists() {
             let hint = job::suggestion(&typed, Self::stored_cards());
-            return Err(Error::new(format!("`{typed}` is neither a card with stored measurements nor a file; {hint}")));
+            return Err(Error::new(format!(
+                "`{typed}` is neither a card with stored measurements nor a file; {hint}"
+            )));
         } else {
             Files::Disk.read(name)?
         };
@@ -121,13 +142,15 @@ impl Suite {
             measurements: Option<Vec<Measurement>>,
         }
         let measurements = job::parse_record::<File>(path, text)?.measurements;
-        let measurements = measurements.map_or_else(|| Measurement::parse(path, text).map(|one| vec![one]), Ok)?;
+        let measurements =
+            measurements.map_or_else(|| Measurement::parse(path, text).map(|one| vec![one]), Ok)?;
         Self::new(measurements).map_err(|error| job::Error::in_file(path, error.message()).into())
     }
 
     /// Its file, with a measurement on each line.
     pub fn to_json(&self) -> Result<String> {
-        let lines = self.measurements.iter().map(serde_json::to_string).collect::<serde_json::Result<Vec<_>>>();
+        let lines =
+            self.measurements.iter().map(serde_json::to_string).collect::<serde_json::Result<Vec<_>>>();
         let lines = lines.map_err(Error::new)?.join(",\n");
         Ok(format!("{{\"schema\": {}, \"measurements\": [\n{lines}\n]}}\n", Measurement::SCHEMA))
     }
@@ -152,7 +175,8 @@ impl Suite {
     pub fn find_plan(&self, plan: &Plan) -> Option<&Measurement> {
         let launches = JobDigest::of(&plan.job, "").launches;
         let alike = self.measurements.iter().filter(|measured| measured.digest.launches == launches);
-        let code = plan.code(&isa::Target::SM_90).ok().map(|code| JobDigest::of(&plan.job, &code.source.text));
+        let code =
+            plan.code(&isa::Target::SM_90).ok().map(|code| JobDigest::of(&plan.job, &code.source.text));
         alike.max_by_key(|measured| Some(measured.digest) == code)
     }
 }

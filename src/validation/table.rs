@@ -26,13 +26,17 @@ impl Table {
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING);
         table.set_header(&self.header).add_rows(&self.rows);
-        table.column_iter_mut().skip(self.word_columns).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+        table
+            .column_iter_mut()
+            .skip(self.word_columns)
+            .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
         table.trim_fmt() + "\n"
     }
 
     /// A Markdown table.
     pub fn markdown(&self) -> String {
-        let rule = (0..self.header.len()).map(|column| if column < self.word_columns { "---" } else { "--:" });
+        let rule =
+            (0..self.header.len()).map(|column| if column < self.word_columns { "---" } else { "--:" });
         let line = |cells: &Vec<String>| format!("| {} |\n", cells.join(" | "));
         let rows: String = self.rows.iter().map(line).collect();
         format!("{}|{}|\n{rows}", line(&self.header), rule.collect::<Vec<_>>().join("|"))

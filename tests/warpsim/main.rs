@@ -15,6 +15,7 @@ mod reports;
 mod results;
 mod sweep;
 mod trace;
+mod validation;
 mod workloads;
 
 use std::fs;

@@ -20,8 +20,12 @@ fn with_kernel(declarations: &str, body: &str) -> Folder {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_card_computes_what_the_simulator_does() {
-    let comparison = Folder::new().run(&(RUN_SCALE.replacen("run", "compare", 1) + " --json")).succeeds().json();
-    assert_eq!((comparison["buffers"].as_u64(), comparison["differences"].as_array().unwrap().len()), (Some(2), 0));
+    let comparison =
+        Folder::new().run(&(RUN_SCALE.replacen("run", "compare", 1) + " --json")).succeeds().json();
+    assert_eq!(
+        (comparison["buffers"].as_u64(), comparison["differences"].as_array().unwrap().len()),
+        (Some(2), 0)
+    );
 }
 
 #[test]
@@ -31,12 +35,18 @@ fn both_timers_agree_with_nsight_compute_once_an_empty_kernel_is_taken_off() {
     let times = |job: &str| {
         let record = folder.run(&format!("measure {job} --counters --json")).succeeds().json();
         let profiled = record["launches"][0]["counters"]["gpu__time_duration.sum"].as_f64().unwrap() / 1e3;
-        (median_us(&record["launches"][0]["time_ns"]) - median_us(&record["empty_kernel"]["cold_ns"]), profiled)
+        (
+            median_us(&record["launches"][0]["time_ns"]) - median_us(&record["empty_kernel"]["cold_ns"]),
+            profiled,
+        )
     };
     let (_, fixed_cost) = times(ONE_THREAD);
     for timer in ["cupti", "events"] {
         let (ours, profiled) = times(&format!("vector-add --param n=16000000 --timer {timer}"));
-        assert!(((ours + fixed_cost) / profiled - 1.0).abs() < 0.05, "{timer}: {ours} + {fixed_cost} and {profiled}");
+        assert!(
+            ((ours + fixed_cost) / profiled - 1.0).abs() < 0.05,
+            "{timer}: {ours} + {fixed_cost} and {profiled}"
+        );
     }
 }
 
@@ -98,8 +108,12 @@ fn a_fitted_config_is_the_cards_and_predicts_it() {
     folder.run("config --from-gpu --out card.ron").succeeds();
     let text = std::fs::read_to_string(folder.path("card.ron")).unwrap();
     let settings = text.lines().filter(|line| line.contains(": ") && line.contains(", //"));
-    assert!(settings.into_iter().all(|line| line.contains("measured") || line.contains("inherited")), "{text}");
-    let outcome = folder.run("validate vector-add l2-latency stencil --gpu --config card.ron --json").succeeds();
+    assert!(
+        settings.into_iter().all(|line| line.contains("measured") || line.contains("inherited")),
+        "{text}"
+    );
+    let outcome =
+        folder.run("validate vector-add l2-latency stencil --gpu --config card.ron --json").succeeds();
     assert_eq!(outcome.stderr, "");
     assert!(outcome.json()["overall"]["mean_error_percent"].as_f64().unwrap() < 20.0, "{}", outcome.stdout);
 }

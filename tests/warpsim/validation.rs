@@ -19,7 +19,8 @@ fn accuracy_is_no_worse_than_published() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/accuracy.json");
     let published: BTreeMap<String, BTreeMap<String, f64>> =
         serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-    let advice = "if that is the price of a gain elsewhere, run `cargo run --release --example publish_accuracy`";
+    let advice =
+        "if that is the price of a gain elsewhere, run `cargo run --release --example publish_accuracy`";
     for card in Suite::stored_cards() {
         let accuracy = Folder::new().run(&format!("validate {WATCHED} --config {card} --json")).succeeds();
         assert_eq!(accuracy.stderr, "");
@@ -28,7 +29,10 @@ fn accuracy_is_no_worse_than_published() {
         for score in scores {
             let (name, now) = (score["name"].as_str().unwrap(), score["error_percent"].as_f64().unwrap());
             let before = published[card][name];
-            assert!(now.abs() <= before.abs() + SLACK[0], "{name} on {card}: {before}% is now {now:.1}%; {advice}");
+            assert!(
+                now.abs() <= before.abs() + SLACK[0],
+                "{name} on {card}: {before}% is now {now:.1}%; {advice}"
+            );
             total += now.abs() - before.abs();
         }
         let worse = total / scores.len() as f64;
@@ -41,7 +45,10 @@ fn every_case_was_measured_as_it_stands_on_both_cards() {
     assert_eq!(Suite::stored_cards().collect::<Vec<_>>(), ["h100", "h200"]);
     for card in Suite::stored_cards() {
         let (suite, config) = (Suite::stored(card).unwrap(), warpsim::load_config(card, &[]).unwrap().config);
-        assert_eq!((nearest_preset(suite.card()).unwrap(), mismatches(&config, suite.card())), (card, Vec::new()));
+        assert_eq!(
+            (nearest_preset(suite.card()).unwrap(), mismatches(&config, suite.card())),
+            (card, Vec::new())
+        );
         for case in cases().unwrap() {
             let plan = case.plan().unwrap();
             let digest = JobDigest::of(&plan.job, &plan.code(&config.target()).unwrap().source.text);
@@ -71,8 +78,11 @@ fn a_slowdown_is_the_ratio_of_two_listed_times() {
 #[test]
 fn a_stored_measurement_can_be_compared_alone() {
     let folder = Folder::new();
-    let text = folder.run("compare divergence --param ways=2 --record h200").succeeds().stdout;
-    assert!(text.contains("NVIDIA H200") && text.contains("`h200`") && text.contains("bit for bit"), "{text}");
+    let text = folder.run("compare coalescing --param stride=2 --record h200").succeeds().stdout;
+    assert!(
+        text.contains("NVIDIA H200") && text.contains("`h200`") && text.contains("bit for bit"),
+        "{text}"
+    );
     folder.run("compare l2-latency --record h200 --config h100").exits(0, &["`h100` is not the NVIDIA H200"]);
     folder.run("compare vector-add --param n=77 --record h100").exits(2, &["this job was not measured"]);
     folder.run("validate --record h300").exits(2, &["`h300`", "h100"]);

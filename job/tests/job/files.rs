@@ -22,7 +22,7 @@ fn every_byte_order_and_layout_reads_alike() {
         [4, 3, 2, 1, 8, 7, 6, 5]
     );
     assert_eq!(read(&npy("'|b1'", "True", "(2,)", &[1, 0])).unwrap(), [1, 0]);
-    assert_eq!(read(&npy("'<f8'", "True", "(0, 3)", &[])).unwrap(), []);
+    assert_eq!(read(&npy("'<f8'", "True", "(0, 3)", &[])).unwrap(), [0u8; 0]);
 }
 
 #[test]
