@@ -14,6 +14,7 @@ impl Atomic {
         let is_signed = matches!(self.ty, AtomicType::S32 | AtomicType::S64);
         let ordered = |x: u128| x ^ u128::from(is_signed) << (bits - 1);
         let new = match self.op {
+            _ if let Some(ty) = self.ty.word() => Self { ty, ..*self }.on_each_word(old, a),
             AtomicOp::Add => self.add(old as u64, a as u64).into(),
             AtomicOp::Min | AtomicOp::Max if self.half_mode().is_some() => self.half_extreme(old, a),
             AtomicOp::Min => std::cmp::min_by_key(old, a, |&x| ordered(x)),
@@ -30,6 +31,10 @@ impl Atomic {
             AtomicOp::Cas | AtomicOp::CasSpin => old,
         };
         new & size
+    }
+
+    fn on_each_word(&self, old: u128, a: u128) -> u128 {
+        (0..128).step_by(32).fold(0, |new, shift| new | self.apply(old >> shift, a >> shift, 0) << shift)
     }
 
     #[inline]
@@ -68,6 +73,49 @@ impl Atomic {
             AtomicType::F16 | AtomicType::F16x2 => Some(Mode { ty: Type::F16x2, ..Mode::PLAIN }),
             AtomicType::Bf16 | AtomicType::Bf16x2 => Some(Mode { ty: Type::Bf16x2, ..Mode::PLAIN }),
             _ => None,
+        }
+    }
+}
+
+impl AtomicType {
+    /// For a vector of several words, the type of each.
+    #[inline]
+    fn word(self) -> Option<Self> {
+        match self {
+            Self::F16x4 | Self::F16x8 => Some(Self::F16x2),
+            Self::Bf16x4 | Self::Bf16x8 => Some(Self::Bf16x2),
+            Self::F32x2 | Self::F32x4 => Some(Self::F32),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Scope;
+
+    #[test]
+    fn each_kind_leaves_the_right_value() {
+        use {AtomicOp::*, AtomicType::*};
+        let cases = [
+            (Add, U32, 0xffff_ffff, 2, 1),
+            (Min, S32, 1, 0xffff_ffff, 0xffff_ffff),
+            (Min, U32, 1, 0xffff_ffff, 1),
+            (Inc, U32, 5, 5, 0),
+            (Dec, U32, 0, 5, 5),
+            (Cas, U16, 0x1_0007, 7, 9),
+            (Cas, B128, 1 << 100, 0, 1 << 100),
+            (Add, F32, 1, 1, 0),
+            (Add, F32x2, 0x3f80_0000_4000_0000, 0x3f80_0000_4000_0000, 0x4000_0000_4080_0000),
+            (Max, F16x2, 0x7e00_4000, 0x3c00_3c00, 0x3c00_4000),
+        ];
+        for (op, ty, old, a, new) in cases {
+            assert_eq!(
+                Atomic { space: Space::Global, op, ty, scope: Scope::Gpu }.apply(old, a, 9),
+                new,
+                "{op}.{ty}"
+            );
         }
     }
 }

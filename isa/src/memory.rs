@@ -154,6 +154,12 @@ pub enum AtomicType {
     Bf16x2,
     F32,
     F64,
+    F16x4,
+    Bf16x4,
+    F32x2,
+    F16x8,
+    Bf16x8,
+    F32x4,
 }
 
 impl AtomicType {
@@ -162,8 +168,8 @@ impl AtomicType {
         match self {
             Self::U16 | Self::F16 | Self::Bf16 => Width::U16,
             Self::U32 | Self::S32 | Self::F16x2 | Self::Bf16x2 | Self::F32 => Width::B32,
-            Self::U64 | Self::S64 | Self::F64 => Width::B64,
-            Self::B128 => Width::B128,
+            Self::U64 | Self::S64 | Self::F64 | Self::F16x4 | Self::Bf16x4 | Self::F32x2 => Width::B64,
+            Self::B128 | Self::F16x8 | Self::Bf16x8 | Self::F32x4 => Width::B128,
         }
     }
 }

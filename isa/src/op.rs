@@ -40,7 +40,8 @@ pub enum Op {
     Branch(BranchKind),
     /// `= register, offset`: each lane goes to the code byte address `register + offset`, modulo 2³².
     BranchIndirect(BranchKind),
-    /// `= label, mask`: branches unless the lanes here are just the mask's live lanes (SASS's `BRA.DIV`).
+    /// `= label, mask`: all the lanes here branch, unless those that pass the guard are just the mask's
+    /// live lanes (SASS's `BRA.DIV`).
     BranchIfDiverged,
     /// `= condition`: the lanes that pass both the guard and the condition end.
     Exit,
@@ -60,6 +61,9 @@ pub enum Op {
     /// `= mask`: waits until each lane of the mask has reached a warp sync or exited. Lanes at the same
     /// instruction go on together. Each lane brings its own mask.
     WarpSync,
+    /// `= mask`: as `WarpSync`, but lanes with different masks go on apart, so that a vote or a reduction
+    /// that follows covers one mask's lanes (SASS's `WARPSYNC.EXCLUSIVE`).
+    WarpSyncExclusive,
     /// `= number, threads, vote`: a block barrier. `threads` is 0 for every thread that has not exited.
     /// The warp arrives once all its live lanes have.
     Barrier(BarrierMode),
@@ -140,7 +144,7 @@ impl Op {
             Self::ConvergeBreak => Shape::new(&[], &[Convergence, Predicate]),
             Self::ConvergeSave => Shape::new(&[WORD], &[Convergence]),
             Self::ConvergeRestore => Shape::new(&[Convergence], &[WORD]),
-            Self::WarpSync | Self::Sleep => Shape::new(&[], &[WORD]),
+            Self::WarpSync | Self::WarpSyncExclusive | Self::Sleep => Shape::new(&[], &[WORD]),
             Self::Barrier(_) => Shape::new(&[], &[WORD, WORD, Predicate]),
             Self::BarrierResult => Shape::new(&[WORD, Predicate], &[]),
             Self::Service(Service::Printf) => Shape::new(&[WORD], &[PAIR, PAIR]),
@@ -154,7 +158,9 @@ impl Op {
         match *self {
             Self::Compute(compute) => compute.pipe(),
             // The clock is wired to the ALU, so that reading it disturbs little.
-            Self::ReadSpecial(SpecialRegister::Clock | SpecialRegister::Clock64) => Pipe::Alu,
+            Self::ReadSpecial(
+                SpecialRegister::Clock | SpecialRegister::ClockHi | SpecialRegister::Clock64,
+            ) => Pipe::Alu,
             Self::ReadSpecial(_) | Self::BarrierResult => Pipe::SpecialRegister,
             Self::LoadConstant { .. } => Pipe::Constant,
             Self::Load(Access { space, .. })

@@ -30,6 +30,10 @@ pub enum SpecialRegister {
     Warpid,
     /// The warp slots on an SM.
     Nwarpid,
+    /// [`Self::Warpid`] from bit 8 up, as SASS reads it.
+    VirtualId,
+    /// [`Self::Nwarpid`] from bit 8 up, as SASS reads it.
+    VirtualConfig,
     /// The SM's number.
     Smid,
     /// The thread's lane, as a mask.
@@ -50,8 +54,14 @@ pub enum SpecialRegister {
     TotalSmemSize,
     /// The low half of the SM's cycle count.
     Clock,
+    /// The high half of the SM's cycle count.
+    ClockHi,
     /// The SM's cycle count: a pair.
     Clock64,
+    /// The low half of the nanoseconds.
+    GlobaltimerLo,
+    /// The high half of the nanoseconds.
+    GlobaltimerHi,
     /// Nanoseconds: a pair.
     Globaltimer,
 }

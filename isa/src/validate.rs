@@ -193,13 +193,12 @@ fn check_form(op: Op, position: usize, source: Operand, kind: OperandKind) -> Ch
 fn check_uniformity(instruction: &Instruction) -> Check {
     let is_uniform = |register: Register| register.file.is_uniform();
     let Some(uniform) = instruction.writes().find(|&register| is_uniform(register)) else { return Ok(()) };
+    let looks_across = matches!(instruction.op, Op::Compute(compute) if !compute.is_pure());
     require(instruction.writes().all(is_uniform), || "the results are partly uniform and partly not".into())?;
     let reads_uniform = instruction.sources.iter().filter_map(|source| source.register()).all(is_uniform);
-    let is_same_everywhere = match instruction.op {
-        Op::Compute(compute) => reads_uniform || !compute.is_pure(),
-        _ => reads_uniform,
-    };
-    require(is_same_everywhere, || format!("`{uniform}` is uniform, but a source may differ between lanes"))
+    require(reads_uniform || looks_across, || {
+        format!("`{uniform}` is uniform, but a source may differ between lanes")
+    })
 }
 
 impl Instruction {

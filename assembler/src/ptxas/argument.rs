@@ -71,6 +71,8 @@ impl<'a> Argument<'a> {
                 "H0_H0" => Modifier::LOW_HALF,
                 "H1_H1" | "H1" | "B2" | "B3" => Modifier::HIGH_HALF,
                 "" | "reuse" | "SIGN" | "H1_H0" | "H0" | "B0" | "B1" | "64" => Modifier::empty(),
+                // How far `I2IP` shifts its third source, which follows from the type.
+                "24" | "28" => Modifier::empty(),
                 _ => return None,
             };
         }

@@ -21,7 +21,8 @@ pub(super) fn rule<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
         "IABS" => s.compute("abs.s32", 1),
         "VABSDIFF" => typed(s, "sad", 1),
         "VABSDIFF4" if s.take("ACC") => typed(s, "sad4", 1),
-        "VABSDIFF4" => typed(s.drop_constant(3)?, "absdiff4", 1),
+        "VABSDIFF4" => typed(s.reorder(&[0, 1, 2])?, "absdiff4", 1),
+        "VIMNMX" if results > 1 => typed(s, "minmax.test", results),
         "VIMNMX" | "IMNMX" => typed(s, "minmax", 1),
         "VIMNMX3" => typed(s, "minmax3", 1),
         "VIADDMNMX" => typed(s, "addminmax", 1),
@@ -70,14 +71,16 @@ fn warp_wide<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
                 operation => s.compute(&format!("redux.{operation}.{ty}"), 1),
             }
         }
+        "R2UR" if s.arguments.len() == 3 => s.reorder(&[1, 0, 2])?.compute("mov.first.test.b32", 2),
         "R2UR" => s.compute("mov.first.b32", 1),
         "ELECT" => {
             s.drop_constant(2)?.reorder(&[1, 0])?.pad(3, Argument::integer(-1)).compute("elect.b32", 2)
         }
         "QSPC" if s.take("E") => {
-            let space = s.choose(&[("G", "global"), ("S", "shared"), ("L", "local")])?;
-            let parts = s.drop_constant(1)?.arguments.pop()?.address(2)?;
-            s.arguments.extend(parts.into_iter().filter(|part| *part != Operand::ZERO.into()));
+            let space = s.choose(&[("G", "global"), ("S", "shared"), ("D", "shared"), ("L", "local")])?;
+            // The offset is left out: no object reaches across the edge of a window.
+            let [general, uniform, _] = s.drop_constant(1)?.arguments.pop()?.address(2)?;
+            s.arguments.extend([general, uniform].into_iter().filter(|part| *part != Operand::ZERO.into()));
             s.pad(2, Argument::ZERO).compute(&format!("isspacep.{space}"), 1)
         }
         _ => None,
@@ -134,6 +137,9 @@ fn logic<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
 }
 
 fn predicate_logic<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
+    if !s.arguments.get(1)?.is_constant_register() {
+        return s.compute("lop3.both.pred", 2);
+    }
     let inputs: [Argument<'a>; 3] =
         *s.drop_constant(1)?.reorder(&[0, 1, 2, 3, 4])?.arguments[1..].first_chunk()?;
     if inputs.iter().all(Argument::is_predicate) {

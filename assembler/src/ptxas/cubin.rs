@@ -12,6 +12,9 @@ use rustc_hash::FxHashMap;
 const HIGH_HALF: u32 = 0x39;
 /// `R_CUDA_G64`: a generic address, in data.
 const GENERIC: u32 = 4;
+/// `R_CUDA_8_0` to `R_CUDA_G8_56`: the eight bytes of an unaligned address one by one, and of a generic one.
+const BYTES: Range<u32> = 0x4c..0x5c;
+const GENERIC_FIRST_BYTE: u32 = 0x54;
 
 /// Attributes in `.nv.info`, by nvdisasm's names without `EIATTR_`.
 const MIN_STACK_SIZE: u8 = 0x12;
@@ -83,7 +86,11 @@ impl<'a> Cubin<'a> {
                     (RelocationTarget::Symbol(index), RelocationFlags::Elf { r_type })
                         if index.0 < symbols.len() =>
                     {
-                        let (is_high_half, is_generic) = (r_type == HIGH_HALF, r_type == GENERIC);
+                        let (is_high_half, is_generic) =
+                            (r_type == HIGH_HALF, matches!(r_type, GENERIC | GENERIC_FIRST_BYTE));
+                        // The first byte stands for them all.
+                        (!BYTES.contains(&r_type) || (r_type - BYTES.start).is_multiple_of(8))
+                            .then_some(())?;
                         Some(Relocation {
                             offset,
                             symbol: index.0,

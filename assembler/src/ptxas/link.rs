@@ -7,10 +7,10 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use isa::abi::{ADDRESS_BANK, SHARED_START, TABLE_BANK};
+use isa::abi::{self, ADDRESS_BANK, SHARED_START, TABLE_BANK};
 use isa::{
-    BranchKind, ConstantBank, Initialiser, Instruction, Kernel, Op, Origin, Pc, Program, Region, Register,
-    RegisterFile, Service, Signature, SourceFile, SourceLine, Value, Variable, VariableId,
+    BranchKind, ConstantBank, Initialiser, Instruction, Kernel, Op, Operand, Origin, Pc, Program, Region,
+    Register, RegisterFile, Service, Signature, SourceFile, SourceLine, Value, Variable, VariableId,
 };
 use rustc_hash::FxHashMap;
 
@@ -215,6 +215,7 @@ impl<'a> Linker<'a> {
                     .ok_or_else(|| {
                         refusal(format!("the SASS instruction {} is not supported", quoted(line.text)))
                     })?;
+            check_launch_constants(&instruction).map_err(refusal)?;
             kernel.code.push(self.with_service(instruction, kernel).map_err(refusal)?);
             kernel.origins.push(self.origin(line));
             implied.extend(known.map(|known| (kernel.code.len(), known)));
@@ -280,6 +281,30 @@ impl<'a> Linker<'a> {
             SourceLine { file: file as u32, line }
         });
         Origin { line: line.ptx_line, source, is_spill: line.is_spill }
+    }
+}
+
+/// The driver puts more in the launch bank than we do, and reading the rest as zero would go unnoticed.
+fn check_launch_constants(instruction: &Instruction) -> Result<(), String> {
+    /// The descriptor of global accesses, which holds only cache policy.
+    const DESCRIPTOR: u32 = 0x208;
+    let offset = |source: &Operand| match (instruction.op, source.value) {
+        (_, Value::Constant { bank: abi::LAUNCH_BANK, offset }) => Some(offset),
+        (Op::LoadConstant { bank: abi::LAUNCH_BANK, .. }, Value::Immediate(offset)) => Some(offset as u32),
+        _ => None,
+    };
+    let is_filled = |offset: &u32| {
+        !(abi::GRID_ID + 8..DESCRIPTOR).contains(offset)
+            || [abi::LAUNCH_BANK_ADDRESS, abi::USER_BANK_ADDRESS].contains(&(offset & !4))
+            || *offset == abi::SM_COUNT
+    };
+    let is_indexed = matches!(instruction.op, Op::LoadConstant { .. })
+        && instruction.sources.iter().any(|source| source.register().is_some());
+    match instruction.sources.iter().filter_map(offset).find(|offset| !is_filled(offset)) {
+        Some(offset) if !is_indexed => {
+            Err(format!("the driver's constant c[0][{offset:#x}] is not supported"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -8,12 +8,13 @@ use isa::{
 use super::argument::{Argument, Form};
 use super::translate::{Statement, Translation};
 
-const SCOPES: [(&str, Scope); 4] =
-    [("CTA", Scope::Cta), ("SM", Scope::Cta), ("GPU", Scope::Gpu), ("SYS", Scope::Sys)];
+const SCOPES: [(&str, Scope); 5] =
+    [("CTA", Scope::Cta), ("SM", Scope::Cta), ("GPU", Scope::Gpu), ("VC", Scope::Gpu), ("SYS", Scope::Sys)];
 
 /// Whether an opcode only takes an issue slot here. The scoreboard does the work of `DEPBAR`.
 pub(super) fn does_nothing(opcode: &str) -> bool {
-    ["NOP", "ERRBAR", "CGAERRBAR", "ENDCOLLECTIVE", "DEPBAR", "PMTRIG"].contains(&opcode)
+    ["NOP", "ERRBAR", "CGAERRBAR", "ENDCOLLECTIVE", "DEPBAR", "PMTRIG", "ACQBULK", "PREEXIT"]
+        .contains(&opcode)
 }
 
 pub(super) fn rule<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
@@ -43,7 +44,9 @@ pub(super) fn rule<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
             s.choose(&SCOPES).and_then(|scope| s.op(Op::Fence(scope), 0))
         }
         "CCTL" if s.take("IVALL") => s.op(Op::InvalidateL1, 0),
-        "CCTL" if s.take("E") && s.take_one(&["PF1", "PF2"]).is_some() => {
+        // Hints that a line in L2 may be dropped or demoted.
+        "CCTL" if s.take("E") && s.take_one(&["RML2", "DML2"]).is_some() => s.reorder(&[])?.op(Op::Nop, 0),
+        "CCTL" if s.take_one(&["PF1", "PF2"]).is_some() => {
             with_address(s, 0, Space::Global)?.op(Op::Prefetch, 0)
         }
         _ => control(s),
@@ -66,9 +69,11 @@ fn control<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
         "BMOV" => s.op(Op::ConvergeRestore, 1),
         "YIELD" => s.op(Op::Yield, 0),
         "WARPSYNC" => {
-            s.ignore(&["ALL", "COLLECTIVE"]);
+            s.ignore(&["ALL"]);
+            let is_exclusive = s.take_one(&["EXCLUSIVE", "COLLECTIVE"]).is_some();
             s.arguments.retain(|argument| !matches!(argument.form, Form::Value(Value::Code(_))));
-            s.pad(1, Argument::integer(-1)).op(Op::WarpSync, 0)
+            s.pad(1, Argument::integer(-1))
+                .op(if is_exclusive { Op::WarpSyncExclusive } else { Op::WarpSync }, 0)
         }
         "BAR" => barrier(s),
         "B2R" if s.take("RESULT") => s.op(Op::BarrierResult, s.arguments.len()),
@@ -105,6 +110,10 @@ fn barrier<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     s.ignore(&["DEFER_BLOCKING", "RED"]);
     let mode = s.choose(&[("SYNC", Sync), ("ARV", Arrive), ("POPC", Popc), ("AND", And), ("OR", Or)])?;
     let vote = s.arguments.pop_if(|last| last.is_predicate()).unwrap_or(Argument::TRUE);
+    if matches!(s.arguments[..], [number, threads] if number == threads && number.as_integer().is_none()) {
+        // One register holds both, in fields that our instruction does not have.
+        return None;
+    }
     s.pad(2, Argument::ZERO).pad(3, vote).op(Op::Barrier(mode), 0)
 }
 
@@ -112,7 +121,8 @@ fn special_register<'a>(s: &mut Statement<'a>, is_pair: bool) -> Option<Translat
     use SpecialRegister::*;
     let Form::Name(name) = s.arguments.pop()?.form else { return None };
     let register = match (name, is_pair) {
-        ("SRZ", _) => {
+        // A debug build compares the stack pointer with the second. The engine checks the stack itself.
+        ("SRZ" | "SR_LMEMHIOFF", _) => {
             return s.pad(2, Argument::ZERO).compute(if is_pair { "mov.b64" } else { "mov.b32" }, 1);
         }
         ("SR_CLOCKLO", true) => Clock64,
@@ -133,7 +143,13 @@ fn special_register<'a>(s: &mut Statement<'a>, is_pair: bool) -> Option<Translat
         ("SR_GEMASK", _) => LanemaskGe,
         ("SR_CgaCtaId", _) => ClusterCtarank,
         ("SR_SWINHI", _) => SharedWindowHi,
+        ("SR_VIRTID", _) => VirtualId,
+        ("SR_VIRTCFG", _) => VirtualConfig,
         ("SR_CLOCKLO", _) => Clock,
+        ("SR_CLOCKHI", _) => ClockHi,
+        ("SR_GLOBALTIMERLO", _) => GlobaltimerLo,
+        ("SR_GLOBALTIMERHI", _) => GlobaltimerHi,
+
         _ => return None,
     };
     s.op(Op::ReadSpecial(register), 1)
@@ -219,6 +235,12 @@ fn atomic<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
         ("F64", F64),
         ("F16x2", F16x2),
         ("BF16x2", Bf16x2),
+        ("F16x4", F16x4),
+        ("BF16x4", Bf16x4),
+        ("F32x2", F32x2),
+        ("F16x8", F16x8),
+        ("BF16x8", Bf16x8),
+        ("F32x4", F32x4),
     ];
     let (op, ty, space) = (s.choose(&ops)?, s.choose(&types).unwrap_or(U32), space(s));
     let scope = s.choose(&SCOPES).unwrap_or(if space == Space::Shared { Scope::Cta } else { Scope::Gpu });

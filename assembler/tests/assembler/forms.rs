@@ -11,13 +11,13 @@ use warpsim_assembler::{Source, assemble};
 
 use crate::harness::{digest, fixture, options, run};
 
-const THREADS: usize = 512;
+pub(crate) const THREADS: usize = 512;
 /// Each thread has a place for a number, and then a byte for each of two predicates.
-const RESULT_BYTES: usize = 16;
+pub(crate) const RESULT_BYTES: usize = 16;
 /// Forms that share a kernel, and so the loading of the operands.
 const BATCH: usize = 16;
 
-fn kernel(forms: &[&str]) -> Source {
+pub(crate) fn kernel(forms: &[&str]) -> Source {
     let mut text = include_str!("../fixtures/forms/prologue.ptx").to_owned();
     for form in forms {
         writeln!(text, "{form}").unwrap();

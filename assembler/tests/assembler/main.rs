@@ -6,5 +6,6 @@ mod forms;
 mod handwritten;
 mod harness;
 mod language;
+mod ptxas;
 mod robustness;
 mod suite;

@@ -26,13 +26,13 @@ instructions! {
     |m, a: u32, b: u32, c: u32, table: Immediate| -> u32 { look_up(a, b, c, table) },
     vectorised [m], examples ["lop3.b32 0xf0, 0xcc, 0xaa, 0x96 => 0x96", "lop3.b32 0, 0, 0, 1 => -1"];
 
-    /// As `lop3`, and whether the result is not zero or `other` holds.
-    Logic3Test = "lop3.test.b32" on Pipe::Alu,
+    /// As `lop3`, and whether the result is not zero or, with `.pand` and, `other` holds.
+    Logic3Test = "lop3.test{.pand}.b32" on Pipe::Alu,
     |m, a: u32, b: u32, c: u32, table: Immediate, other: bool = 0| -> (u32, bool) {
         let bits = look_up(a, b, c, table);
-        (bits, (bits != 0) | other)
+        (bits, if m.has(Flags::PAND) { (bits != 0) & other } else { (bits != 0) | other })
     },
-    vectorised [m], examples ["lop3.test.b32 6, 1, 0, 0xc0, false => 0, false"];
+    vectorised [m.plain()], examples ["lop3.test.b32 6, 1, 0, 0xc0, false => 0, false"];
 
     /// `a << shift`, which from 32 on is 0.
     ShiftLeft = "shl.b32" on Pipe::Alu,
@@ -111,7 +111,8 @@ instructions! {
         let top = a.unbounded_shl(spare);
         (top ^ sign_of(top, m)).unbounded_shr(spare) ^ sign_of(top, m)
     },
-    vectorised [m], examples ["szext.s32 0x1f0, 8 => -16", "szext.u32 0x1f0, 8 => 0xf0", "szext.s32 -1, 0 => 0"];
+    vectorised [m],
+    examples ["szext.s32 0x1f0, 8 => -16", "szext.u32 0x1f0, 8 => 0xf0", "szext.s32 -1, 0 => 0"];
 
     /// How many bits are set.
     PopCount = "popc.b32" on Pipe::BitCount,

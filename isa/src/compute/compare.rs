@@ -48,14 +48,16 @@ instructions! {
     |m, a: Half2, b: Half2, c: bool = 1| -> (bool, bool) {
         (test(a.low, b.low, c, m) != 0, test(a.high, b.high, c, m) != 0)
     },
-    vectorised [m.plain().ty(Type::F16x2)], examples ["setp.gt.f16x2 0x3c00, 0x3c000000, true => true, false"];
+    vectorised [m.plain().ty(Type::F16x2)],
+    examples ["setp.gt.f16x2 0x3c00, 0x3c000000, true => true, false"];
 
     /// All ones, or with `.bf` 1.0, if `a` compares so with `b`, combined with `c`; otherwise 0.
     SetF32 = "set.fcmp{.bool}{.bf}{.ftz}.f32" on Pipe::Alu,
     |m, a: f32, b: f32, c: bool = 1| -> u32 {
         test(a, b, c, m) & if m.has(Flags::BF) { 1_f32.to_bits() } else { u32::MAX }
     },
-    vectorised [m], examples ["set.lt.bf.f32 1.0, 2.0, true => 0x3f800000", "set.lt.f32 1.0, 2.0, true => -1"];
+    vectorised [m],
+    examples ["set.lt.bf.f32 1.0, 2.0, true => 0x3f800000", "set.lt.f32 1.0, 2.0, true => -1"];
 
     /// As `set`, in each half.
     SetHalf = "set.fcmp{.bool}{.bf}{.ftz}.(f16x2|bf16x2)" on Pipe::Fp16,
@@ -80,7 +82,15 @@ instructions! {
     |m, a: LaneMask, b: LaneMask, c: LaneMask, table: Immediate| -> LaneMask {
         LaneMask(look_up(a.0, b.0, c.0, table))
     },
-    vectorised [m], examples ["lop3.pred true, false, true, 0xa8 => true", "lop3.pred true, false, true, 0x80 => false"];
+    vectorised [m],
+    examples ["lop3.pred true, false, true, 0xa8 => true", "lop3.pred true, false, true, 0x80 => false"];
+
+    /// Two functions of the same three predicates.
+    PredicateLogic2 = "lop3.both.pred" on Pipe::Alu,
+    |m, a: LaneMask, b: LaneMask, c: LaneMask, first: Immediate, second: Immediate| -> (LaneMask, LaneMask) {
+        (LaneMask(look_up(a.0, b.0, c.0, first)), LaneMask(look_up(a.0, b.0, c.0, second)))
+    },
+    vectorised [m], examples ["lop3.both.pred true, false, true, 0x80, 0xa8 => false, true"];
 
     /// As `lop3.pred`, where each input holds if its word is negative or its predicate holds.
     SignLogic = "lop3.sign.pred" on Pipe::Alu,
@@ -93,13 +103,14 @@ instructions! {
     /// `a` with the bits of `mask` replaced by the predicates, the first at the lowest bit of the lowest byte
     /// that `mask` touches.
     PackPredicates = "p2r.b32" on Pipe::Alu,
-    |m, a: u32, mask: Immediate, p0: bool, p1: bool = 0, p2: bool = 0, p3: bool = 0, p4: bool = 0, p5: bool = 0,
-        p6: bool = 0| -> u32 {
+    |m, a: u32, mask: Immediate, p0: bool, p1: bool = 0, p2: bool = 0, p3: bool = 0, p4: bool = 0,
+        p5: bool = 0, p6: bool = 0| -> u32 {
         let bit = |holds: bool, place: u32| u32::from(holds) << place;
         let bits = bit(p0, 0) | bit(p1, 1) | bit(p2, 2) | bit(p3, 3) | bit(p4, 4) | bit(p5, 5) | bit(p6, 6);
         a & !mask.0 | bits << (mask.0.trailing_zeros() & 24) & mask.0
     },
-    vectorised [m], examples ["p2r.b32 0xff00ff, 0x300, false, true, true, false, false, false, false => 0xff02ff"];
+    vectorised [m],
+    examples ["p2r.b32 0xff00ff, 0x300, false, true, true, false, false, false, false => 0xff02ff"];
 
     /// Seven bits of `a`, from bit `first` up, as predicates.
     UnpackPredicates = "r2p.b32" on Pipe::Alu,

@@ -3,7 +3,9 @@
 use super::declare::instructions;
 use super::inputs::{OfSourceType, OfType};
 use super::integer::element;
-use super::numeric::{Half2, Inexact, Narrow, QUIET_F64, canonical, flush_if, integral, saturate_if, single};
+use super::numeric::{
+    Half2, Inexact, Narrow, QUIET_F64, canonical, flush_if, flush_if_tiny, integral, saturate_if, single,
+};
 use super::{Flags, Mode, Rounding, Type};
 use crate::Pipe;
 
@@ -15,19 +17,22 @@ instructions! {
     |m, a: OfSourceType| -> OfType { OfType(convert(if m.has(Flags::B1) { a.0 >> 8 } else { a.0 }, m)) },
     vectorised [
         between(m.plain(), Type::F32, Type::S32), between(m.plain(), Type::F32, Type::U32),
-        between(m, Type::F32, Type::S32), between(m, Type::F32, Type::U32),
+        between(m.without(Flags::FTZ), Type::F32, Type::S32),
+        between(m.without(Flags::FTZ), Type::F32, Type::U32),
         between(m.plain(), Type::F32, Type::U16), between(m.plain(), Type::F32, Type::S16),
         between(m.plain(), Type::F32, Type::U8),
         between(m.rounding(Rounding::Zero), Type::S32, Type::F32),
         between(m.rounding(Rounding::Zero), Type::U32, Type::F32), between(m, Type::S32, Type::F32),
         between(m.plain(), Type::F64, Type::S32), between(m.plain(), Type::F64, Type::U32),
         between(m, Type::S32, Type::F64), between(m, Type::F64, Type::F32),
+        between(m.plain(), Type::F32, Type::F64),
         between(m.rounding(Rounding::Nearest), Type::F32, Type::F64),
     ], examples [
         "cvt.f32.s32 -3 => -3.0", "cvt.rp.f32.u32 16777217 => 16777218.0", "cvt.s32.f32 2.5 => 2",
         "cvt.rm.s32.f32 -0.5 => -1", "cvt.rz.u8.f32 300.0 => 255", "cvt.s32.f32 nan => 0",
         "cvt.s64.f32 nan => 0x8000000000000000", "cvt.sat.s8.s32 -200 => -128", "cvt.s8.s32 0x180 => -128",
         "cvt.f16.f64 0x3ff0020000001000 => 0x3c01", "cvt.rz.f64.u64 -1 => 0x43efffffffffffff",
+        "cvt.ftz.f32.f64 0x380fffffe0000000 => 0", "cvt.ftz.f32.f64 0x380fffffffff0000 => 0x800000",
     ];
 
     /// `a` rounded to a whole number.
@@ -84,7 +89,8 @@ instructions! {
         let whole = |x: f32| (integral(x.into(), m.rounding) as i32).max(least);
         pack_integers(whole(high), whole(low), c, m.ty)
     },
-    vectorised [m.plain().rounding(Rounding::Zero).ty(Type::U8)], examples ["pack.u8.f32 1.5, 300.0, 0 => 0x2ff"];
+    vectorised [m.plain().rounding(Rounding::Zero).ty(Type::U8)],
+    examples ["pack.u8.f32 1.5, 300.0, 0 => 0x2ff"];
 }
 
 /// Conversions between two types, with any rounding and `.ftz`.
@@ -183,8 +189,9 @@ fn write_float(x: Inexact<f64>, mode: Mode) -> u64 {
             if saturate { clamped } else { x }.to_bits()
         }
         Type::F32 => {
-            let rounded = saturate_if(saturate, single(x.to_odd()).round(mode.rounding));
-            canonical(flush_if(mode.has(Flags::FTZ), rounded)).into()
+            let (rounded, doubled) = (single(x.to_odd()), single(2.0 * x.to_odd()));
+            let flushed = flush_if_tiny(mode, rounded.round(mode.rounding), doubled.round(mode.rounding));
+            canonical(saturate_if(saturate, flushed)).into()
         }
         ty => Narrow::of(ty).round(saturate_if(saturate, single(x.to_odd()).to_odd()), mode).into(),
     }

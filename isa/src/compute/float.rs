@@ -8,14 +8,16 @@ use rustc_apfloat::ieee::{Double, Quad};
 use rustc_apfloat::{Float, FloatConvert, Round};
 
 use super::declare::instructions;
-use super::numeric::{Inexact, SIGN, propagate, rounded_sum, single};
+use super::numeric::{Inexact, SIGN, flush_if_tiny, propagate, rounded_sum, single};
 use super::{Flags, Mode, Rounding};
 use crate::Pipe;
 
 instructions! {
     /// `a + b`.
     AddF32 = "add{.rnd}{.ftz}{.sat}.f32" on Pipe::Fp32,
-    |m, a: f32, b: f32| -> f32 { if is_nearest(m) { a + b } else { rounded_sum(a.into(), b.into(), m.rounding) } },
+    |m, a: f32, b: f32| -> f32 {
+        if is_nearest(m) { a + b } else { rounded_sum(a.into(), b.into(), m.rounding) }
+    },
     vectorised [m.plain(), m.rounding(Rounding::Nearest), m], examples [
         "add.f32 1.5, 2.0 => 3.5", "add.rp.f32 1.0, 1e-30 => 1.0000001", "add.rm.f32 1.0, -1.0 => -0.0",
         "add.f32 inf, -inf => 0x7fffffff", "add.ftz.f32 1e-40, 0.0 => 0.0", "add.sat.f32 nan, 0.0 => 0.0",
@@ -23,23 +25,20 @@ instructions! {
 
     /// `a * b`, divided or multiplied by 2, 4 or 8 if the scale says so.
     MulF32 = "mul{.rnd}{.ftz}{.sat}{.scale}.f32" on Pipe::Fp32,
-    |m, a: f32, b: f32| -> f32 {
-        if is_nearest(m) & (m.scale == 0) {
-            return a * b;
-        }
-        let scale = f64::from_bits(((1023 + i64::from(m.scale)) as u64) << 52);
-        single(f64::from(a) * f64::from(b) * scale).round(m.rounding)
-    },
-    vectorised [m.plain(), Mode { flags: m.flags, ..m.plain() }, m],
-    examples ["mul.f32 1.5, 3.0 => 4.5", "mul.rz.f32 3e38, 2.0 => 0x7f7fffff", "mul.d2.f32 3.0, 3.0 => 4.5"];
+    |m, a: f32, b: f32| -> f32 { flush_if_tiny(m, multiply(a, b, m), multiply(a + a, b, m)) },
+    vectorised [m.plain(), Mode { flags: m.flags, ..m.plain() }, m.without(Flags::FTZ), m], examples [
+        "mul.f32 1.5, 3.0 => 4.5", "mul.rz.f32 3e38, 2.0 => 0x7f7fffff", "mul.d2.f32 3.0, 3.0 => 4.5",
+        "mul.ftz.f32 0x800000, 0x3f7fffff => 0", "mul.ftz.f32 0x800001, 0x3f7ffffe => 0x800000",
+        "mul.rp.ftz.f32 0x800000, 0x3f7fffff => 0", "mul.rp.ftz.f32 0x800001, 0x3f7ffffe => 0x800000",
+    ];
 
     /// `a * b + c`, rounded once.
     FmaF32 = "fma{.rnd}{.ftz}{.sat}.f32" on Pipe::Fp32,
-    |m, a: f32, b: f32, c: f32| -> f32 {
-        if is_nearest(m) { a.mul_add(b, c) } else { rounded_sum(f64::from(a) * f64::from(b), c.into(), m.rounding) }
-    },
-    vectorised [m.plain(), m.rounding(Rounding::Nearest), m],
-    examples ["fma.f32 1.5, 2.0, 0.25 => 3.25", "fma.rm.f32 -1e-30, 1e-30, 1.0 => 0.99999994"];
+    |m, a: f32, b: f32, c: f32| -> f32 { flush_if_tiny(m, fused(a, b, c, m), fused(a + a, b, c + c, m)) },
+    vectorised [m.plain(), m.rounding(Rounding::Nearest), m.without(Flags::FTZ), m], examples [
+        "fma.f32 1.5, 2.0, 0.25 => 3.25", "fma.rm.f32 -1e-30, 1e-30, 1.0 => 0.99999994",
+        "fma.ftz.f32 0x800000, 0x3f7fffff, 0 => 0", "fma.ftz.f32 0x800001, 0x3f7ffffe, 0 => 0x800000",
+    ];
 
     /// The lesser of `a` and `b` where `lesser` holds, and elsewhere the greater. A NaN loses, and -0 < +0.
     MinMaxF32 = "minmax{.ftz}{.nan}{.xorsign}.f32" on Pipe::Alu,
@@ -60,14 +59,18 @@ instructions! {
 
     /// `a / b`, exactly rounded.
     DivideFinishF32 = "div.finish{.rnd}{.ftz}.f32" on Pipe::Fp32,
-    |m, a: f32, b: f32, estimate: f32 = 0| -> f32 { divide(a, b, m) },
-    vectorised [m.rounding(Rounding::Nearest)],
-    examples ["div.finish.f32 1.0, 3.0, 0.0 => 0.33333334", "div.finish.rz.f32 1.0, 3.0, 0.0 => 0.3333333"];
+    |m, a: f32, b: f32, estimate: f32 = 0| -> f32 {
+        flush_if_tiny(m, divide(a, b, m), divide(a + a, b, m))
+    },
+    vectorised [m.plain(), m.rounding(Rounding::Nearest)], examples [
+        "div.finish.f32 1.0, 3.0, 0.0 => 0.33333334", "div.finish.rz.f32 1.0, 3.0, 0.0 => 0.3333333",
+        "div.finish.ftz.f32 0xffffff, 2.0, 0.0 => 0",
+    ];
 
     /// `1 / a`, exactly rounded.
     ReciprocalFinishF32 = "rcp.finish{.rnd}{.ftz}.f32" on Pipe::Fp32,
-    |m, a: f32, estimate: f32 = 0| -> f32 { divide(1.0, a, m) },
-    vectorised [m.rounding(Rounding::Nearest)], examples ["rcp.finish.f32 -0.0, 0.0 => -inf"];
+    |m, a: f32, estimate: f32 = 0| -> f32 { flush_if_tiny(m, divide(1.0, a, m), divide(2.0, a, m)) },
+    vectorised [m.plain(), m.rounding(Rounding::Nearest)], examples ["rcp.finish.f32 -0.0, 0.0 => -inf"];
 
     /// The square root of `a`, exactly rounded.
     SqrtFinishF32 = "sqrt.finish{.rnd}{.ftz}.f32" on Pipe::Fp32,
@@ -90,7 +93,8 @@ instructions! {
     /// `a * b`.
     MulF64 = "mul{.rnd}.f64" on Pipe::Fp64,
     |m, a: f64, b: f64| -> f64 {
-        propagate(if is_nearest(m) { a * b } else { hard(soft(a).mul_r(soft(b), direction(m.rounding)).value) }, [b, a])
+        let directed = || hard(soft(a).mul_r(soft(b), direction(m.rounding)).value);
+        propagate(if is_nearest(m) { a * b } else { directed() }, [b, a])
     },
     vectorised [m.plain()], examples ["mul.f64 1.5, 3.0 => 4.5", "mul.rp.f64 1e-300, 1e-300 => 5e-324"];
 
@@ -105,7 +109,8 @@ instructions! {
     /// Whether the minimum of `a` and `b` is `a`, and whether both are NaN.
     PickMinF64 = "setp.min.f64" on Pipe::Fp64,
     |m, a: f64, b: f64| -> (bool, bool) { pick(a, b, a.total_cmp(&b).is_lt()) },
-    vectorised [m], examples ["setp.min.f64 -0.0, 0.0 => true, false", "setp.min.f64 nan, nan => false, true"];
+    vectorised [m],
+    examples ["setp.min.f64 -0.0, 0.0 => true, false", "setp.min.f64 nan, nan => false, true"];
 
     /// Whether the maximum of `a` and `b` is `a`, and whether both are NaN.
     PickMaxF64 = "setp.max.f64" on Pipe::Fp64,
@@ -128,12 +133,33 @@ instructions! {
         propagate(if is_nearest(m) { a.sqrt() } else { directed_sqrt(a, m.rounding) }, [a])
     },
     vectorised [m.plain()],
-    examples ["sqrt.finish.f64 2.0, 0.0 => 1.4142135623730951", "sqrt.finish.rz.f64 2.0, 0.0 => 1.414213562373095"];
+    examples [
+        "sqrt.finish.f64 2.0, 0.0 => 1.4142135623730951",
+        "sqrt.finish.rz.f64 2.0, 0.0 => 1.414213562373095",
+    ];
 }
 
 #[inline(always)]
 fn is_nearest(mode: Mode) -> bool {
     matches!(mode.rounding, Rounding::Nearest)
+}
+
+#[inline(always)]
+fn multiply(a: f32, b: f32, mode: Mode) -> f32 {
+    if is_nearest(mode) & (mode.scale == 0) {
+        return a * b;
+    }
+    let scale = f64::from_bits(((1023 + i64::from(mode.scale)) as u64) << 52);
+    single(f64::from(a) * f64::from(b) * scale).round(mode.rounding)
+}
+
+#[inline(always)]
+fn fused(a: f32, b: f32, c: f32, mode: Mode) -> f32 {
+    if is_nearest(mode) {
+        a.mul_add(b, c)
+    } else {
+        rounded_sum(f64::from(a) * f64::from(b), c.into(), mode.rounding)
+    }
 }
 
 #[inline(always)]

@@ -23,7 +23,10 @@ instructions! {
     MulHalf = "mul{.ftz}{.sat}.(f16x2|bf16x2)" on Pipe::Fp16,
     |m, a: Half2, b: Half2| -> Half2 { a.mul_add(b, Half2::splat(-0.0), m) },
     vectorised [m.plain().ty(Type::F16x2), m.plain().ty(Type::Bf16x2)],
-    examples ["mul.bf16x2 0x40004000, 0x40403f80 => 0x40c04000", "mul.ftz.f16x2 0x8400, 0x3bff => 0x8000"];
+    examples [
+        "mul.bf16x2 0x40004000, 0x40403f80 => 0x40c04000",
+        "mul.ftz.f16x2 0x84000401, 0x3bff3bfe => 0x80000400",
+    ];
 
     /// `a * b + c` in each half, rounded once.
     FmaHalf = "fma{.ftz}{.sat}{.relu}.(f16x2|bf16x2)" on Pipe::Fp16,

@@ -224,7 +224,8 @@ fn typed_modifiers(ty: super::Type) -> Modifier {
 inputs! {
     u32: |source, m, lane| Format::Word, Modifier::empty(), source.word(lane);
     u64: |source, m, lane| Format::Pair, Modifier::empty(), source.pair(lane);
-    Bits: |source, m, lane| Format::Word, Modifier::NOT, Self(source.word(lane) ^ source.slot.mask(Modifier::NOT));
+    Bits: |source, m, lane| Format::Word, Modifier::NOT,
+        Self(source.word(lane) ^ source.slot.mask(Modifier::NOT));
     Addend<u32>: |source, m, lane| Format::Word, INVERSIONS, Self::new(source.word(lane), source.slot);
     Addend<u64>: |source, m, lane| Format::Pair, INVERSIONS, Self::new(source.pair(lane), source.slot);
     f32: |source, m, lane| Format::F32, SIGNS,
@@ -233,12 +234,15 @@ inputs! {
     Half2: |source, m, lane| Format::Word, SIGNS | Modifier::LOW_HALF | Modifier::HIGH_HALF,
         Half2::unpack(source.signed(source.swizzled(lane), 0x8000_8000), m);
     OfType: |source, m, lane| Format::of(m.ty), typed_modifiers(m.ty), Self(source.typed(m.ty, lane));
-    OfSourceType: |source, m, lane| Format::of(m.from), typed_modifiers(m.from), Self(source.typed(m.from, lane));
-    Immediate where IS_IMMEDIATE = true: |source, m, lane| Format::Word, Modifier::empty(), Self(source.word(0));
+    OfSourceType: |source, m, lane| Format::of(m.from), typed_modifiers(m.from),
+        Self(source.typed(m.from, lane));
+    Immediate where IS_IMMEDIATE = true: |source, m, lane| Format::Word, Modifier::empty(),
+        Self(source.word(0));
     bool: |source, m, lane| Format::Predicate, Modifier::NOT, source.lanes.0 & LANE_BITS.0[lane] != 0;
     LaneMask: |source, m, lane| Format::Predicate, Modifier::NOT, source.lanes;
     &'a Row: |source, m, lane| Format::Word, Modifier::empty(), source.low;
-    Rows<'a>: |source, m, lane| Format::of(m.ty), Modifier::empty(), Self { low: source.low, high: source.high };
+    Rows<'a>: |source, m, lane| Format::of(m.ty), Modifier::empty(),
+        Self { low: source.low, high: source.high };
     Lane where IS_OPERAND = false: |source, m, lane| Format::Word, Modifier::empty(),
         Self { index: lane as u32, active: source.lanes };
 }

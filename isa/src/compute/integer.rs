@@ -23,7 +23,9 @@ instructions! {
 
     /// `a + b + c`.
     Add3 = "add3.s32" on Pipe::Alu,
-    |m, a: Addend, b: Addend, c: Addend = 0| -> u32 { a.value().wrapping_add(b.value()).wrapping_add(c.value()) },
+    |m, a: Addend, b: Addend, c: Addend = 0| -> u32 {
+        a.value().wrapping_add(b.value()).wrapping_add(c.value())
+    },
     vectorised [m], examples ["add3.s32 1, 2, ~0 => 2"];
 
     /// `a + b + c`, whether it carries, and whether it carries twice.
@@ -50,8 +52,8 @@ instructions! {
 
     /// `a + b` in each half.
     AddPacked = "add.s16x2" on Pipe::IntAdd,
-    |m, a: u32, b: u32| -> u32 { add_halves(a, b) },
-    vectorised [m], examples ["add.s16x2 0x1ffff, 0x10001 => 0x20000"];
+    |m, a: Addend, b: Addend| -> u32 { add_halves(a, b) },
+    vectorised [m], examples ["add.s16x2 0x1ffff, 0x10001 => 0x20000", "add.s16x2 0, -(0x10001) => -1"];
 
     /// The low word of `a * b`.
     Mul = "mul.lo.s32" on Pipe::IntMul,
@@ -78,12 +80,16 @@ instructions! {
 
     /// The full product `a * b` plus the pair `c` and a carry, and whether that carries.
     MadWideCarry = "mad.wide.x.(u32|s32)" on Pipe::IntMulWide,
-    |m, a: u32, b: u32, c: Addend<u64>, carry: bool = 0| -> (u64, bool) { add_wide(product(a, b, m), c, carry) },
+    |m, a: u32, b: u32, c: Addend<u64>, carry: bool = 0| -> (u64, bool) {
+        add_wide(product(a, b, m), c, carry)
+    },
     vectorised [m.ty(Type::U32)], examples ["mad.wide.x.u32 1, 1, -1, true => 1, true"];
 
     /// The high word of `a * b` plus the pair `c`.
     MadHigh = "mad.hi.(u32|s32)" on Pipe::IntMulWide,
-    |m, a: u32, b: u32, c: Addend<u64> = 0| -> u32 { (product(a, b, m).wrapping_add(c.value()) >> 32) as u32 },
+    |m, a: u32, b: u32, c: Addend<u64> = 0| -> u32 {
+        (product(a, b, m).wrapping_add(c.value()) >> 32) as u32
+    },
     vectorised [m.ty(Type::U32), m.ty(Type::S32)],
     examples ["mad.hi.u32 0x80000000, 6, 0x100000000 => 4", "mad.hi.s32 -1, 1, 0 => -1"];
 
@@ -104,7 +110,9 @@ instructions! {
 
     /// `(a << shift) + b`, and whether the addition carries.
     LeaCarry = "lea.cc.s32" on Pipe::Alu,
-    |m, a: Addend, b: Addend, shift: Immediate| -> (u32, bool) { add2(a.with(a.raw << (shift.0 % 32)), b, false) },
+    |m, a: Addend, b: Addend, shift: Immediate| -> (u32, bool) {
+        add2(a.with(a.raw << (shift.0 % 32)), b, false)
+    },
     vectorised [m], examples ["lea.cc.s32 1, -2, 1 => 0, true"];
 
     /// The high word of `(high, a) << shift`, plus `b` and a carry, and whether the addition carries.
@@ -115,7 +123,8 @@ instructions! {
         add2(a.with(high << shift | a.raw >> 1 >> (31 - shift)), b, carry)
     },
     vectorised [m], examples [
-        "lea.hi.s32 0x80000000, 10, 1, 2, true => 17, false", "lea.hi.sx32.s32 -1, 10, 0, 2, false => 9, true",
+        "lea.hi.s32 0x80000000, 10, 1, 2, true => 17, false",
+        "lea.hi.sx32.s32 -1, 10, 0, 2, false => 9, true",
     ];
 
     /// `|a|`.
@@ -150,11 +159,20 @@ instructions! {
         "minmax.s16x2 0x0001ffff, 0xffff0001, false => 0x00010001",
     ];
 
+    /// As `minmax`, and whether the result is `a` in the low half, and in the high half.
+    MinMaxTest = "minmax.test.(u16x2|s16x2)" on Pipe::Alu,
+    |m, a: u32, b: u32, lesser: bool| -> (u32, bool, bool) {
+        let chosen = extreme(a, b, lesser, m);
+        (chosen, (chosen ^ a) << 16 == 0, (chosen ^ a) >> 16 == 0)
+    },
+    vectorised [m.ty(Type::S16x2)],
+    examples ["minmax.test.u16x2 0x20005, 0x10005, true => 0x10005, true, false"];
+
     /// The lesser of `a + b` and `c` where `lesser` holds, and elsewhere the greater.
     AddMinMax = "addminmax{.relu}.(u32|s32|u16x2|s16x2)" on Pipe::Alu,
     |m, a: Addend, b: Addend, c: u32, lesser: bool| -> u32 {
-        let (a, b) = (a.value(), b.value());
-        extreme(if m.ty.bits() == 16 { add_halves(a, b) } else { a.wrapping_add(b) }, c, lesser, m)
+        let sum = if m.ty.bits() == 16 { add_halves(a, b) } else { a.value().wrapping_add(b.value()) };
+        extreme(sum, c, lesser, m)
     },
     vectorised [m.plain().ty(Type::U32), m.ty(Type::S32)], examples ["addminmax.s32 1, 2, 5, false => 5"];
 
@@ -208,8 +226,9 @@ fn add_wide(product: u64, c: Addend<u64>, carry: bool) -> (u64, bool) {
 }
 
 #[inline(always)]
-fn add_halves(a: u32, b: u32) -> u32 {
-    a.wrapping_add(b) & 0xffff | (a & 0xffff_0000).wrapping_add(b & 0xffff_0000)
+fn add_halves(a: Addend, b: Addend) -> u32 {
+    let high = (a.bits() >> 16) + (b.bits() >> 16) + a.carry + b.carry;
+    high << 16 | a.value().wrapping_add(b.value()) & 0xffff
 }
 
 #[inline(always)]

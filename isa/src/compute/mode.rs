@@ -113,6 +113,8 @@ bitflags! {
         const ECR = 1 << 16;
         /// Permutation: one half twice.
         const RC16 = 1 << 17;
+        /// A predicate result needs the predicate source too, rather than either sufficing.
+        const PAND = 1 << 18;
     }
 }
 

@@ -32,6 +32,14 @@ pub(crate) fn flush_if(wanted: bool, x: f32) -> f32 {
     flush_below(u32::from(wanted) * f32::MIN_POSITIVE.to_bits(), x)
 }
 
+/// `.ftz` flushes a result that is subnormal when rounded with no limit on the exponent, even if it then
+/// rounds up to the least normal number. Twice the result shows that, as it still has all its digits.
+#[inline(always)]
+pub(super) fn flush_if_tiny(mode: Mode, result: f32, doubled: f32) -> f32 {
+    let is_tiny = mode.has(Flags::FTZ) & (doubled.abs() < 2.0 * f32::MIN_POSITIVE);
+    f32::from_bits(result.to_bits() & if is_tiny { SIGN } else { u32::MAX })
+}
+
 #[inline(always)]
 pub(super) fn saturate_if(wanted: bool, x: f32) -> f32 {
     let positive = if x > 0.0 { x } else { 0.0 };
@@ -76,7 +84,8 @@ macro_rules! inexact {
             /// The exact result is `nearest + error`.
             #[inline(always)]
             pub(super) fn new(nearest: $float, error: $float) -> Self {
-                let outwards = <$float>::from_bits(error.to_bits() ^ nearest.to_bits() & !(<$bits>::MAX >> 1));
+                let sign = nearest.to_bits() & !(<$bits>::MAX >> 1);
+                let outwards = <$float>::from_bits(error.to_bits() ^ sign);
                 Self { nearest, too_large: outwards < 0.0, too_small: outwards > 0.0 }
             }
 
@@ -242,8 +251,10 @@ impl Half2 {
     #[inline(always)]
     fn narrow(x: f32, mode: Mode) -> u32 {
         let format = Narrow::of(mode.ty);
-        let least_normal = u32::from(mode.has(Flags::FTZ)) * ((format.rebias() + 1) << 23);
-        format.round(saturate_if(mode.has(Flags::SAT), flush_below(least_normal, x)), mode)
+        // The least number that rounds to a normal one when the exponent has no limit.
+        let limit = ((format.rebias() + 1) << 23) - (1 << (22 - format.fraction_bits));
+        let limit = u32::from(mode.has(Flags::FTZ)) * limit;
+        format.round(saturate_if(mode.has(Flags::SAT), flush_below(limit, x)), mode)
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 
 use super::declare::Format;
 use super::inputs::{LANE_BITS, OfType};
-use super::numeric::{self, Half2};
+use super::numeric::{Half2, canonical, flush_if, saturate_if};
 use super::routine::{MAX_OPERANDS, Routine, Slot};
 use super::{Flags, Mode};
 use crate::{Frame, LaneMask, PREDICATE_SLOTS, Row, WARP_SIZE};
@@ -98,7 +98,7 @@ registers! {
     u32: |value, m| Format::Word, value;
     u64: |value, m| Format::Pair, value;
     f32: |value, m| Format::F32,
-        numeric::canonical(numeric::flush_if(m.has(Flags::FTZ), numeric::saturate_if(m.has(Flags::SAT), value)));
+        canonical(flush_if(m.has(Flags::FTZ), saturate_if(m.has(Flags::SAT), value)));
     f64: |value, m| Format::F64, value.to_bits();
     Half2: |value, m| Format::Word, value.pack(m);
     OfType: |value, m| Format::of(m.ty), value.0;

@@ -120,7 +120,8 @@ impl Routine {
     #[expect(unsafe_code, reason = "loops compiled for AVX2 and AVX-512 are several times faster")]
     pub fn run(&self, frame: &mut Frame<'_>) {
         // SAFETY: a lane loop is safe code that needs only the instructions it was compiled for. It was
-        // picked by a `Simd`, and only `Simd::available` makes one for AVX2 or AVX-512, after asking the host.
+        // picked by a `Simd`, and only `Simd::available` makes one for AVX2 or AVX-512, after asking the
+        // host.
         unsafe { (self.lane_loop)(self, frame) }
     }
 }

@@ -130,6 +130,28 @@ impl Opcode {
     }
 }
 
+#[cfg(test)]
+impl Opcode {
+    /// Every instruction that its syntax allows.
+    pub(super) fn forms(self) -> Vec<Compute> {
+        fn spelled<T: ToString>(words: &[T]) -> impl Iterator<Item = String> {
+            words.iter().map(T::to_string)
+        }
+        let mut words: Vec<_> = Flags::all().iter_names().map(|(name, _)| name.to_lowercase()).collect();
+        words
+            .extend(spelled(Rounding::VARIANTS).chain(spelled(Comparison::VARIANTS)).chain(spelled(&SCALES)));
+        words.extend(spelled(Combine::VARIANTS).chain(spelled(Type::VARIANTS)));
+        let mut modes = vec![Mode::PLAIN];
+        for piece in self.pieces().iter().filter(|piece| !matches!(piece, Piece::Literal(_))) {
+            let kept = modes.iter().copied().filter(|_| matches!(piece, Piece::Flag(..) | Piece::Scale));
+            let read =
+                modes.iter().flat_map(|&mode| words.iter().filter_map(move |word| piece.read(word, mode)));
+            modes = kept.chain(read).collect();
+        }
+        modes.into_iter().map(|mode| Compute { opcode: self, mode }).collect()
+    }
+}
+
 impl Compute {
     fn words(&self) -> Vec<String> {
         self.opcode.pieces().iter().filter_map(|piece| piece.spell(self.mode)).collect()

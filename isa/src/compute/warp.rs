@@ -19,12 +19,16 @@ instructions! {
 
     /// As `shfl.up`, from the lane `b` above.
     ShuffleDown = "shfl.down.b32" on Pipe::Shuffle,
-    |m, lane: Lane, a: &Row, b: u32, c: u32 = 31| -> (u32, bool) { shuffle_within(lane, a, lane.index + b % 32, c) },
+    |m, lane: Lane, a: &Row, b: u32, c: u32 = 31| -> (u32, bool) {
+        shuffle_within(lane, a, lane.index + b % 32, c)
+    },
     vectorised [m], examples [];
 
     /// As `shfl.up`, from the lane whose number differs in the bits of `b`.
     ShuffleButterfly = "shfl.bfly.b32" on Pipe::Shuffle,
-    |m, lane: Lane, a: &Row, b: u32, c: u32 = 31| -> (u32, bool) { shuffle_within(lane, a, lane.index ^ (b % 32), c) },
+    |m, lane: Lane, a: &Row, b: u32, c: u32 = 31| -> (u32, bool) {
+        shuffle_within(lane, a, lane.index ^ (b % 32), c)
+    },
     vectorised [m], examples [];
 
     /// As `shfl.up`, from lane `b` of the segment.
@@ -37,7 +41,9 @@ instructions! {
 
     /// The lanes in which `a` holds, and whether there is any.
     VoteAny = "vote.any.pred" on Pipe::Vote,
-    |m, lane: Lane, a: LaneMask = 1| -> (Broadcast, LaneMask) { vote(lane, a, !(a & lane.active).is_empty()) },
+    |m, lane: Lane, a: LaneMask = 1| -> (Broadcast, LaneMask) {
+        vote(lane, a, !(a & lane.active).is_empty())
+    },
     vectorised [m], examples [];
 
     /// The lanes in which `a` holds, and whether that is all of them.
@@ -72,12 +78,16 @@ instructions! {
 
     /// The least of the lanes' `a`.
     ReduceMin = "redux.min.(u32|s32)" on Pipe::Collective,
-    |m, lane: Lane, a: &Row| -> Broadcast { reduce(lane, a, |x, y| if ordered(x, m) < ordered(y, m) { x } else { y }) },
+    |m, lane: Lane, a: &Row| -> Broadcast {
+        reduce(lane, a, |x, y| if ordered(x, m) < ordered(y, m) { x } else { y })
+    },
     vectorised [], examples [];
 
     /// The greatest of the lanes' `a`.
     ReduceMax = "redux.max.(u32|s32)" on Pipe::Collective,
-    |m, lane: Lane, a: &Row| -> Broadcast { reduce(lane, a, |x, y| if ordered(x, m) > ordered(y, m) { x } else { y }) },
+    |m, lane: Lane, a: &Row| -> Broadcast {
+        reduce(lane, a, |x, y| if ordered(x, m) > ordered(y, m) { x } else { y })
+    },
     vectorised [], examples [];
 
     /// The bits that every lane's `a` has.
@@ -98,6 +108,14 @@ instructions! {
     /// The first lane's `a`, for a uniform register.
     ToUniform = "mov.first.b32" on Pipe::Vote,
     |m, lane: Lane, a: &Row| -> Broadcast { Broadcast(a.0[lane.active.first()]) },
+    vectorised [m], examples [];
+
+    /// The first lane's `a`, and whether this lane's differs from it.
+    ToUniformTest = "mov.first.test.b32" on Pipe::Vote,
+    |m, lane: Lane, a: &Row| -> (Broadcast, LaneMask) {
+        let first = lane.active.first();
+        (Broadcast(a.0[first]), !peers(Rows { low: a, high: a }, first))
+    },
     vectorised [m], examples [];
 
     /// The number of the first lane of `mask`, and whether it is this lane.

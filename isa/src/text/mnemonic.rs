@@ -57,6 +57,7 @@ impl fmt::Display for Op {
             Self::ConvergeRestore => "converge.restore".into(),
             Self::Yield => "yield".into(),
             Self::WarpSync => "bar.warp.sync".into(),
+            Self::WarpSyncExclusive => "bar.warp.exclusive".into(),
             Self::Barrier(mode) => format!("bar.{mode}"),
             Self::BarrierResult => "bar.result".into(),
             Self::Sleep => "nanosleep".into(),
@@ -71,7 +72,16 @@ impl fmt::Display for Op {
 pub(super) fn operations() -> Vec<Op> {
     use Op::*;
     let mut all = vec![Prefetch, InvalidateL1, BranchIfDiverged, Exit, Yield, WarpSync, BarrierResult, Sleep];
-    all.extend([ConvergeSetup, Converge, ConvergeBreak, ConvergeSave, ConvergeRestore, Trap, Nop]);
+    all.extend([
+        ConvergeSetup,
+        Converge,
+        ConvergeBreak,
+        ConvergeSave,
+        ConvergeRestore,
+        Trap,
+        Nop,
+        WarpSyncExclusive,
+    ]);
     all.extend(Scope::VARIANTS.iter().copied().map(Fence));
     all.extend(BranchKind::VARIANTS.iter().flat_map(|&kind| [Branch(kind), BranchIndirect(kind)]));
     all.extend(BarrierMode::VARIANTS.iter().copied().map(Barrier));

@@ -226,12 +226,14 @@ impl<'a> Parser<'a> {
             let name = declared_name(cursor)?;
             let unknown = || name.error(format!("unknown variable `{}`", name.text));
             let variable = *self.variables.get(&name.name()).ok_or_else(unknown)?;
-            value.relocations.push(Relocation {
-                offset: value.bytes.len() as u64,
-                variable,
-                addend: cursor.offset()?,
-            });
-            value.bytes.extend([0; 8]);
+            let (addend, end) = (cursor.offset()?, value.bytes.len() as u64);
+            let offset = if cursor.eat("at") { cursor.number::<u32>()?.into() } else { end };
+            if offset == end {
+                value.bytes.extend([0; 8]);
+            } else if offset + 8 > end {
+                return Err(name.error("this address lies beyond the words before it"));
+            }
+            value.relocations.push(Relocation { offset, variable, addend });
             Ok(())
         })?;
         Ok(value)

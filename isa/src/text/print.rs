@@ -117,19 +117,26 @@ fn resources(kernel: &Kernel, program: &Program) -> Vec<String> {
     lines
 }
 
-/// ` = { words }`, where an address takes the place of two.
+/// ` = { words }`, where an address takes the place of two unless it says where it is.
 fn initialiser(initialiser: &Initialiser, program: &Program) -> String {
     let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
     let mut items: Vec<_> = initialiser.bytes.chunks(4).map(|bytes| format!("{:#x}", word(bytes))).collect();
+    let mut unaligned = Vec::new();
     for relocation in &initialiser.relocations {
         let place = (relocation.offset / 4) as usize;
         let name =
             program.variables.get(relocation.variable.0 as usize).map_or("", |variable| &variable.name);
+        let address = format!("&{}{}", spelled(name), offset(relocation.addend));
+        if !relocation.offset.is_multiple_of(4) {
+            unaligned.push(format!("{address} at {}", relocation.offset));
+            continue;
+        }
         items.resize(items.len().max(place + 2), "0x0".into());
-        items[place] = format!("&{}{}", spelled(name), offset(relocation.addend));
+        items[place] = address;
         items[place + 1].clear();
     }
     items.retain(|item| !item.is_empty());
+    items.extend(unaligned);
     let rows: Vec<_> = items.chunks(WORDS_PER_LINE).map(|row| row.join(", ")).collect();
     if rows.is_empty() { String::new() } else { format!(" = {{ {} }}", rows.join(",\n        ")) }
 }

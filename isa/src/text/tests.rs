@@ -144,3 +144,9 @@ fn a_damaged_text_is_refused_or_survives_printing() {
     });
     outcome.unwrap();
 }
+
+#[test]
+fn the_books_first_kernel_parses() {
+    let kernel = parse(include_str!("../../../book/src/vector_add.asm")).unwrap().kernels.remove(0);
+    assert_eq!((kernel.code.len(), kernel.registers), (13, 8));
+}

@@ -255,7 +255,17 @@ fn rows(instruction: &Instruction, layout: Layout) -> [u16; 3] {
 /// Whether an instruction may change what the warp executes next, so that the warp must wait for it.
 fn redirects(op: Op) -> bool {
     use Op::*;
-    matches!(op, Branch(_) | BranchIndirect(_) | BranchIfDiverged | Exit | Converge | WarpSync | Barrier(_))
+    matches!(
+        op,
+        Branch(_)
+            | BranchIndirect(_)
+            | BranchIfDiverged
+            | Exit
+            | Converge
+            | WarpSync
+            | WarpSyncExclusive
+            | Barrier(_)
+    )
 }
 
 /// The instructions that a warp can reach other than straight from the one before.

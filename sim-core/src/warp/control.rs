@@ -41,7 +41,8 @@ impl Warp {
             Op::BranchIndirect(_) => return self.branch_indirect(instruction, lanes, grid),
             Op::BranchIfDiverged => {
                 let mask = LaneMask(self.word(instruction, 1, lanes.first(), grid)) & self.paths.live;
-                let taken = if mask == self.paths.active { LaneMask::NONE } else { lanes };
+                let is_whole = mask == lanes && lanes == self.paths.active;
+                let taken = if is_whole { LaneMask::NONE } else { self.paths.active };
                 return Ok(self.paths.branch(taken, Pc(instruction.index)));
             }
             Op::Exit => return Ok(self.paths.exit(passing)),
@@ -50,6 +51,10 @@ impl Warp {
             Op::WarpSync if !self.paths.parked.is_empty() => {
                 let masks = self.operand(grid, instruction.sources[0].0)[0];
                 return Ok(self.paths.warp_sync(lanes, |lane| LaneMask(masks.0[lane])));
+            }
+            Op::WarpSyncExclusive => {
+                let masks = self.operand(grid, instruction.sources[0].0)[0];
+                return Ok(self.paths.sync_apart(lanes, |lane| LaneMask(masks.0[lane])));
             }
             Op::Barrier(mode) => {
                 let [number, threads] =
@@ -149,6 +154,7 @@ impl Warp {
         let (grid, index) = (around.grid, around.block.index);
         let by_lane = |value: fn(u32) -> u32| Row(std::array::from_fn(|lane| value(lane as u32)));
         let threads = &grid.thread_indices[usize::from(self.number)];
+        let nanoseconds = || (1000.0 * grid.config.microseconds(around.now.0 as f64)) as u64;
         let row = match register {
             R::ThreadX => threads[0],
             R::ThreadY => threads[1],
@@ -159,6 +165,8 @@ impl Warp {
             R::Laneid => by_lane(|lane| lane),
             R::Warpid => Row::splat(around.slot),
             R::Nwarpid => Row::splat(grid.config.sm.max_warps),
+            R::VirtualId => Row::splat(around.slot << 8),
+            R::VirtualConfig => Row::splat(grid.config.sm.max_warps << 8),
             R::Smid => Row::splat(around.sm),
             R::LanemaskEq => by_lane(|lane| 1 << lane),
             R::LanemaskLt => by_lane(|lane| !(u32::MAX << lane)),
@@ -169,9 +177,11 @@ impl Warp {
             R::SharedWindowHi => Row::splat((abi::SHARED_WINDOW >> 32) as u32),
             R::TotalSmemSize => Row::splat(grid.shared_bytes),
             R::Clock => Row::splat(around.now.0 as u32),
+            R::ClockHi => Row::splat((around.now.0 >> 32) as u32),
+            R::GlobaltimerLo => Row::splat(nanoseconds() as u32),
+            R::GlobaltimerHi => Row::splat((nanoseconds() >> 32) as u32),
             R::Clock64 | R::Globaltimer => {
-                let nanoseconds = (1000.0 * grid.config.microseconds(around.now.0 as f64)) as u64;
-                let value = if register == R::Clock64 { around.now.0 } else { nanoseconds };
+                let value = if register == R::Clock64 { around.now.0 } else { nanoseconds() };
                 self.write(to, 1, &Row::splat((value >> 32) as u32), lanes);
                 Row::splat(value as u32)
             }

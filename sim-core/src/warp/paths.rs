@@ -158,6 +158,11 @@ impl Paths {
         if absent.is_empty() || lanes.lanes().all(|lane| (mask(lane) & absent).is_empty()) {
             return self.advance();
         }
+        self.sync_apart(lanes, mask)
+    }
+
+    /// The lanes of each mask wait for one another, and go on as a path of their own.
+    pub(crate) fn sync_apart(&mut self, lanes: LaneMask, mask: impl Fn(usize) -> LaneMask) -> Flow {
         for (mask, lanes) in groups(lanes, mask) {
             self.park(lanes, self.pc, Parked::WarpSync(mask));
         }
@@ -250,8 +255,10 @@ impl Paths {
         while let Some(index) = self.parked.iter().position(|path| chosen(path.state)) {
             let Path { pc, mut lanes, state } = self.parked.remove(index);
             released = Some((state, released.map_or(lanes, |(_, others)| lanes | others)));
-            let twin =
-                self.parked.iter().position(|path| path.state == Parked::Ready && path.pc == pc.next());
+            let strangers = if let Parked::WarpSync(mask) = state { !mask } else { LaneMask::NONE };
+            let twin = self.parked.iter().position(|path| {
+                path.state == Parked::Ready && path.pc == pc.next() && (path.lanes & strangers).is_empty()
+            });
             if let Some(twin) = twin {
                 lanes |= self.parked.remove(twin).lanes;
             }

@@ -2,7 +2,7 @@
 
 use strum::VariantArray;
 
-use super::{Compute, Opcode};
+use crate::compute::{Compute, Opcode};
 use crate::text::parse_immediates;
 
 #[test]
@@ -32,4 +32,12 @@ fn every_example_holds() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn every_form_parses_as_it_prints() {
+    for form in Opcode::VARIANTS.iter().flat_map(|opcode| opcode.forms()) {
+        assert_eq!(form.to_string().parse(), Ok(form));
+    }
+    assert!(!Compute::new(Opcode::Move).with(crate::compute::Flags::FTZ).is_valid());
 }

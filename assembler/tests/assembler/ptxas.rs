@@ -1,0 +1,145 @@
+//! Imported SASS against a real GPU. The listings in `fixtures/sass` need no toolkit; the rest runs ptxas.
+
+use std::io::Read;
+
+use isa::{Dim3, Program};
+use sim_core::Engine;
+use warpsim_assembler::ptxas::Sass;
+use warpsim_assembler::{Assembler, Diagnostic, Module, Options, Source, assemble};
+
+use crate::forms;
+use crate::harness::{ENGINES, digest, fixture, options, run, words_of};
+
+fn unzipped(path: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    flate2::read::GzDecoder::new(std::fs::File::open(fixture(path)).unwrap())
+        .read_to_end(&mut bytes)
+        .unwrap();
+    bytes
+}
+
+/// What ptxas made of `language/NAME.ptx`.
+fn stored(name: &str) -> (Source, Sass) {
+    let listing = String::from_utf8(unzipped(&format!("sass/{name}.sass.gz"))).unwrap();
+    let sass = Sass { cubin: unzipped(&format!("sass/{name}.cubin.gz")), listing };
+    (Source::read(&fixture(&format!("language/{name}.ptx"))).unwrap(), sass)
+}
+
+fn import(source: &Source, sass: &Sass, kernel: usize) -> Result<Program, Diagnostic> {
+    sass.import(source, &Module::parse(source)?.signatures()[kernel..=kernel])
+}
+
+/// Runs each kernel of `source`, and looks for the digest of its results in the file `recorded`.
+fn check(source: &Source, sass: &Sass, recorded: &str) {
+    let recorded = std::fs::read_to_string(fixture(recorded)).unwrap();
+    let mut wrong = Vec::new();
+    let signatures = Module::parse(source).unwrap().signatures();
+    // CUB adds a kernel of its own, which takes no buffer.
+    for (kernel, signature) in
+        signatures.iter().enumerate().filter(|(_, signature)| !signature.parameters.is_empty())
+    {
+        let program = import(source, sass, kernel).unwrap_or_else(|error| panic!("{error}"));
+        for engine in ENGINES {
+            let results = words_of(&program, engine, 2, 64).into_iter().flat_map(u32::to_le_bytes);
+            let line = format!("{} {}", digest(results), signature.name);
+            if !recorded.lines().any(|recorded| recorded == line) {
+                wrong.push((signature.name.clone(), engine));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "these do not give the GPU's results: {wrong:?}");
+}
+
+#[test]
+fn optimised_code_gives_the_gpus_results() {
+    let (source, sass) = stored("optimised");
+    check(&source, &sass, "language/results.txt");
+}
+
+#[test]
+fn debug_code_is_linked_and_gives_the_gpus_results() {
+    let (source, sass) = stored("debug");
+    check(&source, &sass, "language/results.txt");
+}
+
+#[test]
+fn imported_code_survives_its_text_form() {
+    for name in ["optimised", "debug"] {
+        let (source, sass) = stored(name);
+        let program = sass.import(&source, &Module::parse(&source).unwrap().signatures()).unwrap();
+        let again = isa::text::parse(&isa::text::print(&program)).unwrap();
+        assert_eq!(again.variables, program.variables);
+        for (again, kernel) in again.kernels.iter().zip(&program.kernels) {
+            assert_eq!(
+                (&again.signature, &again.code, &again.banks),
+                (&kernel.signature, &kernel.code, &kernel.banks)
+            );
+        }
+    }
+}
+
+#[test]
+fn instructions_keep_their_ptx_lines() {
+    let (source, sass) = stored("optimised");
+    let kernel = import(&source, &sass, 0).unwrap().kernels.remove(0);
+    let store =
+        kernel.code.iter().rposition(|instruction| instruction.op.to_string().starts_with("st.global"));
+    let line = source.text.lines().nth(kernel.origins[store.unwrap()].line as usize - 1).unwrap();
+    assert!(line.contains("st.global"), "{line}");
+}
+
+#[test]
+fn an_unknown_opcode_or_modifier_is_refused_by_name() {
+    for unknown in ["TEX.E", "STG.NEW.E"] {
+        let (source, mut sass) = stored("optimised");
+        sass.listing = sass.listing.replace("STG.E", unknown);
+        let error = import(&source, &sass, 0).unwrap_err();
+        assert!(error.message().contains(unknown) && error.line().is_some(), "{error}");
+    }
+}
+
+mod needs_nvcc {
+    use warpsim_assembler::cuda;
+
+    use super::*;
+
+    fn with_ptxas(kernel: &str) -> Options {
+        Options { assembler: Assembler::Ptxas, ..options(kernel) }
+    }
+
+    #[test]
+    #[ignore = "needs ptxas and nvdisasm"]
+    fn every_form_of_every_instruction_gives_the_gpus_bits() {
+        let recorded = std::fs::read_to_string(fixture("forms/results.txt")).unwrap();
+
+        let lines = recorded.lines().map(|line| line.split_once(' ').unwrap());
+        // These read constants that only a launch with clusters has.
+        let (digests, texts): (Vec<&str>, Vec<&str>) =
+            lines.filter(|(_, text)| !text.contains("%cluster") && !text.contains("%nclusterid")).unzip();
+        let mut wrong = Vec::new();
+        for (digests, texts) in digests.chunks(128).zip(texts.chunks(128)) {
+            let program = assemble(&forms::kernel(texts), &with_ptxas("forms"))
+                .unwrap_or_else(|error| panic!("{error}"));
+            let each = forms::THREADS * forms::RESULT_BYTES;
+            let mut buffers =
+                [std::fs::read(fixture("forms/operands.bin")).unwrap(), vec![0; texts.len() * each]];
+            run(&program, Engine::Functional, [1, forms::THREADS as u32].map(Dim3::linear), &mut buffers)
+                .unwrap();
+            let ours = buffers[1].chunks(each).map(|results| digest(results.iter().copied()));
+            wrong.extend(
+                ours.zip(digests).zip(texts).filter(|((ours, gpu), _)| ours != *gpu).map(|(_, text)| *text),
+            );
+        }
+        assert!(wrong.is_empty(), "{wrong:#?}");
+    }
+
+    #[test]
+    #[ignore = "needs nvcc, ptxas and nvdisasm"]
+    fn libraries_give_the_gpus_results() {
+        let compiled = cuda::compile(&fixture("sass/libraries.cu"), &cuda::Options::default())
+            .unwrap_or_else(|error| panic!("{error}"));
+        let sass = Sass::compile(&compiled.ptx, &Options::new(isa::Target::SM_90))
+            .unwrap_or_else(|error| panic!("{error}"));
+        check(&compiled.ptx, &sass, "sass/libraries.txt");
+    }
+}
