@@ -40,7 +40,8 @@ instructions! {
     |m, a: OfType| -> OfType {
         let m = m.from(m.ty);
         let x = read_float(a.0, m);
-        let rounded = write_float(Inexact::<f64>::new(integral(x, m.rounding), 0.0), m);
+        let exact = m.plain();
+        let rounded = write_float(Inexact::<f64>::new(integral(x, m.rounding), 0.0), exact);
         OfType(if x.is_nan() & matches!(m.ty, Type::F64) { a.0 | QUIET_F64 } else { rounded })
     },
     vectorised [m.without(Flags::SAT).ty(Type::F32), m.without(Flags::SAT).ty(Type::F64)],

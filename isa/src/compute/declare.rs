@@ -144,6 +144,9 @@ macro_rules! instructions {
                                 break;
                             }
                         }
+                        if mode.has(crate::compute::Flags::NO_NAN_F64) && <$output>::has_nan_f64(&results) {
+                            return routine::scalar::<This>(routine, frame);
+                        }
                         <$output>::write(&results, mode, &mut Destinations::new(routine, frame));
                     }
                 }

@@ -18,7 +18,7 @@ instructions! {
     |m, a: f32, b: f32| -> f32 {
         if is_nearest(m) { a + b } else { rounded_sum(a.into(), b.into(), m.rounding) }
     },
-    vectorised [m.plain(), m.rounding(Rounding::Nearest), m], examples [
+    vectorised [m.plain(), m.plain().with(Flags::FTZ), m], examples [
         "add.f32 1.5, 2.0 => 3.5", "add.rp.f32 1.0, 1e-30 => 1.0000001", "add.rm.f32 1.0, -1.0 => -0.0",
         "add.f32 inf, -inf => 0x7fffffff", "add.ftz.f32 1e-40, 0.0 => 0.0", "add.sat.f32 nan, 0.0 => 0.0",
     ];
@@ -26,7 +26,7 @@ instructions! {
     /// `a * b`, divided or multiplied by 2, 4 or 8 if the scale says so.
     MulF32 = "mul{.rnd}{.ftz}{.sat}{.scale}.f32" on Pipe::Fp32,
     |m, a: f32, b: f32| -> f32 { flush_if_tiny(m, multiply(a, b, m), multiply(a + a, b, m)) },
-    vectorised [m.plain(), Mode { flags: m.flags, ..m.plain() }, m.without(Flags::FTZ), m], examples [
+    vectorised [m.plain(), m.plain().with(Flags::FTZ), m.without(Flags::FTZ), m], examples [
         "mul.f32 1.5, 3.0 => 4.5", "mul.rz.f32 3e38, 2.0 => 0x7f7fffff", "mul.d2.f32 3.0, 3.0 => 4.5",
         "mul.ftz.f32 0x800000, 0x3f7fffff => 0", "mul.ftz.f32 0x800001, 0x3f7ffffe => 0x800000",
         "mul.rp.ftz.f32 0x800000, 0x3f7fffff => 0", "mul.rp.ftz.f32 0x800001, 0x3f7ffffe => 0x800000",
@@ -35,7 +35,10 @@ instructions! {
     /// `a * b + c`, rounded once.
     FmaF32 = "fma{.rnd}{.ftz}{.sat}.f32" on Pipe::Fp32,
     |m, a: f32, b: f32, c: f32| -> f32 { flush_if_tiny(m, fused(a, b, c, m), fused(a + a, b, c + c, m)) },
-    vectorised [m.plain(), m.rounding(Rounding::Nearest), m.without(Flags::FTZ), m], examples [
+    vectorised [
+        m.plain(), m.plain().with(Flags::FTZ), m.plain().with(Flags::SAT),
+        m.plain().rounding(Rounding::Down), m.without(Flags::FTZ), m,
+    ], examples [
         "fma.f32 1.5, 2.0, 0.25 => 3.25", "fma.rm.f32 -1e-30, 1e-30, 1.0 => 0.99999994",
         "fma.ftz.f32 0x800000, 0x3f7fffff, 0 => 0", "fma.ftz.f32 0x800001, 0x3f7ffffe, 0 => 0x800000",
     ];
@@ -83,7 +86,7 @@ instructions! {
     /// `a + b`.
     AddF64 = "add{.rnd}.f64" on Pipe::Fp64,
     |m, a: f64, b: f64| -> f64 {
-        propagate(if is_nearest(m) { a + b } else { directed_fma(a, 1.0, b, m.rounding) }, [b, a])
+        with_nan(m, if is_nearest(m) { a + b } else { directed_fma(a, 1.0, b, m.rounding) }, [b, a])
     },
     vectorised [m.plain()], examples [
         "add.f64 1.5, 2.0 => 3.5", "add.f64 inf, -inf => 0xfff8000000000000",
@@ -94,14 +97,14 @@ instructions! {
     MulF64 = "mul{.rnd}.f64" on Pipe::Fp64,
     |m, a: f64, b: f64| -> f64 {
         let directed = || hard(soft(a).mul_r(soft(b), direction(m.rounding)).value);
-        propagate(if is_nearest(m) { a * b } else { directed() }, [b, a])
+        with_nan(m, if is_nearest(m) { a * b } else { directed() }, [b, a])
     },
     vectorised [m.plain()], examples ["mul.f64 1.5, 3.0 => 4.5", "mul.rp.f64 1e-300, 1e-300 => 5e-324"];
 
     /// `a * b + c`, rounded once.
     FmaF64 = "fma{.rnd}.f64" on Pipe::Fp64,
     |m, a: f64, b: f64, c: f64| -> f64 {
-        propagate(if is_nearest(m) { a.mul_add(b, c) } else { directed_fma(a, b, c, m.rounding) }, [b, c, a])
+        with_nan(m, if is_nearest(m) { a.mul_add(b, c) } else { directed_fma(a, b, c, m.rounding) }, [b, c, a])
     },
     vectorised [m.plain()],
     examples ["fma.f64 1.5, 2.0, 0.25 => 3.25", "fma.rp.f64 1e-200, 1e-200, 1.0 => 1.0000000000000002"];
@@ -119,18 +122,18 @@ instructions! {
 
     /// `a / b`, exactly rounded.
     DivideFinishF64 = "div.finish{.rnd}.f64" on Pipe::Fp64,
-    |m, a: f64, b: f64, estimate: f64 = 0| -> f64 { propagate(divide_f64(a, b, m), [a, b]) },
+    |m, a: f64, b: f64, estimate: f64 = 0| -> f64 { with_nan(m, divide_f64(a, b, m), [a, b]) },
     vectorised [m.plain()], examples ["div.finish.rp.f64 1.0, 3.0, 0.0 => 0.33333333333333337"];
 
     /// `1 / a`, exactly rounded.
     ReciprocalFinishF64 = "rcp.finish{.rnd}.f64" on Pipe::Fp64,
-    |m, a: f64, estimate: f64 = 0| -> f64 { propagate(divide_f64(1.0, a, m), [a]) },
+    |m, a: f64, estimate: f64 = 0| -> f64 { with_nan(m, divide_f64(1.0, a, m), [a]) },
     vectorised [m.plain()], examples ["rcp.finish.f64 4.0, 0.0 => 0.25"];
 
     /// The square root of `a`, exactly rounded.
     SqrtFinishF64 = "sqrt.finish{.rnd}.f64" on Pipe::Fp64,
     |m, a: f64, estimate: f64 = 0| -> f64 {
-        propagate(if is_nearest(m) { a.sqrt() } else { directed_sqrt(a, m.rounding) }, [a])
+        with_nan(m, if is_nearest(m) { a.sqrt() } else { directed_sqrt(a, m.rounding) }, [a])
     },
     vectorised [m.plain()],
     examples [
@@ -142,6 +145,11 @@ instructions! {
 #[inline(always)]
 fn is_nearest(mode: Mode) -> bool {
     matches!(mode.rounding, Rounding::Nearest)
+}
+
+#[inline(always)]
+fn with_nan<const N: usize>(mode: Mode, result: f64, sources: [f64; N]) -> f64 {
+    if mode.has(Flags::NO_NAN_F64) { result } else { propagate(result, sources) }
 }
 
 #[inline(always)]

@@ -48,11 +48,11 @@ impl Source<'_> {
 
     /// The double-precision unit leaves the sign of a NaN alone.
     #[inline(always)]
-    fn double(&self, lane: usize) -> f64 {
+    fn double(&self, mode: Mode, lane: usize) -> f64 {
         let raw = f64::from_bits(self.pair(lane));
         let sign = |modifier| u64::from(self.slot.mask(modifier) & SIGN) << 32;
         let change = raw.to_bits() & sign(Modifier::ABSOLUTE) ^ sign(Modifier::NEGATE);
-        f64::from_bits(raw.to_bits() ^ if raw.is_nan() { 0 } else { change })
+        f64::from_bits(raw.to_bits() ^ if raw.is_nan() & !mode.has(Flags::NO_NAN_F64) { 0 } else { change })
     }
 
     /// The word with its halves picked as the modifiers ask.
@@ -230,7 +230,7 @@ inputs! {
     Addend<u64>: |source, m, lane| Format::Pair, INVERSIONS, Self::new(source.pair(lane), source.slot);
     f32: |source, m, lane| Format::F32, SIGNS,
         numeric::flush_if(m.has(Flags::FTZ), f32::from_bits(source.signed(source.word(lane), SIGN)));
-    f64: |source, m, lane| Format::F64, SIGNS, source.double(lane);
+    f64: |source, m, lane| Format::F64, SIGNS, source.double(m, lane);
     Half2: |source, m, lane| Format::Word, SIGNS | Modifier::LOW_HALF | Modifier::HIGH_HALF,
         Half2::unpack(source.signed(source.swizzled(lane), 0x8000_8000), m);
     OfType: |source, m, lane| Format::of(m.ty), typed_modifiers(m.ty), Self(source.typed(m.ty, lane));

@@ -118,6 +118,12 @@ bitflags! {
     }
 }
 
+impl Flags {
+    /// No modifier, but a vectorised loop's bet that no double-precision result is NaN, which lets it ignore
+    /// their payloads. If it loses, the instruction runs again a lane at a time.
+    pub(super) const NO_NAN_F64: Self = Self::from_bits_retain(1 << 31);
+}
+
 /// IEEE 754's rounding directions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Display, EnumString, VariantArray)]
 pub enum Rounding {
@@ -164,12 +170,9 @@ impl Comparison {
     /// Whether `a` compares so with `b`.
     #[inline(always)]
     pub(super) fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
-        let wants = |outcome: Self| self as u8 & outcome as u8 != 0;
-        let (less, equal, greater) = (a < b, a == b, a > b);
-        (less & wants(Self::Lt))
-            | (equal & wants(Self::Eq))
-            | (greater & wants(Self::Gt))
-            | (!(less | equal | greater) & wants(Self::Nan))
+        let otherwise = if a > b { Self::Gt as u32 } else { Self::Nan as u32 };
+        let not_less = if a == b { Self::Eq as u32 } else { otherwise };
+        (if a < b { Self::Lt as u32 } else { not_less }) & self as u32 != 0
     }
 
     /// The comparison that gives the same outcome with the operands swapped.

@@ -133,12 +133,12 @@ pub(super) fn rounded_sum(a: f64, b: f64, rounding: Rounding) -> f32 {
 /// The whole number that `x` rounds to.
 #[inline(always)]
 pub(super) fn integral(x: f64, rounding: Rounding) -> f64 {
-    match rounding {
-        Rounding::Nearest => x.round_ties_even(),
-        Rounding::Zero => x.trunc(),
-        Rounding::Down => x.floor(),
-        Rounding::Up => x.ceil(),
-    }
+    // A `match` on the rounding would keep the loop from vectorising.
+    let nearest = x.round_ties_even();
+    let up = if matches!(rounding, Rounding::Up) { 1.0 } else { 0.0 };
+    let down = if matches!(rounding, Rounding::Down) { -1.0 } else { 0.0 };
+    let step = if nearest < x { up } else { 0.0 } + if nearest > x { down } else { 0.0 };
+    if matches!(rounding, Rounding::Zero) { x.trunc() } else { (nearest + step).copysign(x) }
 }
 
 /// A format narrower than `f32`, whose every number is an `f32` too.

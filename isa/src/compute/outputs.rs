@@ -3,7 +3,7 @@
 
 use super::declare::Format;
 use super::inputs::{LANE_BITS, OfType};
-use super::numeric::{Half2, canonical, flush_if, saturate_if};
+use super::numeric::{Half2, SIGN, canonical, flush_if, saturate_if};
 use super::routine::{MAX_OPERANDS, Routine, Slot};
 use super::{Flags, Mode};
 use crate::{Frame, LaneMask, PREDICATE_SLOTS, Row, WARP_SIZE};
@@ -45,10 +45,10 @@ impl<'a, 'frame> Destinations<'a, 'frame> {
     }
 
     #[inline(always)]
-    fn predicate(&mut self, lanes: u32) {
+    fn predicate(&mut self, lanes: impl FnOnce() -> u32) {
         let Some(index) = self.next() else { return };
         let predicate = &mut self.frame.predicates[index % PREDICATE_SLOTS].0;
-        *predicate ^= (*predicate ^ lanes) & self.frame.written.0;
+        *predicate ^= (*predicate ^ lanes()) & self.frame.written.0;
     }
 }
 
@@ -65,6 +65,11 @@ pub(super) trait Output {
         bytemuck::Zeroable::zeroed()
     }
     fn keep(self, lanes: &mut Self::Lanes, mode: Mode, lane: usize);
+    /// Whether [`Flags::NO_NAN_F64`] proved wrong.
+    #[inline(always)]
+    fn has_nan_f64(_: &Self::Lanes) -> bool {
+        false
+    }
     fn write(lanes: &Self::Lanes, mode: Mode, destinations: &mut Destinations<'_, '_>);
 }
 
@@ -87,6 +92,16 @@ macro_rules! registers {
             }
 
             #[inline(always)]
+            fn has_nan_f64([_, high]: &[Row; 2]) -> bool {
+                const INFINITY: u32 = (f64::INFINITY.to_bits() >> 32) as u32;
+                // A type that depends on the mode is never F64 in this one: conversions mind their own NaNs.
+                let $m = Mode::PLAIN;
+                // The NaN of an arithmetic result is quiet, so it shows in the high word.
+                matches!($format, Format::F64)
+                    && high.0.iter().fold(0, |most, word| most.max(word & !SIGN)) > INFINITY
+            }
+
+            #[inline(always)]
             fn write(rows: &[Row; 2], $m: Mode, destinations: &mut Destinations<'_, '_>) {
                 destinations.rows(&rows[..1 + $format.is_wide() as usize]);
             }
@@ -104,18 +119,25 @@ registers! {
     OfType: |value, m| Format::of(m.ty), value.0;
 }
 
+/// A lane's bit of a mask, if a predicate holds in it.
+#[inline(always)]
+fn bit(holds: bool, lane: usize) -> u32 {
+    u32::from(holds).wrapping_neg() & LANE_BITS.0[lane]
+}
+
 impl Output for bool {
     const FORMATS: &'static [fn(Mode) -> Format] = &[|_| Format::Predicate];
-    type Lanes = u32;
+    // A running mask beside another result's rows would stay in memory, and the loop would not vectorise.
+    type Lanes = Row;
 
     #[inline(always)]
-    fn keep(self, lanes: &mut u32, _: Mode, lane: usize) {
-        *lanes |= u32::from(self).wrapping_neg() & LANE_BITS.0[lane];
+    fn keep(self, bits: &mut Row, _: Mode, lane: usize) {
+        bits.0[lane] = bit(self, lane);
     }
 
     #[inline(always)]
-    fn write(lanes: &u32, _: Mode, destinations: &mut Destinations<'_, '_>) {
-        destinations.predicate(*lanes);
+    fn write(bits: &Row, _: Mode, destinations: &mut Destinations<'_, '_>) {
+        destinations.predicate(|| bits.0.iter().fold(0, |mask, bit| mask | bit));
     }
 }
 
@@ -132,7 +154,7 @@ impl Output for LaneMask {
 
     #[inline(always)]
     fn write(lanes: &u32, _: Mode, destinations: &mut Destinations<'_, '_>) {
-        destinations.predicate(*lanes);
+        destinations.predicate(|| *lanes);
     }
 }
 
@@ -163,15 +185,15 @@ impl Output for Outcome {
     type Lanes = (u32, u32);
 
     #[inline(always)]
-    fn keep(self, (holds, other): &mut (u32, u32), mode: Mode, lane: usize) {
-        self.0.keep(holds, mode, lane);
+    fn keep(self, (holds, other): &mut (u32, u32), _: Mode, lane: usize) {
+        *holds |= bit(self.0, lane);
         *other = self.1.0;
     }
 
     #[inline(always)]
     fn write(&(holds, other): &(u32, u32), mode: Mode, destinations: &mut Destinations<'_, '_>) {
-        destinations.predicate(mode.combine.apply(holds, other));
-        destinations.predicate(mode.combine.apply(!holds, other));
+        destinations.predicate(|| mode.combine.apply(holds, other));
+        destinations.predicate(|| mode.combine.apply(!holds, other));
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use super::Mode;
+use super::{Flags, Mode};
 use crate::{Frame, Location, Modifier, WARP_SIZE};
 
 /// The most sources and destinations that an instruction has, together.
@@ -138,13 +138,14 @@ pub(super) trait Specialisation {
     fn fix(mode: Mode) -> Mode;
 }
 
+#[inline(never)]
 pub(super) fn scalar<M: Meaning>(routine: &Routine, frame: &mut Frame<'_>) {
     M::run(routine.mode, routine, frame, frame.written.lanes());
 }
 
 #[inline(always)]
 fn every_lane<S: Specialisation>(routine: &Routine, frame: &mut Frame<'_>) {
-    S::Meaning::run(S::fix(routine.mode), routine, frame, 0..WARP_SIZE);
+    S::Meaning::run(S::fix(routine.mode).with(Flags::NO_NAN_F64), routine, frame, 0..WARP_SIZE);
 }
 
 pub(super) fn vectorised<S: Specialisation>(simd: Simd) -> LaneLoop {
