@@ -36,7 +36,10 @@ instructions! {
 
     /// `a << shift`, which from 32 on is 0.
     ShiftLeft = "shl.b32" on Pipe::Alu,
-    |m, a: u32, shift: u32| -> u32 { a.unbounded_shl(shift) },
+    |m, a: u32, shift: u32| -> u32 {
+        // With `unbounded_shl` the load of `a` sinks into a branch, and the loop is not vectorised.
+        a.wrapping_shl(shift) & u32::from(shift < 32).wrapping_neg()
+    },
     vectorised [m], examples ["shl.b32 3, 4 => 48", "shl.b32 3, 32 => 0"];
 
     /// `a >> shift`, which from 32 on is just the sign.

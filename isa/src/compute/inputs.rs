@@ -50,9 +50,8 @@ impl Source<'_> {
     #[inline(always)]
     fn double(&self, mode: Mode, lane: usize) -> f64 {
         let raw = f64::from_bits(self.pair(lane));
-        let sign = |modifier| u64::from(self.slot.mask(modifier) & SIGN) << 32;
-        let change = raw.to_bits() & sign(Modifier::ABSOLUTE) ^ sign(Modifier::NEGATE);
-        f64::from_bits(raw.to_bits() ^ if raw.is_nan() & !mode.has(Flags::NO_NAN_F64) { 0 } else { change })
+        let modified = f64::from_bits(self.typed(super::Type::F64, lane));
+        if raw.is_nan() & !mode.has(Flags::NO_NAN_F64) { raw } else { modified }
     }
 
     /// The word with its halves picked as the modifiers ask.
