@@ -157,7 +157,7 @@ impl Functional {
                 false => self.run_warp::<false>(warp, block, quantum, host),
             };
             resident.executed[number] += self.executed - before;
-            match flow.map_err(|(pc, fault)| warp.fault(&self.grid, block, pc, fault))? {
+            match flow.map_err(|(pc, fault)| warp.fault(&self.grid, block, pc, *fault))? {
                 Some(flow) => self.stop_warp(resident, number, flow, host),
                 None => resident.quanta_left -= 1,
             }

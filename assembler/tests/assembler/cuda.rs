@@ -26,11 +26,14 @@ const FUNCTIONS: [fn(f64) -> f64; 9] = [
     f64::exp2,
 ];
 
+/// From a number to its bytes, and back.
+type Codec<const SIZE: usize> = (fn(f64) -> [u8; SIZE], fn([u8; SIZE]) -> f64);
+
 /// Compares a kernel that tabulates `FUNCTIONS` with the host's library.
 fn check_mathematics<const SIZE: usize>(
     source: &Source,
     kernel: &str,
-    (encode, decode): (fn(f64) -> [u8; SIZE], fn([u8; SIZE]) -> f64),
+    (encode, decode): Codec<SIZE>,
     tolerance: f64,
 ) {
     let arguments = (0..128).map(|index| (f64::from(index) - 63.7).powi(3) / 4000.0);

@@ -61,7 +61,7 @@ impl Sm {
         };
         outcome.map_err(|fault| {
             let slot = &self.slots[id.index()];
-            slot.warp.fault(&kernel.grid, &self.blocks[slot.block].block, pc, fault)
+            slot.warp.fault(&kernel.grid, &self.blocks[slot.block].block, pc, *fault)
         })
     }
 

@@ -14,9 +14,8 @@ use isa::{Frame, LaneMask, Location, PREDICATE_SLOTS, Pc, Row, WARP_SIZE};
 use self::paths::{Parked, Paths};
 use crate::block::{Block, Release};
 use crate::decode::{Decoded, TRUE_SLOT};
-use crate::fault::LaneFault;
 use crate::grid::Grid;
-use crate::{Fault, Place, Wait, WarpPath};
+use crate::{Fault, FaultKind, Place, Wait, WarpPath};
 
 /// The fields that every instruction touches come first, to share the host's cache lines.
 #[derive(Default)]
@@ -84,8 +83,13 @@ impl Warp {
     }
 
     #[cold]
-    pub(crate) fn fault(&self, grid: &Grid, block: &Block, pc: Pc, fault: LaneFault) -> Box<Fault> {
-        let (lane, kind) = *fault;
+    pub(crate) fn fault(
+        &self,
+        grid: &Grid,
+        block: &Block,
+        pc: Pc,
+        (lane, kind): (usize, FaultKind),
+    ) -> Box<Fault> {
         Box::new(Fault { kind, place: Some(self.place(grid, block, lane, pc)) })
     }
 
