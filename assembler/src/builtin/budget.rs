@@ -15,8 +15,10 @@ const GRANULE: u32 = 8;
 const LEAST_LIMIT: u32 = 24;
 /// The registers beyond its least that a function is given to hide latency with, before rounding up.
 const ELBOW_ROOM: u32 = 3;
-/// Where the block's size is known, registers are not saved for more resident blocks than this.
-const ENOUGH_BLOCKS: u32 = 6;
+/// The shared memory that ptxas assumes of an SM, and what a block takes besides its own.
+const SHARED_PER_SM: u32 = 228 << 10;
+const SHARED_PER_BLOCK: u32 = 1 << 10;
+const BLOCKS_PER_SM: u32 = 32;
 const SUB_CORES: u32 = 4;
 const WARPS_PER_SM: u32 = 64;
 
@@ -45,20 +47,26 @@ impl Budget {
             |blocks: u32| block_warps.map(|warps| warps.saturating_mul(blocks).clamp(1, WARPS_PER_SM));
         let bounded = warps_of(unit.min_blocks_per_sm.unwrap_or(1))
             .map(|warps| per_thread(target.registers_per_sm, warps));
+        let resident =
+            (SHARED_PER_SM / unit.shared_bytes.saturating_add(SHARED_PER_BLOCK)).min(BLOCKS_PER_SM);
         let asked = unit.max_registers.into_iter().chain(bounded).min().unwrap_or(u32::MAX);
         Self {
             limit: asked.max(LEAST_LIMIT).min(target.max_registers_per_thread).saturating_sub(RESERVED)
                 as u16,
-            wanted_warps: warps_of(unit.min_blocks_per_sm.unwrap_or(ENOUGH_BLOCKS)).unwrap_or(WARPS_PER_SM),
+            wanted_warps: warps_of(unit.min_blocks_per_sm.unwrap_or(resident)).unwrap_or(WARPS_PER_SM),
             block_warps: block_warps.unwrap_or(1),
             registers_per_sm: target.registers_per_sm,
         }
     }
 
-    /// The registers to schedule for, in a function that cannot do with fewer than `pressure` live values.
+    /// The registers that come free with `pressure` live values and the stack pointer.
+    pub(super) fn snug(&self, pressure: u32) -> u16 {
+        self.affordable((pressure + 1).min(self.limit.into()) as u16).max(self.for_warps(self.wanted_warps))
+    }
+
+    /// The most registers to schedule for, in a function that cannot do with fewer than `pressure` live values.
     pub(super) fn target(&self, pressure: u32) -> u16 {
-        let needed = (pressure + 1 + ELBOW_ROOM).min(self.limit.into()) as u16;
-        self.affordable(needed).max(self.for_warps(self.wanted_warps))
+        self.snug(pressure + ELBOW_ROOM)
     }
 
     /// The most registers that let as many blocks be resident as `needed` does.

@@ -1,4 +1,5 @@
-//! Device functions: the order in which they are compiled, inlining, and the calling convention.
+//! Device functions: the order in which they are compiled, and the calling convention. Like ptxas, the
+//! compiler inlines nothing: what is left as a call in PTX was meant to be one.
 //!
 //! A call passes the return address in `R2`, the address of an indirect callee in `R3`, and arguments and results
 //! from `R4` up. Those that do not fit travel through a slot in the caller's frame, whose address is one more
@@ -15,20 +16,13 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use smallvec::smallvec;
 
-use super::ir::{
-    Block, BlockId, Function, FunctionId, Instruction, Name, Opcode, Reg, Slot, Source, Terminator, Word,
-};
+use super::ir::{Block, BlockId, Function, FunctionId, Instruction, Opcode, Reg, Source, Terminator, Word};
 
 pub(super) const RETURN_ADDRESS: u16 = 2;
 pub(super) const CALLEE_ADDRESS: u16 = 3;
 pub(super) const FIRST_ARGUMENT: u16 = 4;
 /// The arguments, and the results, that travel in registers. They fit under the tightest register limit.
 const IN_REGISTERS: usize = 8;
-
-/// A function is inlined if it has no more instructions than this.
-const INLINED_CALLEE: usize = 2_000;
-/// Inlining stops adding to a kernel and its functions once it has added this many instructions.
-const INLINED_IN_ALL: usize = 200_000;
 
 pub(super) type Functions = BTreeMap<FunctionId, Function>;
 
@@ -123,74 +117,6 @@ fn isolate_calls(function: &mut Function, mut current: BlockId) {
         current = after;
     }
     (function[current].terminator, function[current].origin) = (terminator, origin);
-}
-
-/// Inlines as ptxas does in a whole program: every function that is not recursive, `.noinline` or huge.
-pub(super) fn inline(kernel: &mut Function, functions: &mut Functions) {
-    let mut inlinable = Functions::new();
-    let mut budget = INLINED_IN_ALL;
-    for component in bottom_up(kernel, functions) {
-        for id in component.members {
-            let Some(function) = functions.get_mut(&id) else { continue };
-            inline_into(function, &inlinable, &mut budget);
-            if !component.is_recursive && !function.never_inline && function.size() <= INLINED_CALLEE {
-                inlinable.insert(id, function.clone());
-            }
-        }
-    }
-    inline_into(kernel, &inlinable, &mut budget);
-}
-
-fn inline_into(caller: &mut Function, inlinable: &Functions, budget: &mut usize) {
-    // Copies of one function never run at the same time, so they share its slots.
-    let mut first_slots = BTreeMap::new();
-    for site in caller.block_ids() {
-        if let [Instruction { opcode: Opcode::Call(id), .. }] = caller[site].instructions[..]
-            && let Some(callee) = inlinable.get(&id)
-            && let Some(left) = budget.checked_sub(callee.size())
-        {
-            *budget = left;
-            let first_slot = *first_slots.entry(id).or_insert_with(|| {
-                caller.slots.extend(&callee.slots);
-                (caller.slots.len() - callee.slots.len()) as u32
-            });
-            splice(caller, site, callee, first_slot);
-        }
-    }
-}
-
-/// Replaces the call that is alone in `site` with a copy of the callee.
-fn splice(caller: &mut Function, site: BlockId, callee: &Function, first_slot: u32) {
-    let Some(call) = caller[site].instructions.pop() else { return };
-    let (first_reg, first_block) = (caller.files.len() as u32, caller.blocks.len() as u32);
-    let moved = |reg: Reg| Reg(reg.0 + first_reg);
-    let onward =
-        std::mem::replace(&mut caller[site].terminator, Terminator::Jump(BlockId(first_block).into()));
-    caller.files.extend(&callee.files);
-    caller.names.extend(callee.names.iter().map(|name| Name {
-        text: name.text.clone(),
-        words: name.words.iter().filter_map(|word| word.reg()).map(|reg| moved(reg).into()).collect(),
-    }));
-    for mut block in callee.blocks.iter().cloned() {
-        block.rename(moved);
-        block.terminator.edges_mut().iter_mut().for_each(|edge| edge.to.0 += first_block);
-        for instruction in &mut block.instructions {
-            if let Opcode::SlotAddress(Slot(slot)) = &mut instruction.opcode {
-                *slot += first_slot;
-            }
-        }
-        let arguments = std::mem::take(&mut block.parameters).into_iter().zip(&call.sources);
-        caller[site]
-            .instructions
-            .extend(arguments.map(|(to, from)| Instruction::copy(to, from.words[0], call.origin)));
-        if let Terminator::Return(results) = &block.terminator {
-            block.instructions.extend(
-                call.writes().zip(results).map(|(to, &from)| Instruction::copy(to, from, call.origin)),
-            );
-            block.terminator = onward.clone();
-        }
-        caller.add_block(block);
-    }
 }
 
 /// Sends the arguments and results that do not fit in registers through memory, on both sides of each call.

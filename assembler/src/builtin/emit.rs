@@ -21,6 +21,10 @@ pub(super) struct Compiled {
     /// How far it moves the stack pointer.
     pub frame_bytes: u32,
     pub spill_bytes: u32,
+    /// Whether lanes that enter it together are sure to return together.
+    pub returns_together: bool,
+    /// Whether to emit even a copy of a register to itself, as ptxas does for a debugger.
+    pub keeps_copies: bool,
 }
 
 /// The kernel's code comes first. Its table bank starts with the functions whose address is taken.
@@ -205,7 +209,7 @@ impl<'a> Emitter<'a> {
 
     fn copy(&mut self, guard: Option<Guard>, to: Register, from: Operand, origin: Origin) {
         const FIRST_INPUT: Operand = Operand::immediate(0xf0);
-        if from == to.into() {
+        if from == to.into() && !(self.compiled.keeps_copies && to.file == RegisterFile::General) {
             return;
         }
         let (opcode, sources): (_, &[_]) = match to.file {
@@ -245,7 +249,7 @@ impl<'a> Emitter<'a> {
             Terminator::Jump(edge) => self.go(None, edge.to, next, origin),
             Terminator::Branch(condition, [taken, other]) => {
                 let turn = Some(taken.to) == next && !function[taken.to].only_exits()
-                    || function[other.to].only_exits();
+                    || function[taken.to].only_exits() && Some(other.to) != next;
                 let (condition, first, second) =
                     if turn { (!*condition, other, taken) } else { (*condition, taken, other) };
                 self.go(Some(condition), first.to, None, origin);

@@ -12,6 +12,8 @@ mod passes;
 mod pipeline;
 mod reconverge;
 mod ssa;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 use std::collections::BTreeMap;
@@ -21,7 +23,7 @@ use isa::{ConstantBank, Initialiser, RegisterFile, Target, abi};
 use self::allocate::Footprint;
 use self::budget::Budget;
 use self::emit::Compiled;
-use self::ir::{Function, FunctionId, Opcode};
+use self::ir::{Behaviour, Function, FunctionId, Opcode};
 pub use self::passes::{Pass, Passes};
 use self::pipeline::Pipeline;
 
@@ -63,6 +65,7 @@ impl Error {
 struct Summary {
     footprint: Footprint,
     stack_bytes: u64,
+    behaviour: Behaviour,
 }
 
 impl Summary {
@@ -70,6 +73,7 @@ impl Summary {
         Self {
             footprint: self.footprint.union(other.footprint),
             stack_bytes: self.stack_bytes.max(other.stack_bytes),
+            behaviour: self.behaviour.max(other.behaviour),
         }
     }
 }
@@ -80,9 +84,6 @@ pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa
     let budget = Budget::new(&unit, target);
     let Unit { mut kernel, mut functions, .. } = unit;
     functions.values_mut().chain([&mut kernel]).for_each(calls::isolate);
-    if passes.has(Pass::Inline) {
-        calls::inline(&mut kernel, &mut functions);
-    }
     let components = calls::bottom_up(&kernel, &functions);
     let slots = functions.values().chain([&kernel]).flat_map(|function| &function.slots);
     let frame_alignment =
@@ -94,10 +95,17 @@ pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa
         frame_alignment,
         address_taken: calls::callees(Opcode::CallIndirect, &functions),
         summaries: BTreeMap::new(),
+        recursion: Behaviour::Polls,
     };
     let mut compiled = BTreeMap::new();
     for component in &components {
-        let mut summary = Summary::default();
+        let polls =
+            component.members.iter().filter_map(|id| functions.get(id)).any(|member| driver.polls(member));
+        driver.recursion = if polls { Behaviour::Polls } else { Behaviour::Scatters };
+        let mut summary = Summary {
+            behaviour: if polls { Behaviour::Polls } else { Behaviour::Together },
+            ..Summary::default()
+        };
         for (id, function) in component.members.iter().filter_map(|id| functions.remove_entry(id)) {
             let (function, own) = driver.compile(function, false)?;
             summary = summary.union(own);
@@ -117,6 +125,8 @@ struct Driver<'a> {
     frame_alignment: u32,
     address_taken: Vec<FunctionId>,
     summaries: BTreeMap<FunctionId, Summary>,
+    /// What is assumed of a call within the recursion that is being compiled.
+    recursion: Behaviour,
 }
 
 impl Driver<'_> {
@@ -126,7 +136,29 @@ impl Driver<'_> {
         direct.iter().map(|id| self.summaries.get(id).copied()).collect()
     }
 
-    fn compile(&self, function: Function, is_kernel: bool) -> Result<(Compiled, Summary), Error> {
+    fn polls(&self, function: &Function) -> bool {
+        let calls = function.instructions().filter(|one| one.is_call());
+        let mut callees = calls.flat_map(|call| self.reached(call.opcode)).flatten();
+        function.instructions().any(|one| one.polls())
+            || callees.any(|callee| callee.behaviour == Behaviour::Polls)
+    }
+
+    fn behaviour(&self, call: Opcode) -> Behaviour {
+        let least = match call {
+            _ if !self.passes.has(Pass::Reconverge) => Behaviour::Polls,
+            Opcode::CallIndirect => Behaviour::Scatters,
+            _ => Behaviour::Together,
+        };
+        self.reached(call)
+            .into_iter()
+            .map(|one| one.map_or(self.recursion, |one| one.behaviour))
+            .fold(least, Behaviour::max)
+    }
+
+    fn compile(&self, mut function: Function, is_kernel: bool) -> Result<(Compiled, Summary), Error> {
+        let calls =
+            function.blocks.iter_mut().flat_map(|block| &mut block.instructions).filter(|one| one.is_call());
+        calls.for_each(|call| call.callee = self.behaviour(call.opcode));
         let clobbers = |call| {
             let footprints = self
                 .reached(call)
@@ -148,7 +180,8 @@ impl Driver<'_> {
             compiled.allocation.footprint.union(Footprint::CALL)
         };
         let stack_bytes = callees.stack_bytes + u64::from(compiled.frame_bytes);
-        Ok((compiled, Summary { footprint: callees.footprint.union(own), stack_bytes }))
+        let behaviour = if compiled.returns_together { Behaviour::Together } else { Behaviour::Scatters };
+        Ok((compiled, Summary { footprint: callees.footprint.union(own), stack_bytes, behaviour }))
     }
 }
 
@@ -161,6 +194,9 @@ fn finish(
     if summary.stack_bytes > pipeline::STACK_LIMIT {
         return Err(pipeline::stack_too_large(name, summary.stack_bytes));
     }
+    // A function whose only call was optimised away is still emitted.
+    let footprint =
+        functions.values().fold(summary.footprint, |all, one| all.union(one.allocation.footprint));
     let linked = emit::link(kernel, functions);
     let bytes: Vec<_> = linked.table.iter().flat_map(|pc| pc.byte_address().to_le_bytes()).collect();
     if bytes.len() > abi::BANK_BYTES as usize {
@@ -174,7 +210,7 @@ fn finish(
     Ok(isa::Kernel {
         code: linked.code,
         origins: linked.origins,
-        registers: budget::reported(summary.footprint.of(RegisterFile::General)),
+        registers: budget::reported(footprint.of(RegisterFile::General)),
         stack_bytes: summary.stack_bytes as u32,
         spill_bytes: functions
             .values()

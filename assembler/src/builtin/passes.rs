@@ -6,8 +6,6 @@ use strum::{Display, EnumString, VariantArray};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Pass {
-    /// Copies device functions into their callers.
-    Inline,
     /// Propagates copies and constants, and numbers values.
     Simplify,
     /// Makes one machine instruction do the work of several, and folds offsets into addresses.
@@ -20,7 +18,7 @@ pub enum Pass {
     ControlFlow,
     /// Repeats the bodies of counted loops.
     Unroll,
-    /// Moves what does not change out of loops.
+    /// Moves what does not change ahead of loops, and what few iterations need to where it is read.
     Hoist,
     /// Turns short branches into guarded instructions.
     Predicate,
@@ -79,7 +77,7 @@ impl Passes {
 
     /// Those of these that ptxas keeps when it compiles for a debugger.
     pub(super) const fn for_debugging(self) -> Self {
-        let kept = Self::NONE.with(Pass::Reconverge).with(Pass::DeadCode).with(Pass::Coalesce);
+        let kept = Self::NONE.with(Pass::Reconverge).with(Pass::Uniformity).with(Pass::DeadCode);
         Self { enabled: self.enabled & kept.enabled, ..self }
     }
 

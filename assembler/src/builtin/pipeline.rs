@@ -6,11 +6,11 @@ use super::allocate::{self, Allocation, Exhausted, Footprint, Request};
 use super::analysis::{Cfg, Convergence, find_joins};
 use super::budget::{self, Budget};
 use super::emit::Compiled;
-use super::ir::{Function, Opcode};
+use super::ir::{BlockId, Function, Opcode, Terminator};
 use super::machine::{balance, operands, schedule, uniform};
 use super::optimise::simplify::Rule;
 use super::optimise::{
-    atomics, control_flow, dead_code, fuse, hoist, predicate, rules, simplify, unroll, vectorise, wide,
+    atomics, control_flow, dead_code, fuse, hoist, predicate, rules, simplify, sink, unroll, vectorise, wide,
 };
 use super::{Error, Pass, Passes, calls, reconverge, ssa, verify};
 
@@ -50,7 +50,8 @@ impl Pipeline<'_> {
         }
         self.step("ssa", &mut function, ssa::construct)?;
         self.optimise(&mut function)?;
-        let name = function.name.clone();
+        let (name, returns_together) =
+            (function.name.clone(), !self.is_kernel && self.returns_together(&mut function));
         let (mut function, allocation) = self.fit(function, slot_bytes as u32)?.map_err(|_| {
             let limit = budget::reported(self.budget.limit);
             Error::new(format!(
@@ -62,7 +63,21 @@ impl Pipeline<'_> {
         }
         let frame_bytes = allocation.frame_bytes.next_multiple_of(self.frame_alignment);
         let spill_bytes = allocation.frame_bytes - slot_bytes as u32;
-        Ok(Compiled { function, allocation, frame_bytes, spill_bytes })
+        Ok(Compiled {
+            function,
+            allocation,
+            frame_bytes,
+            spill_bytes,
+            returns_together,
+            keeps_copies: !self.passes.has(Pass::Coalesce),
+        })
+    }
+
+    fn returns_together(&self, function: &mut Function) -> bool {
+        let cfg = control_flow::shape_loops(function);
+        let convergence = Convergence::analyse(function, &find_joins(function, &cfg), true);
+        let returns = |&block: &BlockId| matches!(function[block].terminator, Terminator::Return(_));
+        function.block_ids().filter(returns).all(|block| convergence.is_convergent(block))
     }
 
     fn optimise(&self, function: &mut Function) -> Result<(), Error> {
@@ -85,6 +100,7 @@ impl Pipeline<'_> {
         self.pass(Pass::Combine, function, wide::expand)?;
         self.pass(Pass::DeadCode, function, dead_code::run)?;
         self.clean(function, rules::CANONICAL)?;
+        self.pass(Pass::Hoist, function, sink::run)?;
         self.pass(Pass::Vectorise, function, vectorise::run)?;
         self.clean(function, rules::SELECTING)?;
         self.convert_branches(function)
@@ -143,6 +159,9 @@ impl Pipeline<'_> {
             uniform::run(function, &cfg, &convergence);
         }
         reconverge::run(function, &cfg, &joins, &convergence);
+        if self.passes.has(Pass::Reconverge) {
+            reconverge::wrap_calls(function);
+        }
         operands::run(function, &cfg, &self.budget, has_uniforms && self.target.compute_capability >= 90);
     }
 

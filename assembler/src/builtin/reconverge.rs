@@ -8,7 +8,7 @@ use isa::{Op, Pipe, RegisterFile};
 use smallvec::smallvec;
 
 use super::analysis::{Cfg, Convergence, Join};
-use super::ir::{BlockId, Condition, Function, Instruction, Opcode, Reg, Terminator, Word};
+use super::ir::{Behaviour, BlockId, Condition, Function, Instruction, Reg, Terminator};
 
 /// A lane cannot break out of a barrier that has been saved, so no more than this many barriers with breaks may
 /// overlap. They then always fit in the register file.
@@ -62,7 +62,6 @@ pub(super) fn run(function: &mut Function, cfg: &Cfg, joins: &[Join], convergenc
         }
         add_barrier(function, join);
     }
-    wrap_indirect_calls(function);
 }
 
 fn add_barrier(function: &mut Function, join: &Join) {
@@ -109,13 +108,11 @@ fn add_yields(function: &mut Function, cfg: &Cfg, convergence: &Convergence) {
     }
 }
 
-/// Lanes that call different functions return apart.
-fn wrap_indirect_calls(function: &mut Function) {
+/// Waits after each call from which the lanes may return apart.
+pub(super) fn wrap_calls(function: &mut Function) {
     for id in function.block_ids() {
         for instruction in std::mem::take(&mut function[id].instructions) {
-            let varies =
-                instruction.sources.first().is_some_and(|address| matches!(address.words[0], Word::Reg(_)));
-            if instruction.opcode == Opcode::CallIndirect && varies {
+            if instruction.callee != Behaviour::Together {
                 let (barrier, origin) = (function.new_reg(RegisterFile::Convergence), instruction.origin);
                 function[id].instructions.extend([
                     setup(barrier, origin),

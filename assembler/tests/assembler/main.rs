@@ -1,5 +1,6 @@
 //! Tests of the assembler through its public interface. Many run the result and compare it with a real GPU's.
 
+mod compiler;
 mod cuda;
 mod diagnostics;
 mod forms;

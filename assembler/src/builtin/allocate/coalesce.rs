@@ -45,6 +45,9 @@ pub(super) fn run(function: &mut Function, cfg: &Cfg, ranges: Ranges, bundles: &
     for block in &mut function.blocks {
         block.rename(|reg| leaders[reg.index()]);
         block.instructions.retain(|one| one.as_copy().is_none_or(|(to, from)| from != Word::Reg(to)));
+        block
+            .instructions
+            .dedup_by(|next, last| next.as_copy().is_some() && next.as_copy() == last.as_copy());
     }
     bundles.retain(|bundle| !bundle.regs.is_empty());
     leaders

@@ -21,17 +21,15 @@ pub(crate) struct Convergence {
 }
 
 impl Convergence {
-    /// Assumes that the lanes are made to wait at each of `joins` where they may have parted.
-    pub(crate) fn analyse(function: &Function, joins: &[Join], is_kernel: bool) -> Self {
+    /// Assumes that the lanes are made to wait at each of `joins`, and after each call, where they may have parted.
+    pub(crate) fn analyse(function: &Function, joins: &[Join], enters_together: bool) -> Self {
         let mut starts = vec![None; function.blocks.len()];
         for join in joins.iter().filter(|join| join.is_complete()) {
             starts[join.block.index()] = Some(join.start);
         }
         let mut this = Self::everywhere(function, true);
-        if !is_kernel {
-            this.convergent[0] = false;
-            function[Function::ENTRY].parameters.iter().for_each(|&parameter| this.vary(parameter));
-        }
+        this.convergent[Function::ENTRY.index()] = enters_together;
+        function[Function::ENTRY].parameters.iter().for_each(|&parameter| this.vary(parameter));
         for _ in 0..SWEEPS {
             this.changed = false;
             function.block_ids().for_each(|block| this.visit(function, block, &starts));
@@ -66,8 +64,7 @@ impl Convergence {
     }
 
     fn visit(&mut self, function: &Function, block: BlockId, starts: &[Option<BlockId>]) {
-        // A callee may yield, or return along several paths.
-        if function[block].instructions.iter().any(Instruction::is_call) {
+        if function[block].instructions.iter().any(|one| one.is_call() && one.polls()) {
             self.part(block);
         }
         for instruction in &function[block].instructions {

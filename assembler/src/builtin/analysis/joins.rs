@@ -6,7 +6,7 @@
 //! `if (a) { if (b) break; }` outside the loop.
 
 use super::Cfg;
-use crate::builtin::ir::{BlockId, Function, Instruction, Terminator};
+use crate::builtin::ir::{BlockId, Function, Terminator};
 
 /// Regions may hold each block this many times on average. Past that, the remaining ones go without a join,
 /// which keeps the search linear and changes no result.
@@ -37,7 +37,7 @@ impl Join {
 pub(crate) fn find_joins(function: &Function, cfg: &Cfg) -> Vec<Join> {
     let polls = |block: BlockId| {
         let instructions = &function[block].instructions;
-        instructions.iter().any(|one| one.is_call() || cfg.depth(block) > 0 && Instruction::polls(one))
+        instructions.iter().any(|one| one.polls() && (one.is_call() || cfg.depth(block) > 0))
     };
     let mut search = Search {
         function,

@@ -61,6 +61,8 @@ fn arithmetic_zeros(compute: isa::Compute, sources: &[Source], zeros: &impl Fn(W
             amount().map_or(high_bits(of(0).leading_ones()), |by| !(!of(0)).unbounded_shr(by))
         }
         Arithmetic::PopCount => !0x3f,
+        Arithmetic::Exp2 => high_bits(1),
+        Arithmetic::MulF32 => of(0) & of(1) & high_bits(1),
         _ => 0,
     }
 }

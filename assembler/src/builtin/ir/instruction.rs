@@ -181,6 +181,18 @@ impl From<Compute> for Opcode {
     }
 }
 
+/// What a function and its callees may do to the lanes that enter it together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Behaviour {
+    /// They return together.
+    #[default]
+    Together,
+    /// They may return apart, and can be waited for.
+    Scatters,
+    /// They may be waiting for another thread, and yield.
+    Polls,
+}
+
 /// An operation and its operands.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Instruction {
@@ -192,6 +204,8 @@ pub(crate) struct Instruction {
     pub otherwise: Vec<Word>,
     /// Whether a floating-point multiply or add may become part of a fused multiply-add.
     pub fusable: bool,
+    /// For a call, what the callee may do to the warp.
+    pub callee: Behaviour,
     pub origin: Origin,
     /// Its place before coalescing, by which the debugger's names find it again.
     pub point: Option<u32>,
@@ -211,6 +225,7 @@ impl Instruction {
             sources: sources.into_iter().collect(),
             otherwise: Vec::new(),
             fusable: false,
+            callee: Behaviour::default(),
             origin,
             point: None,
         }

@@ -17,7 +17,7 @@ use std::ops::{Index, IndexMut};
 use isa::{Origin, RegisterFile};
 
 pub(crate) use builder::Builder;
-pub(crate) use instruction::{Condition, Destination, Instruction, Opcode, Source, Word};
+pub(crate) use instruction::{Behaviour, Condition, Destination, Instruction, Opcode, Source, Word};
 
 macro_rules! identifier {
     ($(#[$doc:meta] $name:ident),* $(,)?) => {$(
@@ -67,8 +67,6 @@ pub(crate) struct Function {
     pub names: Vec<Name>,
     /// Whether an indirect call may reach it.
     pub address_taken: bool,
-    /// Whether it was declared `.noinline`.
-    pub never_inline: bool,
 }
 
 /// The size and alignment of a [`Slot`].

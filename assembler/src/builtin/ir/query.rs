@@ -3,7 +3,7 @@
 use isa::compute::Opcode as Arithmetic;
 use isa::{AtomicOp, Compute, Op, Pipe, SpecialRegister};
 
-use super::{Block, BlockId, Edge, Function, Instruction, Opcode, Reg, Source, Terminator, Word};
+use super::{Behaviour, Block, BlockId, Edge, Function, Instruction, Opcode, Reg, Source, Terminator, Word};
 
 impl Instruction {
     /// Every word that it reads, the guard and [`Self::otherwise`] among them.
@@ -113,7 +113,7 @@ impl Instruction {
         match self.op() {
             Some(Op::Load(access)) => access.strong.is_some(),
             Some(Op::Atomic(atomic)) => atomic.op != AtomicOp::CasSpin && self.writes().next().is_some(),
-            _ => self.is_call(),
+            _ => self.callee == Behaviour::Polls,
         }
     }
 }

@@ -16,6 +16,7 @@ pub(crate) fn run(function: &mut Function, allocation: &Allocation) {
     let place =
         |word: Word| word.reg().map(|reg| (function.files[reg.index()], allocation.places[reg.index()]));
     for block in &mut function.blocks {
+        clear_in_pairs(&mut block.instructions, place);
         let mut alu_lead = 0;
         for instruction in &mut block.instructions {
             let result = instruction.writes().next().and_then(|reg| place(reg.into()));
@@ -42,6 +43,22 @@ pub(crate) fn run(function: &mut Function, allocation: &Allocation) {
             alu_lead = alu_lead.clamp(-MEMORY, MEMORY);
         }
     }
+}
+
+/// One instruction can clear an aligned pair of registers.
+fn clear_in_pairs(code: &mut Vec<Instruction>, place: impl Fn(Word) -> Option<(RegisterFile, Option<u16>)>) {
+    let cleared = |instruction: &Instruction| {
+        let (reg, _) = instruction.as_copy().filter(|&(_, from)| from == Word::ZERO)?;
+        Some((reg, place(reg.into()).filter(|(file, _)| *file == RegisterFile::General)?.1?))
+    };
+    code.dedup_by(|second, first| match (cleared(first), cleared(second)) {
+        (Some(one), Some(other)) if one.1 ^ 1 == other.1 => {
+            first.destinations[0] =
+                if one.1 < other.1 { [one.0, other.0] } else { [other.0, one.0] }[..].into();
+            first.rewrite(Arithmetic::Move64, [Source::wide(0)])
+        }
+        _ => false,
+    });
 }
 
 fn to_alu(instruction: &mut Instruction) -> bool {

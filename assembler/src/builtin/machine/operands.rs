@@ -27,7 +27,7 @@ type Words = SmallVec<[Word; 2]>;
 /// With `through_uniforms` off, an instruction may read one constant directly, as before Hopper.
 pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, through_uniforms: bool) {
     let pressures = Liveness::compute(function, cfg).pressures(function);
-    let target = u32::from(budget.target(pressures.iter().copied().max().unwrap_or_default()));
+    let target = u32::from(budget.snug(pressures.iter().copied().max().unwrap_or_default()));
     let mut peaks = vec![0; cfg.loops.len()];
     for block in function.block_ids() {
         cfg.loop_id(block).into_iter().for_each(|id| peaks[id] = peaks[id].max(pressures[block.index()]));

@@ -19,7 +19,7 @@ pub(crate) fn run(function: &mut Function, budget: &Budget) {
         return;
     }
     let mut pressures = Liveness::compute(function, &cfg).pressures(function);
-    let target = u32::from(budget.target(pressures.iter().copied().max().unwrap_or_default()));
+    let target = u32::from(budget.snug(pressures.iter().copied().max().unwrap_or_default()));
     let mut homes = vec![Function::ENTRY; function.files.len()];
     function
         .block_ids()

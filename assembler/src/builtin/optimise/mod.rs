@@ -8,6 +8,7 @@ pub(super) mod hoist;
 pub(super) mod predicate;
 pub(super) mod rules;
 pub(super) mod simplify;
+pub(super) mod sink;
 pub(super) mod unroll;
 pub(super) mod vectorise;
 pub(super) mod wide;

@@ -122,6 +122,14 @@ impl<'a> Values<'a> {
         self.resolve(reg.into())
     }
 
+    /// Puts an instruction ahead of the present one with new registers for its results, and returns them.
+    pub(crate) fn emit_like(&mut self, mut instruction: Instruction) -> Source {
+        instruction.writes_mut().for_each(|reg| *reg = self.new_reg(self.file(*reg)));
+        let regs: Destination = instruction.writes().collect();
+        self.insert(instruction);
+        Source::tuple(regs.into_iter().map(|reg| self.resolve(reg.into())))
+    }
+
     /// Puts an instruction ahead of the present one.
     pub(crate) fn insert(&mut self, instruction: Instruction) {
         self.add(instruction, &[]);
@@ -259,15 +267,16 @@ impl<'a> Values<'a> {
 
     /// Takes the results from an equal instruction that dominates this one, or else remembers this one.
     fn reuse(&mut self, instruction: &mut Instruction) -> bool {
-        if !instruction.is_pure() || instruction.guard.is_some() {
+        if !instruction.is_pure() || instruction.guard.is_some() && instruction.only_result().is_none() {
             return false;
         }
-        let hash = FxBuildHasher.hash_one((instruction.opcode, &instruction.sources));
+        let hash = FxBuildHasher.hash_one((instruction.opcode, &instruction.sources, &instruction.otherwise));
         let candidates = self.numbered.entry(hash).or_insert_with(|| smallvec![]);
         let equal = candidates.iter().map(|&place| place as usize).find(|&place| {
             let (block, other) = &self.code[place];
             (other.opcode, &other.sources, other.fusable)
                 == (instruction.opcode, &instruction.sources, instruction.fusable)
+                && (other.guard, &other.otherwise) == (instruction.guard, &instruction.otherwise)
                 && self.cfg.dominates(*block, self.block)
         });
         let Some(place) = equal else {

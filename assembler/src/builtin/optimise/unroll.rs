@@ -74,6 +74,8 @@ struct Counted {
     bound: Word,
     /// Which of the branch's edges is the back edge.
     back: usize,
+    /// The value of the branch's predicate that takes it.
+    stays_if: bool,
 }
 
 impl Counted {
@@ -87,9 +89,9 @@ impl Counted {
                 .find(|one| one.guard.is_none() && one.writes().any(|reg| word == reg.into()))
         };
         let test = definition(condition.predicate).filter(|test| test.is(Arithmetic::SetPredicate))?;
-        let stays_if_true = condition.negated == (back == 1);
+        let stays_if = condition.negated == (back == 1);
         let comparison =
-            lone_comparison(test).and_then(|test| if stays_if_true { Some(test) } else { opposite(test) })?;
+            lone_comparison(test).and_then(|test| if stays_if { Some(test) } else { opposite(test) })?;
         let counter = |word: Word| {
             let sum = definition(word).and_then(|sum| sum.operands_of(Arithmetic::Add));
             let (base, lead) =
@@ -116,6 +118,7 @@ impl Counted {
                 comparison,
                 bound,
                 back,
+                stays_if,
             })
         })
     }
@@ -152,6 +155,8 @@ struct Unroller<'a> {
     /// The loop's old block becomes its exit, and takes the values that are read later as parameters under their
     /// old names. So nothing after the loop changes.
     exit: BlockId,
+    /// The values that are read later and are no part of the next iteration's state.
+    carried: Vec<Reg>,
 }
 
 /// What the last copy of the body has made of the body's registers.
@@ -172,40 +177,86 @@ impl<'a> Unroller<'a> {
         reads.for_each(|word| *inside.entry(word).or_default() += 1);
         let escapes =
             |reg: &Reg| uses[reg.index()] > inside.get(&Word::Reg(*reg)).copied().unwrap_or_default();
+        let carried =
+            body.writes().filter(escapes).filter(|&reg| !back.arguments.contains(&reg.into())).collect();
         let (parameters, terminator) =
             (body.writes().filter(escapes).collect(), Terminator::Jump(onward.clone()));
         function[header] = Block { parameters, terminator, origin: body.origin, ..Block::default() };
-        Self { function, counted, body, exit: header }
+        Self { function, counted, body, exit: header, carried }
     }
 
     fn whole(&mut self, preheader: BlockId, initial: Vec<Word>, trips: usize) {
         let block = self.stage();
         self.function[preheader].terminator = Terminator::Jump(Edge { to: block, arguments: initial });
         let renaming = self.repeat(block, trips);
-        self.function[block].terminator = Terminator::Jump(self.leave(&renaming));
+        self.function[block].terminator =
+            Terminator::Jump(Edge { to: self.exit, arguments: self.leave(&renaming) });
     }
 
+    /// Lanes meet after each stage, so that a warp runs each at most once.
     fn staged(&mut self, preheader: BlockId, initial: Vec<Word>) {
-        let [four, choose, two, one] = [(); 4].map(|()| self.stage());
+        let [four, two, one] = [(); 3].map(|()| self.stage());
+        let [after_four, after_two] = [(); 2].map(|()| self.meeting());
         // If `bound - 3 steps` does not wrap, a counter short of it stays short of the bound for three more steps.
         let [far, near] =
             [COPIES - 1, 1].map(|steps| self.add(preheader, self.counted.bound, -steps * self.counted.step));
         let strict = self.counted.strict().ty(self.counted.ordering().mode.ty);
         let is_safe = self.compare(preheader, strict, [far, self.counted.bound, Word::TRUE]);
-        self.branch_if_short(preheader, initial, [far, is_safe], [four, choose]);
+
+        let is_short = self.is_short(preheader, &initial, far, is_safe);
+        let unset = std::iter::repeat_n(Word::Undefined, self.carried.len());
+        let skip = initial
+            .iter()
+            .copied()
+            .chain(unset)
+            .chain([Word::Immediate(self.counted.stays_if.into())])
+            .collect();
+        self.branch(preheader, !is_short, [(after_four, skip), (four, initial)]);
 
         let renaming = self.repeat(four, COPIES as usize);
-        let after = self.function.add_block(Block { origin: self.body.origin, ..Block::default() });
-        self.branch_if_short(four, self.next(&renaming), [far, Word::TRUE], [four, after]);
-        self.function[four].terminator.edges_mut()[1].arguments.clear();
-        self.go_on_or_leave(after, &renaming, choose);
+        let (next, done) = (self.next(&renaming), self.function.add_block(Block::default()));
+        let is_short = self.is_short(four, &next, far, Word::TRUE);
+        self.branch(four, is_short, [(four, next), (done, Vec::new())]);
+        self.jump_to_meeting(done, &renaming, after_four);
 
-        let state = self.function[choose].parameters.iter().copied().map(Word::Reg).collect();
-        self.branch_if_short(choose, state, [near, is_safe], [two, one]);
-        for (block, copies) in [(two, 2), (one, 1)] {
-            let renaming = self.repeat(block, copies);
-            self.go_on_or_leave(block, &renaming, one);
-        }
+        let (met, state) = self.received(after_four);
+        let is_short = self.is_short(after_four, &state, near, is_safe);
+        self.branch(after_four, !is_short, [(after_two, met), (two, state)]);
+        let renaming = self.repeat(two, 2);
+        self.jump_to_meeting(two, &renaming, after_two);
+
+        let (met, state) = self.received(after_two);
+        let passed = self.body.terminator.edges()[self.counted.back].arguments.iter().map(|word| word.reg());
+        let names = passed.chain(self.carried.iter().copied().map(Some)).zip(met.iter().copied());
+        let results = self.leave(&names.filter_map(|(reg, word)| Some((reg?, word))).collect());
+        self.branch(after_two, !self.stays(met[met.len() - 1]), [(self.exit, results), (one, state)]);
+        let renaming = self.repeat(one, 1);
+        let stays = self.stays(renamed(&renaming, self.body.terminator.operands()[0]));
+        self.branch(one, stays, [(one, self.next(&renaming)), (self.exit, self.leave(&renaming))]);
+    }
+
+    /// A new block that takes the loop's state, what it carries, and the predicate of its test.
+    fn meeting(&mut self) -> BlockId {
+        let block = self.stage();
+        let mut more: Vec<_> = self.carried.iter().map(|&reg| self.function.new_like(reg)).collect();
+        more.push(self.function.new_reg(RegisterFile::Predicate));
+        self.function[block].parameters.extend(more);
+        block
+    }
+
+    fn jump_to_meeting(&mut self, block: BlockId, renaming: &Renaming, to: BlockId) {
+        let more = self.carried.iter().map(|&reg| reg.into()).chain([self.body.terminator.operands()[0]]);
+        let arguments =
+            self.next(renaming).into_iter().chain(more.map(|word| renamed(renaming, word))).collect();
+        self.function[block].terminator = Terminator::Jump(Edge { to, arguments });
+        self.function[block].origin = self.body.origin;
+    }
+
+    /// A meeting's parameters, and those of them that are the loop's state.
+    fn received(&self, meeting: BlockId) -> (Vec<Word>, Vec<Word>) {
+        let all: Vec<_> = self.function[meeting].parameters.iter().copied().map(Word::Reg).collect();
+        let state = all[..self.body.parameters.len()].to_vec();
+        (all, state)
     }
 
     /// A new block with parameters like the loop's.
@@ -247,37 +298,25 @@ impl<'a> Unroller<'a> {
             .collect()
     }
 
-    fn leave(&self, renaming: &Renaming) -> Edge {
-        let escaping = self.function[self.exit].parameters.iter();
-        Edge { to: self.exit, arguments: escaping.map(|&reg| renamed(renaming, reg.into())).collect() }
+    /// The arguments for the exit.
+    fn leave(&self, renaming: &Renaming) -> Vec<Word> {
+        self.function[self.exit].parameters.iter().map(|&reg| renamed(renaming, reg.into())).collect()
     }
 
-    /// Ends a block with the loop's own test.
-    fn go_on_or_leave(&mut self, block: BlockId, renaming: &Renaming, next: BlockId) {
-        let Terminator::Branch(mut condition, _) = self.body.terminator else { return };
-        condition.predicate = renamed(renaming, condition.predicate);
-        let leaves = if self.counted.back == 0 { !condition } else { condition };
-        let edges = [self.leave(renaming), Edge { to: next, arguments: self.next(renaming) }];
-        self.function[block].terminator = Terminator::Branch(leaves, edges);
+    fn stays(&self, predicate: Word) -> Condition {
+        Condition::new(predicate, !self.counted.stays_if)
     }
 
-    /// Ends a block with a test of whether the iteration before `state` was short of `limit`.
-    fn branch_if_short(
-        &mut self,
-        block: BlockId,
-        state: Vec<Word>,
-        [limit, is_safe]: [Word; 2],
-        [yes, no]: [BlockId; 2],
-    ) {
+    fn branch(&mut self, block: BlockId, condition: Condition, edges: [(BlockId, Vec<Word>); 2]) {
+        self.function[block].terminator =
+            Terminator::Branch(condition, edges.map(|(to, arguments)| Edge { to, arguments }));
+    }
+
+    /// Whether the iteration before `state` was short of `limit`.
+    fn is_short(&mut self, block: BlockId, state: &[Word], limit: Word, is_safe: Word) -> Condition {
         let tested =
             self.add(block, state[self.counted.parameter], self.counted.lead.wrapping_sub(self.counted.step));
-        let is_short = self.compare(block, self.counted.ordering(), [tested, limit, is_safe]);
-        let (stay, pass) = (Edge { to: yes, arguments: state.clone() }, Edge { to: no, arguments: state });
-        self.function[block].terminator = if yes == block {
-            Terminator::Branch(Condition::new(is_short, false), [stay, pass])
-        } else {
-            Terminator::Branch(Condition::new(is_short, true), [pass, stay])
-        };
+        Condition::new(self.compare(block, self.counted.ordering(), [tested, limit, is_safe]), false)
     }
 
     fn add(&mut self, block: BlockId, word: Word, constant: i32) -> Word {

@@ -3,7 +3,7 @@
 //! The schedule is built backwards. An instruction is placed as late as its latency allows, so loads rise just far
 //! enough ahead of their uses and everything else keeps its order. Where that would take more registers than the
 //! target, whatever frees the most goes first. The target is what the function needs in its thriftiest order,
-//! rounded up to the next count that costs no occupancy.
+//! rounded up to the next count that costs no occupancy, or a little more if that is much faster.
 
 mod dependences;
 mod list;
@@ -21,45 +21,52 @@ use crate::builtin::ir::{Block, BlockId, Function, Instruction, Reg};
 /// How often a block is scheduled again with a lower limit when it has overshot.
 const RETRIES: usize = 3;
 
+/// More registers are taken only if they make the code this much faster.
+const WORTHWHILE: f32 = 1.15;
+
 /// Leaves `spare` registers of the target unused, and returns the target.
 pub(crate) fn run(function: &mut Function, budget: &Budget, target: &Target, spare: u16) -> u16 {
     let cfg = Cfg::arrange(function);
     let liveness = Liveness::compute(function, &cfg);
-    let pressures = liveness.pressures(function);
-    let plan = |block: BlockId| Plan::new(function, block, liveness.live_out(block), target);
+    let plans: Vec<_> = function
+        .block_ids()
+        .map(|block| Plan::new(function, block, liveness.live_out(block), target))
+        .collect();
     // A block that fits the least target anyway need not be tried in another order.
-    let thriftiest = |block: BlockId| {
-        let as_written = Schedule { order: Vec::new(), peak: pressures[block.index()] as i32 };
-        let other =
-            (budget.target(pressures[block.index()]) > budget.target(0)).then(|| plan(block).schedule(0));
+    let thriftiest = |(plan, pressure): (&Plan<'_>, u32)| {
+        let as_written =
+            Schedule { order: (0..plan.code.len() as u32).rev().collect(), peak: pressure as i32 };
+        let other = (budget.target(pressure) > budget.snug(0)).then(|| plan.schedule(0));
         other.filter(|other| other.peak < as_written.peak).unwrap_or(as_written)
     };
-    let fallbacks: Vec<_> = function.block_ids().map(thriftiest).collect();
-    let registers =
-        budget.target(fallbacks.iter().map(|schedule| schedule.peak as u32).max().unwrap_or_default());
-    // One is the stack pointer.
-    let limit = i32::from(registers) - 1 - i32::from(spare);
-    let best = |(block, fallback): (BlockId, Schedule)| {
-        let (plan, mut aim) = (plan(block), limit);
-        for _ in 0..=RETRIES {
-            let schedule = plan.schedule(aim);
-            if schedule.peak <= limit.max(fallback.peak) {
-                return schedule.order;
-            }
-            aim -= schedule.peak - limit;
-        }
-        fallback.order
+    let fallbacks: Vec<_> = plans.iter().zip(liveness.pressures(function)).map(thriftiest).collect();
+    let least = fallbacks.iter().map(|schedule| schedule.peak as u32).max().unwrap_or_default();
+    let attempt = |registers: u16| {
+        // One is the stack pointer.
+        let limit = i32::from(registers) - 1 - i32::from(spare);
+        let schedules: Vec<_> =
+            plans.iter().zip(&fallbacks).map(|(plan, fallback)| plan.within(limit, fallback)).collect();
+        let cycles = |block: BlockId| {
+            plans[block.index()].cycles(&schedules[block.index()]) as f32 * cfg.frequency(block)
+        };
+        (registers, function.block_ids().map(cycles).sum::<f32>(), schedules)
     };
-    let orders: Vec<_> = function.block_ids().zip(fallbacks).map(best).collect();
-    for (block, order) in function.blocks.iter_mut().zip(orders).filter(|(_, order)| !order.is_empty()) {
+    let roomy = attempt(budget.target(least));
+    let smaller =
+        std::iter::successors(Some(budget.snug(least)), |&registers| Some(budget.snug(registers.into())));
+    let mut smaller = smaller.take_while(|&registers| registers < roomy.0).map(attempt);
+    let (registers, _, schedules) =
+        smaller.find(|snug| snug.1 <= roomy.1 * WORTHWHILE).unwrap_or(roomy.clone());
+    for (block, schedule) in function.blocks.iter_mut().zip(schedules) {
         let mut code: Vec<_> = block.instructions.drain(..).map(Some).collect();
-        block.instructions = order.iter().rev().filter_map(|&at| code[at as usize].take()).collect();
+        block.instructions = schedule.order.iter().rev().filter_map(|&at| code[at as usize].take()).collect();
     }
     registers
 }
 
+#[derive(Clone)]
 struct Schedule {
-    /// Last first. Empty for the order as written.
+    /// Last first.
     order: Vec<u32>,
     /// The most general registers that are live at once.
     peak: i32,
@@ -67,6 +74,7 @@ struct Schedule {
 
 /// A block, cut into the stretches within which instructions may move.
 struct Plan<'a> {
+    code: &'a [Instruction],
     /// Each with its place in the block, last first.
     stretches: Vec<(u32, &'a [Instruction], Dependences)>,
     live_out: Live<'a>,
@@ -88,7 +96,34 @@ impl<'a> Plan<'a> {
             start += code.len() as u32;
         }
         stretches.reverse();
-        Self { stretches, live_out: Live::new(&function.files, live_out), target }
+        Self { code: &block.instructions, stretches, live_out: Live::new(&function.files, live_out), target }
+    }
+
+    /// A schedule that needs no more registers than `limit`, or than the fallback does.
+    fn within(&self, limit: i32, fallback: &Schedule) -> Schedule {
+        let mut aim = limit;
+        for _ in 0..=RETRIES {
+            let schedule = self.schedule(aim);
+            if schedule.peak <= limit.max(fallback.peak) {
+                return schedule;
+            }
+            aim -= schedule.peak - limit;
+        }
+        fallback.clone()
+    }
+
+    /// How long one warp alone would take.
+    fn cycles(&self, schedule: &Schedule) -> u64 {
+        let (mut ready, mut now) = (FxHashMap::<Reg, u64>::default(), 0);
+        for instruction in schedule.order.iter().rev().map(|&at| &self.code[at as usize]) {
+            now = instruction.read_regs().filter_map(|reg| ready.get(&reg).copied()).fold(now + 1, u64::max);
+            ready.extend(
+                instruction
+                    .writes()
+                    .map(|reg| (reg, now + u64::from(self.target.nominal_latency(instruction.pipe())))),
+            );
+        }
+        now
     }
 
     fn schedule(&self, general_registers: i32) -> Schedule {

@@ -23,12 +23,32 @@ pub(super) fn fold_offset(values: &mut Values<'_>, instruction: &mut Instruction
             .and_then(wide_terms)
             .and_then(|[rest, term]| Some((rest.clone(), term.bits()? as i64))),
     };
-    let Some((rest, term)) = split.filter(|&(_, term)| OFFSETS.contains(&offset.wrapping_add(term))) else {
+    let (base, fits) = (base.clone(), |term: i64| OFFSETS.contains(&offset.wrapping_add(term)));
+    let split = split.filter(|&(_, term)| fits(term));
+    let Some((rest, term)) = split.or_else(|| without_inner_constant(values, &base, fits)) else {
         return false;
     };
     instruction.sources[0] = rest;
     instruction.sources[2] = Source::wide(offset.wrapping_add(term) as u64);
     true
+}
+
+/// Splits `x + (y + constant)`, as in the copies of an unrolled loop, which can then share `x + y`.
+fn without_inner_constant(
+    values: &mut Values<'_>,
+    base: &Source,
+    fits: impl Fn(i64) -> bool,
+) -> Option<(Source, i64)> {
+    let mut sum = pair_definition(values, base).filter(|sum| sum.is_wide_multiply_add())?.clone();
+    let terms = if wide_terms(&sum).is_some() { &[2, 0][..] } else { &[2] };
+    let (position, rest, term) = terms.iter().find_map(|&position| {
+        let inner = &sum.sources[position];
+        values.nearby(inner.words[0])?;
+        let [rest, term] = wide_terms(pair_definition(values, inner)?)?;
+        Some((position, rest.clone(), Some(term.bits()? as i64).filter(|&term| fits(term))?))
+    })?;
+    sum.sources[position] = rest;
+    Some((values.emit_like(sum), term))
 }
 
 /// A load from a fixed place in a constant bank is that constant. One outside the bank is left to fault.

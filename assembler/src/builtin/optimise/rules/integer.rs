@@ -117,6 +117,13 @@ pub(super) fn bits(values: &mut Values<'_>, instruction: &mut Instruction) -> bo
         }
         _ => false,
     };
+    if compute.opcode == Arithmetic::ShiftLeft
+        && let Some([whole, amount]) =
+            values.definition(a).and_then(|one| one.operands_of(Arithmetic::ShiftRight))
+        && let Some(bits @ 1..32) = constant(1).filter(|_| *amount == instruction.sources[1])
+    {
+        return instruction.rewrite(Arithmetic::And, [whole.clone(), (u32::MAX << bits).into()]);
+    }
     if changes_nothing {
         return instruction.rewrite(Opcode::Copy, [a.into()]);
     }
@@ -177,12 +184,12 @@ pub(super) fn wide_sums(values: &mut Values<'_>, instruction: &mut Instruction) 
         );
     }
     for (product, addend) in [(&a, &c), (&c, &a)].into_iter().filter(|_| c.bits().is_none()) {
-        if let Some(definition) =
-            pair_definition(values, product).filter(|_| values.nearby(product.words[0]).is_some())
+        if let Some(definition) = pair_definition(values, product)
             && let [x, y, none] = &definition.sources[..]
             && none.bits() == Some(0)
             && (definition.is(Arithmetic::MadWide)
                 || definition.opcode == Opcode::WideMad
+                    && values.nearby(product.words[0]).is_some()
                     && (y.bits().is_some_and(u64::is_power_of_two) || values.uses(product.words[0]) == 1))
         {
             return instruction.rewrite(definition.opcode, [x.clone(), y.clone(), addend.clone()]);

@@ -4,6 +4,8 @@
 //! constants meet. The selecting rules run last, and pack those plain operations into the hardware's richer ones.
 
 mod address;
+mod bytes;
+mod float;
 mod integer;
 mod logic;
 mod modifiers;
@@ -20,6 +22,10 @@ pub(crate) const CANONICAL: &[Rule] = &[
     integer::bits,
     integer::wide_sums,
     integer::wide_products,
+    bytes::permutations,
+    bytes::halves,
+    float::saturate,
+    float::bounded_comparison,
     logic::normalise,
     logic::selections,
     address::fold_offset,
@@ -29,6 +35,8 @@ pub(crate) const CANONICAL: &[Rule] = &[
 pub(crate) const SELECTING: &[Rule] = &[
     modifiers::absorb,
     select::guard_definition,
+    select::guard_update,
+    select::select_constants,
     select::multiply_add,
     select::three_inputs,
     select::extremes,

@@ -1,9 +1,9 @@
 //! Instructions that do the work of two.
 
 use isa::compute::{Opcode as Arithmetic, Type};
-use isa::{Compute, Modifier};
+use isa::{Compute, Modifier, RegisterFile};
 
-use crate::builtin::ir::{Instruction, Opcode, Source, Word};
+use crate::builtin::ir::{Condition, Instruction, Opcode, Source, Word};
 use crate::builtin::optimise::simplify::Values;
 
 /// An instruction can hold one operand that is not in a general register.
@@ -30,6 +30,44 @@ pub(super) fn guard_definition(values: &mut Values<'_>, instruction: &mut Instru
     let definition =
         definition.filter(|one| one.is_pure() && one.compute().is_some() && one.only_result().is_some());
     definition.is_some_and(|definition| instruction.rewrite(definition.opcode, definition.sources.clone()))
+}
+
+/// A choice between a value and one step on from it is that step, guarded.
+pub(super) fn guard_update(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {
+    let Some([a, b, first]) =
+        instruction.operands_of(Arithmetic::Select).filter(|_| instruction.guard.is_none())
+    else {
+        return false;
+    };
+    let first = Condition::new(first.words[0], first.modifier() == Modifier::NOT);
+    for (stepped, kept, guard) in [(a.words[0], b.words[0], first), (b.words[0], a.words[0], !first)] {
+        if let Some(step) =
+            values.private(stepped).filter(|step| step.is_pure() && step.only_result().is_some())
+            && step.compute().is_some()
+            && step.read_regs().any(|reg| kept == reg.into())
+            && values.uses(kept) == 2
+        {
+            (instruction.guard, instruction.otherwise) = (Some(guard), vec![kept]);
+            return instruction.rewrite(step.opcode, step.sources.clone());
+        }
+    }
+    false
+}
+
+/// A guarded operation on immediates, which leaves another immediate elsewhere, is a choice between two.
+pub(super) fn select_constants(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {
+    let choice = || {
+        let (guard, result) = (instruction.guard?, instruction.only_result()?);
+        let inputs: Option<Vec<_>> =
+            instruction.sources.iter().map(|one| Some((one.bits()?, one.modifier()))).collect();
+        let bits = instruction.compute()?.evaluate(&inputs?)?[0] as u32;
+        let kept =
+            instruction.otherwise[0].immediate().filter(|_| values.file(result) == RegisterFile::General)?;
+        Some([bits.into(), kept.into(), guard.into()])
+    };
+    let Some(sources) = choice() else { return false };
+    (instruction.guard, instruction.otherwise) = (None, Vec::new());
+    instruction.rewrite(Arithmetic::Select, sources)
 }
 
 pub(super) fn multiply_add(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {

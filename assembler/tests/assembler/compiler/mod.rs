@@ -1,0 +1,5 @@
+//! Tests of the `builtin` compiler.
+
+mod equivalence;
+mod generator;
+mod shapes;
