@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::neighbours::Neighbours;
 use super::ranges::{Point, Ranges};
 use super::{Bundle, alignment};
 use crate::builtin::ir::Reg;
@@ -19,10 +20,7 @@ pub(super) struct Problem<'a> {
     pub available: Vec<u16>,
     /// At each call, how many registers the callee may overwrite, counting from the first of the file.
     pub clobbers: Vec<(Point, u16)>,
-    /// For each register, those that it is copied to or from.
-    pub partners: &'a [Vec<Reg>],
-    /// For each register, those that are read together with it, and how often.
-    pub rivals: &'a [Vec<(Reg, f32)>],
+    pub neighbours: &'a [Neighbours],
 }
 
 pub(super) struct Solution {
@@ -36,6 +34,8 @@ pub(super) struct Solution {
 #[derive(Clone, Copy)]
 enum Order {
     ByStart,
+    /// As `WideFirst`, but a result takes the place of an operand where it can.
+    InPlace,
     WideFirst,
     LongFirst,
     /// Whatever cannot be spilled is sure of a place, and what is left out is cheap to spill.
@@ -46,7 +46,7 @@ impl Problem<'_> {
     /// Stops searching at a solution with no more than `goal` registers.
     pub(super) fn solve(&self, goal: u16) -> Solution {
         let mut best = self.attempt(Order::WideFirst, None);
-        for order in [Order::ByStart, Order::LongFirst, Order::BusyFirst] {
+        for order in [Order::InPlace, Order::ByStart, Order::LongFirst, Order::BusyFirst] {
             if best.homeless.is_empty() && best.used <= goal {
                 break;
             }
@@ -81,10 +81,10 @@ impl Problem<'_> {
             }
         }
         let mut solution =
-            Solution { places: vec![None; self.partners.len()], homeless: Vec::new(), used: 0 };
+            Solution { places: vec![None; self.neighbours.len()], homeless: Vec::new(), used: 0 };
         for index in self.sorted(order) {
             let bundle = &self.bundles[index];
-            let Some(first) = self.choose(bundle, &file, &solution.places, bank_budget) else {
+            let Some(first) = self.choose(bundle, &file, &solution.places, order, bank_budget) else {
                 solution.homeless.push(index);
                 continue;
             };
@@ -111,7 +111,7 @@ impl Problem<'_> {
                 bundle.regs.iter().filter_map(|&reg| self.spans(reg).next()).map(|span| span.start).min();
             let rank = match order {
                 Order::ByStart => 0,
-                Order::WideFirst => bundle.regs.len() as u64,
+                Order::WideFirst | Order::InPlace => bundle.regs.len() as u64,
                 Order::LongFirst => bundle.length(self.ranges),
                 Order::BusyFirst if bundle.is_spillable => bundle.weight(self.ranges).to_bits().into(),
                 Order::BusyFirst => u64::from(u32::MAX) + bundle.regs.len() as u64,
@@ -126,6 +126,7 @@ impl Problem<'_> {
         bundle: &Bundle,
         file: &File,
         places: &[Option<u16>],
+        order: Order,
         bank_budget: Option<u16>,
     ) -> Option<u16> {
         let fits = |&first: &u16| {
@@ -141,8 +142,10 @@ impl Problem<'_> {
             return bundle.pinned.filter(fits);
         }
         let partners = bundle.regs.iter().zip(0..).flat_map(|(reg, offset)| {
-            self.partners[reg.index()]
+            let Neighbours { partners, operands, .. } = &self.neighbours[reg.index()];
+            partners
                 .iter()
+                .chain(operands.iter().filter(move |_| matches!(order, Order::InPlace)))
                 .filter_map(move |partner| places[partner.index()]?.checked_sub(offset))
         });
         let preferred = bank_budget.and_then(|budget| {
@@ -164,7 +167,7 @@ impl Problem<'_> {
     fn quieter_bank(&self, bundle: &Bundle, places: &[Option<u16>]) -> Option<u16> {
         let [reg] = bundle.regs[..] else { return None };
         let mut load = [0.0; 2];
-        for &(rival, frequency) in &self.rivals[reg.index()] {
+        for &(rival, frequency) in &self.neighbours[reg.index()].rivals {
             if let Some(register) = places[rival.index()] {
                 load[usize::from(register % 2)] += frequency;
             }

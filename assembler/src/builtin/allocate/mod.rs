@@ -9,6 +9,7 @@ mod assign;
 mod coalesce;
 mod homes;
 mod isolate;
+mod neighbours;
 mod ranges;
 mod spill;
 
@@ -21,7 +22,8 @@ pub(super) use self::homes::Home;
 use self::ranges::{CLOBBER, POINTS_PER_INSTRUCTION, Point, Ranges};
 use super::analysis::Cfg;
 use super::budget::Budget;
-use super::ir::{Destination, Function, Instruction, Opcode, Reg};
+use super::optimise::control_flow::split_loop_exits;
+use super::ir::{Destination, Function, Opcode};
 
 /// `R1`, as in SASS.
 pub(super) const STACK_POINTER: u16 = 1;
@@ -123,7 +125,7 @@ fn alignment(words: usize) -> usize {
 pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Exhausted> {
     use RegisterFile::{Convergence, General, Predicate, Uniform, UniformPredicate};
     isolate::split_twin_edges(function);
-    let cfg = Cfg::arrange(function);
+    let cfg = split_loop_exits(function);
     let mut bundles = isolate::run(function, request.is_kernel);
     let ranges = Ranges::compute(function, &cfg, |_| true);
     let terminator_points = homes::number(function);
@@ -200,16 +202,10 @@ fn allocate_file(
         let ranges = Ranges::compute(function, &allocation.cfg, |reg| function.files[reg.index()] == file);
         let (pressure, mut spilled) = spill::relieve_pressure(&bundles, &ranges, available.len());
         if spilled.is_empty() {
-            let (partners, rivals) = neighbours(function, &allocation.cfg, file);
+            let neighbours = neighbours::find(function, &allocation.cfg, file);
             let (available, clobbers) = (available.clone(), clobbers(function, file, request));
-            let problem = Problem {
-                bundles: &bundles,
-                ranges: &ranges,
-                available,
-                clobbers,
-                partners: &partners,
-                rivals: &rivals,
-            };
+            let problem =
+                Problem { bundles: &bundles, ranges: &ranges, available, clobbers, neighbours: &neighbours };
             let solution = problem.solve(if is_general {
                 request.budget.affordable(pressure as u16 + 1)
             } else {
@@ -243,42 +239,4 @@ fn clobbers(function: &Function, file: RegisterFile, request: &Request<'_>) -> V
             (index * POINTS_PER_INSTRUCTION + CLOBBER, (request.clobbers)(call.opcode).of(file))
         })
         .collect()
-}
-
-type Rivals = Vec<Vec<(Reg, f32)>>;
-
-/// For each register, those that it is copied to or from, and those that it is read together with.
-fn neighbours(function: &Function, cfg: &Cfg, file: RegisterFile) -> (Vec<Vec<Reg>>, Rivals) {
-    let mut partners = vec![Vec::new(); function.files.len()];
-    let mut rivals = vec![Vec::new(); function.files.len()];
-    let in_file = |reg: &Reg| function.files[reg.index()] == file;
-    for block in function.block_ids() {
-        let mut previous: Option<&Instruction> = None;
-        for instruction in &function[block].instructions {
-            if let Some((to, from)) = instruction.as_copy()
-                && let Some(from) = from.reg().filter(in_file)
-            {
-                partners[to.index()].push(from);
-                partners[from.index()].push(to);
-            }
-            // An operand that the last instruction read in the same position comes from the reuse cache.
-            let is_reused = |position: usize| {
-                previous.and_then(|last| last.sources.get(position)).map(|source| &source.words)
-                    == Some(&instruction.sources[position].words)
-            };
-            let fetched = (0..instruction.sources.len())
-                .filter(|&position| instruction.compute().is_some() && !is_reused(position));
-            let read: Destination = fetched
-                .filter_map(|position| instruction.sources[position].words[0].reg())
-                .filter(in_file)
-                .take(3)
-                .collect();
-            for &reg in &read {
-                let others = read.iter().filter(|&&other| other != reg);
-                rivals[reg.index()].extend(others.map(|&other| (other, cfg.frequency(block))));
-            }
-            previous = Some(instruction);
-        }
-    }
-    (partners, rivals)
 }

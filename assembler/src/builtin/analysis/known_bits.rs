@@ -62,7 +62,9 @@ fn arithmetic_zeros(compute: isa::Compute, sources: &[Source], zeros: &impl Fn(W
         }
         Arithmetic::PopCount => !0x3f,
         Arithmetic::Exp2 => high_bits(1),
-        Arithmetic::MulF32 => of(0) & of(1) & high_bits(1),
+        Arithmetic::MulF32 if sources.iter().all(|source| source.plain().is_some()) => {
+            of(0) & of(1) & high_bits(1)
+        }
         _ => 0,
     }
 }

@@ -79,6 +79,7 @@ impl Function {
             parts.push(commas(results.map(|regs| tuple(regs.iter().map(|&reg| self.reg_text(reg))))) + " =");
         }
         parts.push(match instruction.opcode {
+            Opcode::Machine(isa::Op::ReadSpecial(register)) => format!("%{register}"),
             Opcode::Machine(op) => op.to_string(),
             Opcode::WideMad => "mad.wide64".to_owned(),
             Opcode::Copy => "copy".to_owned(),

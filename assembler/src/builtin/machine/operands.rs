@@ -1,4 +1,4 @@
-//! Puts into registers the immediates and constants that an instruction cannot hold.
+//! Puts into registers the immediates, constants and uniform values that an instruction cannot hold.
 //!
 //! Hopper's arithmetic reads no constant bank, so there a constant comes through a uniform register if the
 //! instruction has a slot for one, and otherwise through a general register. Inside a loop, the register is filled
@@ -9,10 +9,10 @@ use isa::{Op, Origin, Pipe, RegisterFile, Space, Width, abi};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::slots::{Slot, is_short_immediate, is_zero, slots};
+use super::slots::{Slot, is_short_immediate, is_zero, may_be_uniform, slots};
 use crate::builtin::analysis::{Cfg, Liveness};
 use crate::builtin::budget::Budget;
-use crate::builtin::ir::{BlockId, Destination, Function, Instruction, Opcode, Source, Word};
+use crate::builtin::ir::{BlockId, Destination, Function, Instruction, Opcode, Reg, Source, Word};
 
 /// The uniform registers that may be filled ahead of loops.
 const LASTING_UNIFORMS: usize = 24;
@@ -35,7 +35,11 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, through_u
     for (id, around) in cfg.loops.iter().enumerate() {
         around.parent.into_iter().for_each(|parent| peaks[parent] = peaks[parent].max(peaks[id]));
     }
+    let looping =
+        function.block_ids().filter(|&block| cfg.depth(block) > 0).flat_map(|block| function[block].writes());
+    let written_in_loops = looping.filter(|reg| function.files[reg.index()].is_uniform()).collect();
     let mut this = Legaliser {
+        written_in_loops,
         room: peaks.into_iter().map(|peak| target.saturating_sub(peak + 2) as usize).collect(),
         function,
         cfg,
@@ -87,6 +91,8 @@ struct Legaliser<'a> {
     /// The general registers that each loop can spare.
     room: Vec<usize>,
     uniform_room: usize,
+    /// The uniform registers that a loop writes.
+    written_in_loops: FxHashSet<Reg>,
     hoisted: FxHashMap<(BlockId, RegisterFile, Words), Destination>,
     block: BlockId,
     code: Vec<Instruction>,
@@ -121,9 +127,14 @@ impl Legaliser<'_> {
         let slots = slots(instruction);
         let is_scalar = instruction.writes().any(|reg| self.is_uniform(reg.into()));
         let own_file = if is_scalar { RegisterFile::Uniform } else { RegisterFile::General };
+        let is_foreign = |this: &Self, source: &Source| {
+            !is_scalar && source.words.iter().all(|&word| this.is_uniform(word))
+        };
         let claim = |position: &usize| match &instruction.sources[*position] {
             source if slots[*position] != Slot::Shared || is_zero(source) => None,
-            source if !is_scalar && self.is_uniform(source.words[0]) => Some(3),
+            source if is_foreign(self, source) => {
+                may_be_uniform(&self.function[self.block], source).then_some(3)
+            }
             source if is_short_immediate(instruction, source) => Some(2),
             source => source.is_literal().then_some(1),
         };
@@ -135,13 +146,10 @@ impl Legaliser<'_> {
                 continue;
             }
             let holds = holder == Some(position);
+            let must_move =
+                if is_foreign(self, source) { !holds } else { source.is_literal() && !is_zero(source) };
             let stays = is_short_immediate(instruction, source) && (holds || slot == Slot::Immediate);
-            if slot == Slot::Free
-                || !source.is_literal()
-                || is_zero(source)
-                || stays
-                || holds && !self.through_uniforms
-            {
+            if slot == Slot::Free || !must_move || stays || holds && !self.through_uniforms {
                 continue;
             }
             let file = if holds { RegisterFile::Uniform } else { own_file };
@@ -163,6 +171,9 @@ impl Legaliser<'_> {
     }
 
     fn hoist(&mut self, words: &Words, file: RegisterFile, origin: Origin) -> Option<Destination> {
+        if words.iter().any(|word| word.reg().is_some_and(|reg| self.written_in_loops.contains(&reg))) {
+            return None;
+        }
         let around = std::iter::successors(self.cfg.loop_id(self.block), |&id| self.cfg.loops[id].parent);
         let around: SmallVec<[usize; 4]> = around.take(4).collect();
         let preheader = |id: usize| self.cfg.dominator(self.cfg.loops[id].header);

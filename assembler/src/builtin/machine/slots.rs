@@ -3,7 +3,7 @@
 use isa::compute::Opcode as Arithmetic;
 use isa::{Op, OperandKind, Pipe, Space};
 
-use crate::builtin::ir::{Instruction, Source, Word};
+use crate::builtin::ir::{Block, Instruction, Source, Word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Slot {
@@ -48,6 +48,11 @@ pub(super) fn slots(instruction: &Instruction) -> smallvec::SmallVec<[Slot; 8]> 
         _ => Slot::Free,
     };
     op.shape().sources.into_iter().enumerate().map(slot).collect()
+}
+
+/// Making a pair of two uniform registers takes copies, which a divergent block cannot have.
+pub(super) fn may_be_uniform(block: &Block, source: &Source) -> bool {
+    source.words.len() == 1 || !block.may_diverge
 }
 
 /// Zero has a register of its own, and an undefined value can use it.

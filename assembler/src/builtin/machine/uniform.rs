@@ -2,14 +2,15 @@
 //!
 //! Only convergent blocks write lasting uniform registers, since a warp has one set for all its paths. Every
 //! uniform value starts out chosen. It is given up if an operand of its instruction is, or if some other
-//! instruction could not read it without a move.
+//! instruction could not read it without a move. Outside loops one move is cheaper than giving up a whole
+//! computation, so there a value that other uniform arithmetic reads or feeds is kept.
 
 use isa::compute::Opcode as Arithmetic;
 use isa::{Op, RegisterFile};
 
-use super::slots::{Slot, is_zero, slots};
+use super::slots::{Slot, is_zero, may_be_uniform, slots};
 use crate::builtin::analysis::{Cfg, Convergence};
-use crate::builtin::ir::{BlockId, Function, Instruction, Reg, Source, Word};
+use crate::builtin::ir::{BlockId, Function, Instruction, Source, Word};
 
 /// A function that needs more sweeps than this stays on the vector datapath.
 const SWEEPS: usize = 30;
@@ -19,7 +20,7 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, convergence: &Convergence)
         function,
         cfg,
         chosen: vec![false; function.files.len()],
-        pairs: vec![None; function.files.len()],
+        worth_a_move: vec![false; function.files.len()],
         changed: false,
     };
     for block in function.block_ids().filter(|&block| convergence.is_convergent(block)) {
@@ -29,13 +30,11 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, convergence: &Convergence)
             .copied()
             .filter(|reg| function.files[reg.index()] == RegisterFile::General);
         let instructions = function[block].instructions.iter().filter(|one| has_uniform_form(one));
-        for reg in parameters.chain(instructions.clone().flat_map(Instruction::writes)) {
+        for reg in parameters.chain(instructions.flat_map(Instruction::writes)) {
             choice.chosen[reg.index()] = convergence.is_uniform(reg.into());
         }
-        for pair in instructions.flat_map(|one| &one.destinations).filter(|regs| regs.len() == 2) {
-            choice.pairs[pair[0].index()] = Some(pair[1]);
-        }
     }
+    choice.weigh_moves();
     for _ in 0..SWEEPS {
         choice.changed = false;
         function.block_ids().for_each(|block| {
@@ -90,8 +89,7 @@ struct Choice<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
     chosen: Vec<bool>,
-    /// For the low word of a result, its high word.
-    pairs: Vec<Option<Reg>>,
+    worth_a_move: Vec<bool>,
     changed: bool,
 }
 
@@ -103,6 +101,38 @@ impl Choice<'_> {
     fn give_up(&mut self, words: impl IntoIterator<Item = Word>) {
         for reg in words.into_iter().filter_map(Word::reg) {
             self.changed |= std::mem::take(&mut self.chosen[reg.index()]);
+        }
+    }
+
+    fn weigh_moves(&mut self) {
+        let mut runs_once = vec![false; self.chosen.len()];
+        for block in self.function.block_ids() {
+            for instruction in &self.function[block].instructions {
+                self.follow_operands(instruction);
+                if !instruction.writes().any(|reg| self.chosen[reg.index()]) {
+                    continue;
+                }
+                instruction
+                    .read_regs()
+                    .for_each(|reg| self.worth_a_move[reg.index()] |= runs_once[reg.index()]);
+                for reg in instruction
+                    .writes()
+                    .filter(|reg| self.function.files[reg.index()] == RegisterFile::General)
+                {
+                    runs_once[reg.index()] = self.cfg.depth(block) == 0;
+                    self.worth_a_move[reg.index()] =
+                        runs_once[reg.index()] && instruction.read_regs().count() > 1;
+                }
+            }
+        }
+    }
+
+    /// For words that an instruction needs in general registers.
+    fn refuse(&mut self, words: &[Word]) {
+        for &word in words {
+            if word.reg().is_some_and(|reg| !self.worth_a_move[reg.index()]) {
+                self.give_up([word]);
+            }
         }
     }
 
@@ -134,9 +164,8 @@ impl Choice<'_> {
     }
 
     fn check_vector_instruction(&mut self, block: BlockId, instruction: &Instruction) {
-        self.give_up(
-            instruction.otherwise.iter().copied().chain(instruction.guard.map(|guard| guard.predicate)),
-        );
+        self.refuse(&instruction.otherwise);
+        self.give_up(instruction.guard.map(|guard| guard.predicate));
         let slots = slots(instruction);
         // In a loop, a constant can give way: it is loaded into a general register once.
         let holds_on =
@@ -147,23 +176,13 @@ impl Choice<'_> {
             .zip(&slots)
             .any(|(source, &slot)| slot == Slot::Shared && !is_zero(source) && holds_on(source));
         for (source, slot) in instruction.sources.iter().zip(slots) {
-            let is_whole =
-                source.words.iter().all(|&word| self.is_chosen(word)) && self.is_in_place(block, source);
+            let is_whole = source.words.iter().all(|&word| self.is_chosen(word))
+                && may_be_uniform(&self.function[block], source);
             let fits = is_whole
                 && (slot == Slot::Base || slot == Slot::Shared && !std::mem::replace(&mut is_taken, true));
             if !fits {
-                self.give_up(source.words.iter().copied());
+                self.refuse(&source.words);
             }
-        }
-    }
-
-    /// Making a pair of two registers takes copies, which a divergent block cannot have.
-    fn is_in_place(&self, block: BlockId, source: &Source) -> bool {
-        match source.words[..] {
-            [Word::Reg(low), high] => {
-                !self.function[block].may_diverge || self.pairs[low.index()] == high.reg()
-            }
-            _ => true,
         }
     }
 }

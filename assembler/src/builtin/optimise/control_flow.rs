@@ -97,6 +97,21 @@ pub(crate) fn shape_loops(function: &mut Function) -> Cfg {
     if function.blocks.len() == blocks { cfg } else { Cfg::arrange(function) }
 }
 
+/// Gives a block of its own to the edge on which a loop's last block passes values out, so that work for those
+/// values need not be done in the loop.
+pub(crate) fn split_loop_exits(function: &mut Function) -> Cfg {
+    let cfg = Cfg::arrange(function);
+    let blocks = function.blocks.len();
+    for around in &cfg.loops {
+        let Some(last) = around.blocks().next_back() else { continue };
+        let edges = function[last].terminator.edges();
+        if let Some(exit) = edges.iter().position(|edge| !around.contains(edge.to) && !edge.arguments.is_empty()) {
+            function.split_edge(last, exit);
+        }
+    }
+    if function.blocks.len() == blocks { cfg } else { Cfg::arrange(function) }
+}
+
 /// Leads the edges from `sources` to `target` through one new block.
 pub(crate) fn funnel(function: &mut Function, sources: &[BlockId], target: BlockId) -> BlockId {
     let edges = sources.iter().flat_map(|&from| function[from].successors()).filter(|&to| to == target);

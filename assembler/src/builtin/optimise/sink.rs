@@ -4,7 +4,7 @@
 
 use isa::compute::Opcode as Arithmetic;
 
-use crate::builtin::analysis::Cfg;
+use super::control_flow::split_loop_exits;
 use crate::builtin::ir::{BlockId, Function, Instruction, Word};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +25,7 @@ impl Readers {
 }
 
 pub(crate) fn run(function: &mut Function) {
-    let cfg = Cfg::arrange(function);
+    let cfg = split_loop_exits(function);
     if cfg.loops.is_empty() {
         return;
     }

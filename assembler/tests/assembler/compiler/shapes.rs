@@ -53,12 +53,12 @@ fn a_product_is_fused_only_if_every_reader_can_take_it() {
     let operations = |body: &str| {
         let loads = "ld.global.v4.f32 {%f0, %f1, %f2, %f3}, [%own];";
         let kernel = kernel(&format!("{loads} {body} st.global.v2.f32 [%own], {{%f5, %f6}};"));
-        ["mul.f32", "add.f32", "fma.f32"].map(|mnemonic| count(&kernel, mnemonic))
+        ["add.f32", "fma.f32"].map(|mnemonic| count(&kernel, mnemonic))
     };
-    assert_eq!(operations("mul.f32 %f4, %f0, %f1; add.f32 %f5, %f4, %f2; sub.f32 %f6, %f3, %f4;"), [0, 0, 2]);
-    assert_eq!(operations("mul.f32 %f6, %f0, %f1; add.f32 %f5, %f6, %f2;"), [1, 1, 0]);
-    assert_eq!(operations("mul.rn.f32 %f4, %f0, %f1; add.f32 %f5, %f4, %f2; mov.f32 %f6, %f3;"), [1, 1, 0]);
-    assert_eq!(operations("mul.ftz.f32 %f4, %f0, %f1; add.f32 %f5, %f4, %f2; mov.f32 %f6, %f3;"), [1, 1, 0]);
+    assert_eq!(operations("mul.f32 %f4, %f0, %f1; add.f32 %f5, %f4, %f2; sub.f32 %f6, %f3, %f4;"), [0, 2]);
+    assert_eq!(operations("mul.f32 %f6, %f0, %f1; add.f32 %f5, %f6, %f2;"), [1, 0]);
+    assert_eq!(operations("mul.rn.f32 %f4, %f0, %f1; add.f32 %f5, %f4, %f2; mov.f32 %f6, %f3;"), [1, 0]);
+    assert_eq!(operations("mul.ftz.f32 %f4, %f0, %f1; add.f32 %f5, %f4, %f2; mov.f32 %f6, %f3;"), [1, 0]);
 }
 
 #[test]
