@@ -1,11 +1,11 @@
-//! Lists the files in `configs/` and `workloads/`, so that the binary embeds a new one without further ado.
+//! Lists the files in `configs/`, `labs/` and `workloads/`, so that the binary embeds a new one without further ado.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let mut files = Vec::new();
-    for folder in ["configs", "workloads"] {
+    for folder in ["configs", "labs", "workloads"] {
         println!("cargo::rerun-if-changed={folder}");
         collect(folder, &mut files)?;
     }

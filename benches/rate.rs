@@ -1,4 +1,4 @@
-//! The whole simulator's rate in warp instructions a second, on one thread, for each built-in workload.
+//! The whole simulator's rate in warp instructions a second, on one thread, on a few built-in workloads.
 //!
 //! A run is timed from the workload's text to its report: compiling, filling buffers, set-up and reference
 //! kernels and checks all count, while only the instructions of the launches under test are credited.
@@ -7,6 +7,10 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput};
 use warpsim::{Options, Plan, Report, Result, Simulation};
+
+/// Streaming, scattered, shared-memory, divergent, latency-bound and arithmetic kernels.
+const WORKLOADS: [&str; 7] =
+    ["vector-add", "coalescing", "spmv-warp", "bank-conflicts", "divergence", "occupancy", "matmul-tiled"];
 
 fn run(workload: &str, functional: bool) -> Result<Report> {
     let plan = Plan::workload(workload, &Default::default())?;
@@ -24,7 +28,7 @@ fn main() -> Result<()> {
     for (engine, functional) in [("timed", false), ("functional", true)] {
         let mut group = criterion.benchmark_group(engine);
         group.sampling_mode(SamplingMode::Flat);
-        for workload in warpsim::workloads() {
+        for workload in WORKLOADS {
             let report = run(workload, true)?;
             assert!(report.passed(), "{workload} computes a wrong result");
             let instructions = report.kernels.iter().map(|kernel| kernel.warp_instructions).sum();

@@ -6,7 +6,7 @@ use assembler::Source;
 
 use crate::{Error, Result};
 
-/// The path and the text of each file in `configs/` and `workloads/`.
+/// The path and the text of each file in `configs/`, `labs/` and `workloads/`.
 const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
 /// Where paths lead.

@@ -7,6 +7,7 @@ mod config;
 mod diff;
 mod explain;
 mod flags;
+mod lab;
 mod measure;
 mod occupancy;
 mod pictures;
@@ -47,6 +48,7 @@ enum Command {
     Measure(Box<measure::Measure>),
     Compare(Box<compare::Compare>),
     Validate(Box<validate::Validate>),
+    Lab(lab::LabCommand),
     Config(config::Config),
     Workloads(workloads::Workloads),
 }
@@ -70,6 +72,7 @@ pub fn main() -> ExitCode {
         Command::Measure(command) => command.execute(),
         Command::Compare(command) => command.execute(),
         Command::Validate(command) => command.execute(),
+        Command::Lab(command) => command.execute(),
         Command::Config(command) => command.execute(),
         Command::Workloads(command) => command.execute(),
     };

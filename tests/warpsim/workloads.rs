@@ -5,17 +5,6 @@ use std::fs;
 use crate::{Folder, SCALE};
 
 #[test]
-fn every_built_in_workload_checks_its_result_and_passes() {
-    let folder = Folder::new();
-    let list = folder.run("workloads").succeeds().stdout;
-    for name in warpsim::workloads() {
-        assert!(list.contains(name));
-        let report = folder.run(&format!("run {name} --functional --json")).succeeds().json();
-        assert_eq!(report["checks"][0]["passed"], true, "{name}");
-    }
-}
-
-#[test]
 fn threads_and_windows_change_nothing() {
     let run = |flags| Folder::new().run(&format!("run vector-add --param n=50000 --json {flags}")).succeeds();
     let alone = run("--threads 1");

@@ -1,0 +1,135 @@
+//! `warpsim lab`.
+
+use std::io::{self, IsTerminal};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish};
+use job::Outputs;
+
+use super::{Verdict, deliver, tell};
+use crate::lab::{Findings, Lab, labs};
+use crate::sweep::{Failure, Sweep};
+use crate::{Error, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  warpsim lab
+  warpsim lab coalescing
+  warpsim lab coalescing --predict 8 --config rtx4090 --save handout
+  warpsim lab coalescing --out mine.ron";
+
+/// List the classroom experiments, or run one
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct LabCommand {
+    /// A built-in lab's name, or a lab's file (.ron)
+    #[arg(value_name = "NAME|FILE", group = "which")]
+    name: Option<PathBuf>,
+    /// Run every built-in lab, and ask for no predictions
+    #[arg(long, group = "which", conflicts_with = "predict")]
+    all: bool,
+    /// Your answer to the lab's question [default: asked for, in a terminal]
+    #[arg(long, value_name = "NUMBER", requires = "name", allow_negative_numbers = true)]
+    predict: Option<f64>,
+    /// Write a handout to DIR/NAME.md, and its plots to DIR/NAME-1.svg and so on
+    #[arg(long, value_name = "DIR", requires = "which")]
+    save: Option<PathBuf>,
+    /// Copy the lab's file, to change it, and run nothing
+    #[arg(long, value_name = "FILE", requires = "name", conflicts_with_all = ["save", "predict", "config", "overrides"])]
+    out: Option<PathBuf>,
+    /// Run on this preset or config.ron, where the lab does not compare GPUs
+    #[arg(long, value_name = "NAME|FILE", requires = "which")]
+    config: Option<String>,
+    /// Change a setting, a parameter or one of the lab's definitions in every plot
+    #[arg(long = "set", value_name = "PATH=VALUE", requires = "which")]
+    overrides: Vec<String>,
+    /// Host threads; results never depend on it [default: the cores there are]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
+}
+
+impl LabCommand {
+    pub(super) fn execute(mut self) -> Result<Verdict> {
+        self.overrides.extend(self.config.iter().map(|config| format!("config={config}")));
+        match (&self.name, &self.out) {
+            (Some(name), Some(file)) => copy(name, file),
+            (Some(name), None) => self.run(name),
+            _ if self.all => {
+                let mut verdicts = labs().map(|name| self.run(name.as_ref()));
+                verdicts.find(|verdict| !matches!(verdict, Ok(Verdict::Done))).unwrap_or(Ok(Verdict::Done))
+            }
+            _ => deliver(&list()?, None),
+        }
+    }
+
+    fn run(&self, name: &Path) -> Result<Verdict> {
+        let lab = Lab::load(name, &self.overrides)?;
+        self.save.iter().try_for_each(|folder| Outputs::check_folder(folder))?;
+        deliver(&lab.opening(), None)?;
+        let prediction = self.predict.or_else(|| (!self.all).then(ask).flatten());
+
+        let mut sweep = Sweep::default();
+        sweep.threads = self.threads.map_or(sweep.threads, NonZero::get);
+        let bar = ProgressBar::new(lab.runs.len() as u64).with_finish(ProgressFinish::AndClear);
+        let outcomes = sweep.run_watched(lab.runs.len(), |run| Ok(lab.runs[run].clone()), |_, _| bar.inc(1));
+        drop(bar);
+        let mut figures = Vec::new();
+        for (run, outcome) in outcomes.into_iter().enumerate() {
+            match outcome {
+                Ok(found) => figures.push(found),
+                Err(Failure::Kernel(message)) => {
+                    tell(format_args!("error: {}: {message}", lab.describe(run)));
+                    return Ok(Verdict::KernelAtFault);
+                }
+                Err(refusal) => return Err(Error::new(format!("{}: {refusal}", lab.describe(run)))),
+            }
+        }
+
+        let findings = Findings::new(&lab, figures)?;
+        deliver(&findings.text(prediction), None)?;
+        if let Some(folder) = &self.save {
+            let flags: String = self.overrides.iter().map(|text| format!(" --set {text}")).collect();
+            save(findings.handout(&format!("warpsim lab {}{flags}", name.display())), folder)?;
+        }
+        Ok(Verdict::Done)
+    }
+}
+
+fn list() -> Result<String> {
+    let width = labs().map(str::len).max().unwrap_or(0);
+    labs().map(|name| Ok(format!("{name:width$}  {}\n", Lab::load(name.as_ref(), &[])?.title()))).collect()
+}
+
+/// Asks until it gets a number or an empty line, if there is anyone to ask.
+fn ask() -> Option<f64> {
+    while io::stdin().is_terminal() && io::stdout().is_terminal() {
+        tell("Type a number, or just press Enter:");
+        let line = io::stdin().lines().next()?.ok()?;
+        let answer = line.trim().trim_end_matches(['x', '%']);
+        if answer.is_empty() || answer.parse::<f64>().is_ok() {
+            return answer.parse().ok();
+        }
+    }
+    None
+}
+
+/// The copy is there to be edited, so one that differs is never replaced.
+fn copy(name: &Path, file: &Path) -> Result<Verdict> {
+    let text = Lab::load(name, &[])?.text;
+    if std::fs::read(file).is_ok_and(|existing| existing != text.as_bytes()) {
+        return Err(Error::new(format!(
+            "{} exists and differs; move it, or choose another name",
+            file.display()
+        )));
+    }
+    deliver(&text, Some(file))
+}
+
+fn save(files: Vec<(String, String)>, folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder).map_err(|error| job::Error::in_file(folder, error))?;
+    let mut outputs = Outputs::default();
+    files.iter().try_for_each(|(name, text)| outputs.write(&folder.join(name), text))?;
+    Ok(outputs.commit()?)
+}

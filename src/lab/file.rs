@@ -1,0 +1,113 @@
+//! The shape of a lab's file.
+
+use ron::extensions::Extensions;
+use serde::Deserialize;
+
+use crate::{Error, Result};
+
+const VERSION: u32 = 1;
+const MOST_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename = "Lab", deny_unknown_fields)]
+pub(super) struct File {
+    #[serde(default, rename = "version")]
+    _version: Version,
+    pub(super) title: String,
+    #[serde(default)]
+    pub(super) introduction: String,
+    pub(super) prediction: Prediction,
+    /// Names for formulas, each of which may use those before it.
+    #[serde(default)]
+    pub(super) definitions: Vec<(String, String)>,
+    pub(super) plots: Vec<Plot>,
+    #[serde(default)]
+    pub(super) explanation: String,
+    /// Questions, each with a command that helps to answer it.
+    #[serde(default)]
+    pub(super) exercises: Vec<(String, String)>,
+}
+
+/// A question whose answer is a point of a plot, or the ratio of two, so that it follows the simulation.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Prediction {
+    pub(super) question: String,
+    pub(super) of: Pick,
+    pub(super) over: Option<Pick>,
+}
+
+/// A curve's name, and one of the values that its plot varies.
+pub(super) type Pick = (String, String);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Plot {
+    pub(super) title: String,
+    #[serde(default)]
+    pub(super) set: Vec<String>,
+    pub(super) vary: String,
+    pub(super) x: PlotAxis,
+    pub(super) y: PlotAxis,
+    pub(super) curves: Vec<Curve>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename = "Axis", deny_unknown_fields)]
+pub(super) struct PlotAxis {
+    pub(super) label: String,
+    #[serde(default)]
+    pub(super) scale: Scale,
+    pub(super) formula: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(super) enum Scale {
+    #[default]
+    Linear,
+    Log,
+    Log2,
+    /// A bar for each value.
+    Bars,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Curve {
+    pub(super) name: String,
+    #[serde(default)]
+    pub(super) set: Vec<String>,
+    /// In place of the plot's.
+    pub(super) formula: Option<String>,
+    /// Whether it is a line to compare the data with, such as a roof.
+    #[serde(default)]
+    pub(super) guide: bool,
+}
+
+/// The format's version. It is checked as it is read, so that a newer file is refused before its new fields.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "u32")]
+struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = String;
+
+    fn try_from(version: u32) -> std::result::Result<Self, String> {
+        let refusal = || format!("this lab has version {version}, but this warpsim reads version {VERSION}");
+        (version == VERSION).then_some(Self).ok_or_else(refusal)
+    }
+}
+
+impl File {
+    pub(super) fn parse(name: &str, text: &str) -> Result<Self> {
+        if text.len() > MOST_BYTES {
+            return Err(Error::new(format!("{name}: larger than the limit of 1 MiB for a lab")));
+        }
+        if text.trim().is_empty() {
+            return Err(Error::new(format!("{name}: the file is empty")));
+        }
+        let options = ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME);
+        let file = options.from_str(text.trim_start_matches('\u{feff}'));
+        file.map_err(|error| Error::new(format!("{name}:{}: {}", error.span.end.line, error.code)))
+    }
+}

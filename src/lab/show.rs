@@ -1,0 +1,192 @@
+//! A lab for the terminal, and as a handout in Markdown with its plots in SVG.
+
+use std::fmt::Write;
+
+use comfy_table::{CellAlignment, Table, presets};
+use report::chart::{Axis, BarChart, Chart, short};
+
+use super::Lab;
+use super::file::{PlotAxis, Scale};
+use super::findings::{Findings, Plotted};
+
+const WIDTH: usize = 80;
+const CARD: &str = "real H100";
+
+impl Lab {
+    /// What a student reads before anything runs.
+    pub(crate) fn opening(&self) -> String {
+        let question = format!("Predict: {}", self.file.prediction.question);
+        format!("{}\n\n{}{}", self.file.title, prose(&self.file.introduction), prose(&question))
+    }
+}
+
+impl Findings<'_> {
+    /// What follows the opening in a terminal.
+    pub(crate) fn text(&self, prediction: Option<f64>) -> String {
+        let file = &self.lab.file;
+        let mut text: String = self
+            .plots
+            .iter()
+            .map(|plot| format!("{}\n{}\n\n", plot.drawing().text(), plot.table(str::to_owned)))
+            .collect();
+        let guess = prediction.map(|guess| format!("You predicted {}. ", short(guess))).unwrap_or_default();
+        text += &prose(&format!("{guess}{}", self.verdict()));
+        text += &prose(&file.explanation);
+        for (question, command) in &file.exercises {
+            let _ = writeln!(text, "{}\n    {command}\n", prose(question).trim_end());
+        }
+        text
+    }
+
+    /// The handout and its plots, each with its file's name. `command` runs the lab.
+    pub(crate) fn handout(&self, command: &str) -> Vec<(String, String)> {
+        let (file, name) = (&self.lab.file, &self.lab.name);
+        let markdown = |text: &str| escaped(&prose(text));
+        let mut page = format!("# {}\n\n{}", escaped(&file.title), markdown(&file.introduction));
+        page += &markdown(&format!("**Predict:** {}", file.prediction.question));
+        page += &format!("{}## Results\n\n", code(command));
+        let mut files = Vec::new();
+        for (number, plotted) in (1..).zip(&self.plots) {
+            let (picture, title) = (format!("{name}-{number}.svg"), escaped(&plotted.plot.title));
+            let _ = write!(page, "![{title}](<{picture}>)\n\n{}\n\n", plotted.table(escaped));
+            files.push((picture, plotted.drawing().svg() + "\n"));
+        }
+        page += &markdown(&format!("**Answer:** {}\n\n{}", self.verdict(), file.explanation));
+        page += if file.exercises.is_empty() { "" } else { "## Going further\n\n" };
+        page.extend(file.exercises.iter().map(|(question, command)| markdown(question) + &code(command)));
+        files.push((format!("{name}.md"), format!("{}\n", page.trim_end())));
+        files
+    }
+
+    fn verdict(&self) -> String {
+        let answer = self.answer();
+        let card =
+            answer.measured.map(|value| format!(", and a {CARD} {}", short(value))).unwrap_or_default();
+        let mut unchecked: Vec<_> = self
+            .lab
+            .runs
+            .iter()
+            .map(|run| &run.config)
+            .filter(|config| !config.validated)
+            .map(|config| &*config.name)
+            .collect();
+        unchecked.sort_unstable();
+        unchecked.dedup();
+        let caveat = match unchecked.as_slice() {
+            [] => String::new(),
+            names => format!(" The timing of {} has not been checked against a real card.", names.join(", ")),
+        };
+        format!("The simulator gives {}{card}.{caveat}", short(answer.simulated))
+    }
+}
+
+/// A curve to draw. A value that was not measured is NaN.
+struct Series {
+    name: String,
+    values: Vec<f64>,
+    is_guide: bool,
+}
+
+enum Drawing {
+    Lines(Chart),
+    Bars(BarChart),
+}
+
+impl Drawing {
+    fn text(&self) -> String {
+        match self {
+            Self::Lines(chart) => chart.text(),
+            Self::Bars(chart) => chart.text(),
+        }
+    }
+
+    fn svg(&self) -> String {
+        match self {
+            Self::Lines(chart) => chart.svg(),
+            Self::Bars(chart) => chart.svg(),
+        }
+    }
+}
+
+impl Plotted<'_> {
+    /// Each curve, followed by the card's if it has one.
+    fn series(&self) -> Vec<Series> {
+        let mut series = Vec::new();
+        for (curve, values) in self.plot.curves.iter().zip(&self.values) {
+            let simulated = values.iter().map(|value| value.simulated).collect();
+            series.push(Series { name: curve.name.clone(), values: simulated, is_guide: curve.guide });
+            if values.iter().any(|value| value.measured.is_some()) {
+                let name =
+                    if self.values.len() == 1 { CARD.to_owned() } else { format!("{} ({CARD})", curve.name) };
+                let values = values.iter().map(|value| value.measured.unwrap_or(f64::NAN)).collect();
+                series.push(Series { name, values, is_guide: false });
+            }
+        }
+        series
+    }
+
+    fn drawing(&self) -> Drawing {
+        let (plot, series) = (self.plot, self.series().into_iter());
+        if plot.x.scale == Scale::Bars {
+            let bars = BarChart::new(&plot.title, plot.y.axis(), self.steps);
+            return Drawing::Bars(series.fold(bars, |bars, series| bars.series(series.name, series.values)));
+        }
+        Drawing::Lines(series.fold(Chart::new(&plot.title, plot.x.axis(), plot.y.axis()), |chart, series| {
+            let points = self.x.iter().copied().zip(series.values);
+            if series.is_guide { chart.guide(series.name, points) } else { chart.line(series.name, points) }
+        }))
+    }
+
+    /// A table that is also Markdown. `text` prepares the author's words.
+    fn table(&self, text: impl Fn(&str) -> String) -> Table {
+        let (series, mut table) = (self.series(), Table::new());
+        let names = series.iter().map(|series| text(&series.name));
+        table
+            .load_style(presets::ASCII_MARKDOWN)
+            .set_header([text(&self.plot.x.label)].into_iter().chain(names));
+        for (row, step) in self.steps.iter().enumerate() {
+            let place = self.x.get(row).filter(|_| self.plot.x.formula.is_some());
+            let number = |series: &Series| {
+                Some(series.values[row]).filter(|value| !value.is_nan()).map(short).unwrap_or_default()
+            };
+            table.add_row(
+                [place.map_or_else(|| text(step), |&x| short(x))]
+                    .into_iter()
+                    .chain(series.iter().map(number)),
+            );
+        }
+        table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+        table
+    }
+}
+
+impl PlotAxis {
+    fn axis(&self) -> Axis {
+        match self.scale {
+            Scale::Linear | Scale::Bars => Axis::linear(&self.label),
+            Scale::Log => Axis::log(&self.label),
+            Scale::Log2 => Axis::log2(&self.label),
+        }
+    }
+}
+
+/// Fills each paragraph again, however the file indents it, and leaves a blank line after it.
+fn prose(text: &str) -> String {
+    let lines: Vec<_> = text.lines().map(str::trim).collect();
+    let paragraphs = lines.split(|line| line.is_empty()).filter(|lines| !lines.is_empty());
+    paragraphs.map(|lines| report::wrapped(&lines.join(" "), WIDTH).join("\n") + "\n\n").collect()
+}
+
+/// Keeps the author's emphasis, but lets nothing become HTML, a link or a table's border.
+fn escaped(text: &str) -> String {
+    let escape = |character| match character {
+        '\\' | '<' | '[' | ']' | '|' => format!("\\{character}"),
+        _ => character.to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
+/// An indented block, which no text inside it can end.
+fn code(text: &str) -> String {
+    format!("    {}\n\n", text.replace(['\n', '\r'], " "))
+}

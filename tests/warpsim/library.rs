@@ -1,0 +1,150 @@
+//! The library of built-in workloads.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use warpsim::job::{Parameters, Workload, parse_parameter};
+use warpsim::sweep::{Point, Sweep};
+use warpsim::{Options, Plan, load_config, workloads};
+
+use crate::Folder;
+
+/// Smaller sizes, by the start of a workload's name. The others are quick as they are. Full sizes are checked when
+/// the workloads are validated.
+const SMALL: &[(&str, &str)] = &[
+    ("attention", "heads=2 length=64"),
+    ("bank-conflicts", "blocks=4"),
+    ("bfs", "n=3000"),
+    ("binary-search", "count=5000 n=1000"),
+    ("black-scholes", "n=5000"),
+    ("cholesky", "batch=6"),
+    ("coalescing", "n=5000"),
+    ("conv-layer", "channels=3 filters=8 side=20"),
+    ("convolution", "n=5000"),
+    ("crc32", "n=256"),
+    ("cub-scan", "rows=5 columns=2500"),
+    ("cub-sort", "runs=5"),
+    ("debug-blur", "width=40 height=20"),
+    ("divergence", "blocks=2"),
+    ("dram-bandwidth", "blocks=3"),
+    ("dram-rows", "mib=1"),
+    ("dram-write", "blocks=3"),
+    ("embedding-bag", "rows=500 bags=64"),
+    ("fft", "batch=5"),
+    ("fp32-peak", "blocks=2"),
+    ("fp64-peak", "blocks=2"),
+    ("game-of-life", "words=32 height=16"),
+    ("gather", "n=8192"),
+    ("graph-relaxation", "vertices=2000 edges=9000"),
+    ("hash-table", "n=3000 capacity=4999 lookups=4000"),
+    ("heat-3d", "nx=64 ny=12 nz=6"),
+    ("histogram", "n=9000 blocks=4"),
+    ("int8-gemv", "rows=64 columns=1024"),
+    ("k-means", "n=2000"),
+    ("l1-bandwidth", "blocks=2"),
+    ("l2-bandwidth", "blocks=4 kib=64"),
+    ("lattice-boltzmann", "width=150 height=10"),
+    ("layout", "n=5000"),
+    ("lennard-jones", "side=10"),
+    ("mandelbrot", "width=100 height=75"),
+    ("matmul", "n=64"),
+    ("median-filter", "width=150 height=30"),
+    ("merge-path", "n=2560"),
+    ("nbody", "n=192"),
+    ("occupancy", "blocks=8"),
+    ("particle-deposit", "n=5000 side=20"),
+    ("polynomial", "n=5000"),
+    ("radix-sort", "n=16384"),
+    ("ray-tracer", "width=64 height=48"),
+    ("reduce", "n=5000"),
+    ("rms-norm", "rows=32 columns=200"),
+    ("rotate-image", "side=70"),
+    ("scan", "n=5000"),
+    ("sequence-alignment", "pairs=4"),
+    ("shared-bandwidth", "blocks=2"),
+    ("sobel", "width=150 height=30"),
+    ("softmax", "rows=32 columns=200"),
+    ("spilling-ode", "n=256"),
+    ("spmv", "rows=500"),
+    ("stencil", "width=150 height=30"),
+    ("strided-store", "n=5000"),
+    ("tail-wave", "blocks=8"),
+    ("transpose", "rows=64 columns=96"),
+    ("tridiagonal", "n=100"),
+    ("uneven-loops", "blocks=4"),
+    ("vector-add", "n=5000"),
+];
+
+fn read(name: &str) -> Workload {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("workloads/{name}.ron"));
+    Workload::parse(&path, &fs::read_to_string(&path).unwrap()).unwrap()
+}
+
+#[test]
+fn every_workload_checks_its_result_and_passes() {
+    let names: Vec<_> = workloads().collect();
+    let outcomes = Sweep::default().run(names.len(), |index| {
+        let sizes =
+            SMALL.iter().find(|(start, _)| names[index].starts_with(start)).map_or("", |small| small.1);
+        let sizes: Parameters = sizes.split_whitespace().map(|size| parse_parameter(size).unwrap()).collect();
+        let mut options = Options::default();
+        options.functional = true;
+        Point::new(|_| Plan::workload(names[index], &sizes), load_config("h100", &[])?.config, options, &[])
+    });
+    for (name, outcome) in names.iter().zip(outcomes) {
+        assert_eq!(outcome.err(), None, "{name}");
+        assert!(!read(name).job(&Parameters::new()).unwrap().checks.is_empty(), "{name} checks nothing");
+    }
+}
+
+#[test]
+fn every_effect_has_something_to_be_compared_with() {
+    let list = Folder::new().run("workloads").succeeds().stdout;
+    for name in workloads() {
+        let workload = read(name);
+        assert!(list.contains(name));
+        workload.series.iter().for_each(|point| drop(workload.job(point).unwrap()));
+        let has_baseline =
+            workload.baseline.as_ref().is_some_and(|baseline| workloads().any(|other| other == baseline));
+        assert_eq!(has_baseline, workload.baseline.is_some(), "{name}");
+        assert!(workload.effect.is_none() || has_baseline || workload.series.len() > 1, "{name}");
+    }
+}
+
+#[test]
+fn a_parameter_can_choose_the_kernel() {
+    let folder = Folder::new();
+    let run =
+        |tile| folder.run(&format!("run matmul-tiled --param n=64 --param tile={tile} --functional --json"));
+    assert_eq!(run(8).succeeds().json()["kernels"][0]["name"], "matmul_tiled_8");
+    run(2).exits(2, &["no kernel named `matmul_tiled_2`"]);
+    folder.write("open.ron", r#"(source: "scale.ptx", launches: [(kernel: "scale_{1", grid: 1, block: 1)])"#);
+    folder.run("run open.ron").exits(2, &["open.ron:1", "expected `}`"]);
+}
+
+#[test]
+#[ignore = "needs nvcc 13.0"]
+fn the_ptx_is_what_its_source_compiles_to_needs_nvcc() {
+    let (kernels, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("workloads/kernels"), Folder::new());
+    let names: Vec<_> = fs::read_dir(&kernels)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
+    let (built, sources): (Vec<_>, Vec<_>) = names.iter().partition(|name| name.ends_with(".ptx"));
+    for name in sources {
+        fs::copy(kernels.join(name), folder.path(name)).unwrap();
+    }
+    assert!(Command::new("bash").arg(folder.path("build.sh")).status().unwrap().success());
+    // Comments name the compiler's build.
+    let code = |path: &Path| {
+        let text = fs::read_to_string(path).unwrap();
+        text.lines().filter(|line| !line.starts_with("//")).collect::<Vec<_>>().join("\n")
+    };
+    for name in built {
+        assert!(
+            code(&kernels.join(name)) == code(&folder.path(name)),
+            "run workloads/kernels/build.sh for {name}"
+        );
+    }
+}
