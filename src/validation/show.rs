@@ -142,9 +142,7 @@ impl Accuracy {
     fn slowdown_table(&self) -> Table {
         let rows = self.slowdowns.iter().map(|it| {
             let [simulated, measured] = [it.simulated, it.measured].map(|ratio| format!("{ratio:.2}x"));
-            let baseline =
-                it.baseline.split_once(' ').map_or(it.baseline.as_str(), |(_, parameters)| parameters);
-            [it.effect.clone(), it.name.clone(), baseline.to_owned(), simulated, measured]
+            [it.effect.clone(), it.name.clone(), it.baseline.clone(), simulated, measured]
         });
         Table::new(["Effect", "Slowdown of", "Against", "Simulated", "Measured"], 3, rows)
     }

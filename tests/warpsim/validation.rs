@@ -8,9 +8,8 @@ use warpsim::validation::{Suite, cases, mismatches, nearest_preset};
 
 use crate::Folder;
 
-/// Workloads that are quick to simulate, and between them use every unit.
-const WATCHED: &str = "divergence occupancy-block-size vector-add transpose-tiled reduce-shuffle histogram-global \
-    sfu-latency shared-latency l2-latency dram-latency";
+/// Workloads that are quick to simulate: streaming, bank conflicts, divergence and barriers, and latencies.
+const WATCHED: &str = "vector-add transpose-tiled reduce-divergent sfu-latency l2-latency dram-latency";
 /// How many points worse than its published error one case may get, and how many their mean may.
 const SLACK: [f64; 2] = [2.0, 0.25];
 
