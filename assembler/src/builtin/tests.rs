@@ -35,6 +35,8 @@ fn example() -> Function {
     b.finish()
 }
 
+type Pass<'a> = &'a dyn Fn(&mut Function);
+
 #[test]
 fn each_pass_in_turn() {
     let budget = Budget::new(&Unit::default(), &Target::SM_90);
@@ -43,7 +45,7 @@ fn each_pass_in_turn() {
         simplify::run(function, rules);
         dead_code::run(function);
     };
-    let passes: [(&str, &dyn Fn(&mut Function)); 8] = [
+    let passes: [(&str, Pass<'_>); 8] = [
         ("ssa", &ssa::construct),
         ("simplify", &|function| clean(function, rules::CANONICAL)),
         ("hoist", &|function| hoist::run(function, &budget)),

@@ -61,8 +61,9 @@ impl Problem<'_> {
     /// Looks for a solution within `budget` registers in which operands that are read together lie in different
     /// banks.
     pub(super) fn spread_over_banks(&self, budget: u16) -> Option<Solution> {
-        let attempts =
-            [Order::WideFirst, Order::LongFirst].into_iter().map(|order| self.attempt(order, Some(budget)));
+        let attempts = [Order::WideFirst, Order::LongFirst, Order::ByStart]
+            .into_iter()
+            .map(|order| self.attempt(order, Some(budget)));
         attempts.into_iter().find(|solution| solution.homeless.is_empty() && solution.used <= budget)
     }
 
@@ -156,10 +157,8 @@ impl Problem<'_> {
                 .filter(|&register| register < budget && register % 2 == bank)
                 .find(fits)
         });
-        partners
-            .take(MOST_PARTNERS)
-            .find(fits)
-            .or(preferred)
+        preferred
+            .or_else(|| partners.take(MOST_PARTNERS).find(fits))
             .or_else(|| self.available.iter().copied().find(fits))
     }
 

@@ -6,13 +6,21 @@
 
 use std::collections::BTreeMap;
 
+use isa::compute::Opcode as Arithmetic;
+
 use super::ranges::{Point, Ranges, Segment};
 use super::{Bundle, alignment};
 use crate::builtin::analysis::Cfg;
 use crate::builtin::ir::{Function, Reg, Word};
 
 /// Returns what each register has been renamed to.
-pub(super) fn run(function: &mut Function, cfg: &Cfg, ranges: Ranges, bundles: &mut Vec<Bundle>) -> Vec<Reg> {
+pub(super) fn run(
+    function: &mut Function,
+    cfg: &Cfg,
+    ranges: Ranges,
+    bundles: &mut Vec<Bundle>,
+    choose_banks: bool,
+) -> Vec<Reg> {
     let mut sets = Sets {
         leaders: (0..function.files.len() as u32).map(Reg).collect(),
         places: vec![None; function.files.len()],
@@ -22,6 +30,7 @@ pub(super) fn run(function: &mut Function, cfg: &Cfg, ranges: Ranges, bundles: &
             .map(|all| all.into_iter().map(|one| (one.start, one)).collect())
             .collect(),
         bundles,
+        accumulations: vec![0; function.files.len()],
     };
     for (index, bundle) in sets.bundles.iter().enumerate() {
         bundle
@@ -32,6 +41,9 @@ pub(super) fn run(function: &mut Function, cfg: &Cfg, ranges: Ranges, bundles: &
     }
     let mut copies = Vec::new();
     for block in function.block_ids() {
+        let sums =
+            function[block].instructions.iter().filter(|one| choose_banks && one.is(Arithmetic::FmaF32));
+        sums.flat_map(|sum| sum.writes()).for_each(|reg| sets.accumulations[reg.index()] = cfg.depth(block));
         for (to, from) in function[block].instructions.iter().filter_map(|instruction| instruction.as_copy())
         {
             let alike = from.reg().filter(|from| function.files[from.index()] == function.files[to.index()]);
@@ -39,7 +51,7 @@ pub(super) fn run(function: &mut Function, cfg: &Cfg, ranges: Ranges, bundles: &
         }
     }
     copies.sort_by_key(|copy| copy.0);
-    copies.into_iter().for_each(|(_, to, from)| sets.try_merge(to, from));
+    copies.into_iter().for_each(|(depth, to, from)| sets.try_merge(to, from, depth.0));
 
     let leaders: Vec<_> = (0..function.files.len() as u32).map(|reg| sets.leader(Reg(reg))).collect();
     for block in &mut function.blocks {
@@ -61,6 +73,8 @@ struct Sets<'a> {
     /// A leader's segments, which do not overlap, by their start.
     occupied: Vec<BTreeMap<Point, Segment>>,
     bundles: &'a mut [Bundle],
+    /// How many loops deep a fused multiply-add writes a leader.
+    accumulations: Vec<u32>,
 }
 
 impl Sets<'_> {
@@ -82,7 +96,7 @@ impl Sets<'_> {
         }
     }
 
-    fn try_merge(&mut self, first: Reg, second: Reg) {
+    fn try_merge(&mut self, first: Reg, second: Reg, depth: u32) {
         let (first, second) = (self.leader(first), self.leader(second));
         let (Some(mut wide), Some(mut narrow)) = (self.surroundings(&first), self.surroundings(&second))
         else {
@@ -96,6 +110,10 @@ impl Sets<'_> {
             || offset % alignment(narrow.0.len()) != 0
             || offset + narrow.0.len() > wide.0.len()
         {
+            return;
+        }
+        // A tuple would fix an accumulator's bank, which costs more in its loop than a copy outside.
+        if wide.0.len() > narrow.0.len() && self.accumulations[narrow.0[0].index()] > depth {
             return;
         }
         let pairs: Vec<_> = wide.0[offset..].iter().copied().zip(narrow.0.iter().copied()).collect();
@@ -116,6 +134,8 @@ impl Sets<'_> {
 
     fn merge(&mut self, kept: Reg, merged: Reg) {
         self.leaders[merged.index()] = kept;
+        self.accumulations[kept.index()] =
+            self.accumulations[kept.index()].max(self.accumulations[merged.index()]);
         let mut few = std::mem::take(&mut self.occupied[merged.index()]);
         let many = &mut self.occupied[kept.index()];
         if few.len() > many.len() {

@@ -22,8 +22,8 @@ pub(super) use self::homes::Home;
 use self::ranges::{CLOBBER, POINTS_PER_INSTRUCTION, Point, Ranges};
 use super::analysis::Cfg;
 use super::budget::Budget;
-use super::optimise::control_flow::split_loop_exits;
 use super::ir::{Destination, Function, Opcode};
+use super::optimise::control_flow::split_loop_exits;
 
 /// `R1`, as in SASS.
 pub(super) const STACK_POINTER: u16 = 1;
@@ -131,7 +131,7 @@ pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Result<Allo
     let terminator_points = homes::number(function);
     let mut homes = homes::collect(function, &ranges);
     if request.coalesce {
-        let leaders = coalesce::run(function, &cfg, ranges, &mut bundles);
+        let leaders = coalesce::run(function, &cfg, ranges, &mut bundles, request.choose_banks);
         homes.iter_mut().flat_map(|home| &mut home.regs).for_each(|reg| *reg = leaders[reg.index()]);
     }
     let (places, footprint) = (Vec::new(), Footprint::default());

@@ -16,6 +16,8 @@ use crate::builtin::ir::{BlockId, Destination, Function, Instruction, Opcode, Re
 
 /// The uniform registers that may be filled ahead of loops.
 const LASTING_UNIFORMS: usize = 24;
+/// The general registers of a loop's target that are left for the stack pointer, for alignment and for scheduling.
+const MARGIN: u32 = 4;
 /// How many filled registers of a file a block remembers, and for how many instructions since their last use.
 const REMEMBERED: usize = 5;
 const REMEMBERED_FOR: usize = 96;
@@ -32,15 +34,16 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, through_u
     for block in function.block_ids() {
         cfg.loop_id(block).into_iter().for_each(|id| peaks[id] = peaks[id].max(pressures[block.index()]));
     }
-    for (id, around) in cfg.loops.iter().enumerate() {
-        around.parent.into_iter().for_each(|parent| peaks[parent] = peaks[parent].max(peaks[id]));
+    // The registers of a loop around others are better spent on those.
+    for around in &cfg.loops {
+        around.parent.into_iter().for_each(|parent| peaks[parent] = u32::MAX - MARGIN);
     }
     let looping =
         function.block_ids().filter(|&block| cfg.depth(block) > 0).flat_map(|block| function[block].writes());
     let written_in_loops = looping.filter(|reg| function.files[reg.index()].is_uniform()).collect();
     let mut this = Legaliser {
         written_in_loops,
-        room: peaks.into_iter().map(|peak| target.saturating_sub(peak + 2) as usize).collect(),
+        room: peaks.into_iter().map(|peak| target.saturating_sub(peak + MARGIN) as usize).collect(),
         function,
         cfg,
         through_uniforms,

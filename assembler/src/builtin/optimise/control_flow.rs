@@ -105,7 +105,9 @@ pub(crate) fn split_loop_exits(function: &mut Function) -> Cfg {
     for around in &cfg.loops {
         let Some(last) = around.blocks().next_back() else { continue };
         let edges = function[last].terminator.edges();
-        if let Some(exit) = edges.iter().position(|edge| !around.contains(edge.to) && !edge.arguments.is_empty()) {
+        if let Some(exit) =
+            edges.iter().position(|edge| !around.contains(edge.to) && !edge.arguments.is_empty())
+        {
             function.split_edge(last, exit);
         }
     }

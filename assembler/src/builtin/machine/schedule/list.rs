@@ -71,12 +71,13 @@ impl<'a> Live<'a> {
     }
 }
 
-/// Returns the new order, last first, and leaves `live` as it is before the code.
+/// Returns the new order, last first, and leaves `live` as it is before the code. No instruction is placed while
+/// one that was written more than `window` instructions after it is still waiting.
 pub(super) fn order(
     code: &[Instruction],
     dependences: &Dependences,
     live: &mut Live<'_>,
-    limits: Pressure,
+    (limits, window): (Pressure, u32),
     target: &Target,
 ) -> Vec<u32> {
     let mut followers = vec![0u32; code.len()];
@@ -86,7 +87,7 @@ pub(super) fn order(
         if one.writes().any(|reg| live.regs.contains(&reg)) { target.nominal_latency(one.pipe()) } else { 0 }
     };
     let mut due: Vec<u64> = code.iter().map(latency).map(u64::from).collect();
-    let mut queue = Queue::default();
+    let mut queue = Queue { window, ..Queue::default() };
     (0..code.len()).filter(|&at| followers[at] == 0).for_each(|at| queue.add(at as u32, due[at]));
     let mut order = Vec::with_capacity(code.len());
     while let Some(at) =
@@ -112,6 +113,7 @@ pub(super) fn order(
 struct Queue {
     /// Cycles before the end of the code.
     now: u64,
+    window: u32,
     all: BTreeSet<u32>,
     /// Those whose latency is covered.
     timely: BTreeSet<u32>,
@@ -127,9 +129,10 @@ impl Queue {
 
     /// The latest timely instruction that fits in the registers. If none fits, the one that needs the fewest.
     fn choose(&mut self, cost: impl Fn(u32) -> (i32, i32)) -> Option<u32> {
+        let first = self.all.last()?.saturating_sub(self.window);
         while let Some(&(Reverse(due), at)) = self.waiting.peek() {
             if self.all.contains(&at) {
-                if due > self.now && !self.timely.is_empty() {
+                if due > self.now && self.timely.last().is_some_and(|&last| last >= first) {
                     break;
                 }
                 self.now = self.now.max(due);
@@ -137,7 +140,7 @@ impl Queue {
             }
             self.waiting.pop();
         }
-        let fitting = self.timely.iter().rev().take(CHOICES).find(|&&at| cost(at).0 <= 0);
+        let fitting = self.timely.range(first..).rev().take(CHOICES).find(|&&at| cost(at).0 <= 0);
         let at = *fitting.or_else(|| self.all.iter().rev().take(CHOICES).min_by_key(|&&at| cost(at)))?;
         self.all.remove(&at);
         self.timely.remove(&at);

@@ -21,6 +21,11 @@ use crate::builtin::ir::{Block, BlockId, Function, Instruction, Reg};
 /// How often a block is scheduled again with a lower limit when it has overshot.
 const RETRIES: usize = 3;
 
+/// Running far ahead along one chain can use up the registers that the others need to overlap. So a block that
+/// reaches its limit, and is not huge, is also tried with each of these windows, and the fastest order is kept.
+const WINDOWS: [u32; 7] = [14, 20, 28, 40, 56, 80, 120];
+const SEARCHED_BLOCK: usize = 2_000;
+
 /// More registers are taken only if they make the code this much faster.
 const WORTHWHILE: f32 = 1.15;
 
@@ -36,7 +41,7 @@ pub(crate) fn run(function: &mut Function, budget: &Budget, target: &Target, spa
     let thriftiest = |(plan, pressure): (&Plan<'_>, u32)| {
         let as_written =
             Schedule { order: (0..plan.code.len() as u32).rev().collect(), peak: pressure as i32 };
-        let other = (budget.target(pressure) > budget.snug(0)).then(|| plan.schedule(0));
+        let other = (budget.target(pressure) > budget.snug(0)).then(|| plan.schedule(0, u32::MAX));
         other.filter(|other| other.peak < as_written.peak).unwrap_or(as_written)
     };
     let fallbacks: Vec<_> = plans.iter().zip(liveness.pressures(function)).map(thriftiest).collect();
@@ -101,15 +106,26 @@ impl<'a> Plan<'a> {
 
     /// A schedule that needs no more registers than `limit`, or than the fallback does.
     fn within(&self, limit: i32, fallback: &Schedule) -> Schedule {
-        let mut aim = limit;
-        for _ in 0..=RETRIES {
-            let schedule = self.schedule(aim);
-            if schedule.peak <= limit.max(fallback.peak) {
-                return schedule;
-            }
-            aim -= schedule.peak - limit;
+        let fits = |schedule: &Schedule| schedule.peak <= limit.max(fallback.peak);
+        let mut eager = self.schedule(limit, u32::MAX);
+        if eager.peak < limit {
+            return eager;
         }
-        fallback.clone()
+        let mut aim = limit;
+        for _ in 0..RETRIES {
+            if !fits(&eager) {
+                aim -= eager.peak - limit;
+                eager = self.schedule(aim, u32::MAX);
+            }
+        }
+        let length = self.code.len();
+        let windows =
+            WINDOWS.into_iter().filter(|&window| (window as usize..=SEARCHED_BLOCK).contains(&length));
+        let schedules = [eager].into_iter().chain(windows.map(|window| self.schedule(limit, window)));
+        schedules
+            .filter(fits)
+            .min_by_key(|schedule| self.cycles(schedule))
+            .unwrap_or_else(|| fallback.clone())
     }
 
     /// How long one warp alone would take.
@@ -126,7 +142,7 @@ impl<'a> Plan<'a> {
         now
     }
 
-    fn schedule(&self, general_registers: i32) -> Schedule {
+    fn schedule(&self, general_registers: i32, window: u32) -> Schedule {
         let mut limits = Pressure::default();
         limits[RegisterFile::General as usize] = general_registers;
         limits[RegisterFile::Uniform as usize] = (RegisterFile::Uniform.size() - FLEETING_UNIFORMS).into();
@@ -136,7 +152,7 @@ impl<'a> Plan<'a> {
         let (mut live, mut order) = (self.live_out.clone(), Vec::new());
         for (start, code, dependences) in &self.stretches {
             order.extend(
-                list::order(code, dependences, &mut live, limits, self.target)
+                list::order(code, dependences, &mut live, (limits, window), self.target)
                     .into_iter()
                     .map(|at| start + at),
             );
