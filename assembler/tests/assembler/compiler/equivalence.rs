@@ -11,6 +11,8 @@ use super::generator::{BLOCKS, THREAD_BYTES, THREADS, program};
 use crate::harness::{options, run};
 
 const USUAL_PROGRAMS: u64 = 6;
+/// A program in which lanes at different depths of a recursion come to share a path.
+const UNEVEN_RECURSION: u64 = 22;
 
 fn compile(source: &Source, passes: Passes, max_registers: Option<u32>) -> Program {
     let options = Options { passes: passes.verified(), max_registers, ..options("random") };
@@ -31,7 +33,7 @@ fn results(program: &Program, engine: Engine) -> Result<Vec<u8>, String> {
 fn no_pass_register_limit_or_engine_changes_a_result() {
     let programs =
         std::env::var("WARPSIM_RANDOM_PROGRAMS").map_or(USUAL_PROGRAMS, |count| count.parse().unwrap());
-    for seed in 0..programs {
+    for seed in (0..programs).chain([UNEVEN_RECURSION]) {
         let source = Source::new(format!("seed {seed}"), program(seed));
         let expected = results(&compile(&source, Passes::NONE, None), Engine::Functional).unwrap();
         let pass = Pass::VARIANTS[seed as usize % Pass::VARIANTS.len()];
