@@ -136,10 +136,14 @@ fn the_ptx_is_what_its_source_compiles_to_needs_nvcc() {
         fs::copy(kernels.join(name), folder.path(name)).unwrap();
     }
     assert!(Command::new("bash").arg(folder.path("build.sh")).status().unwrap().success());
-    // Comments name the compiler's build.
+    // Comments name the compiler's build. The debugger's sections, which come last, name the source's folder, and so
+    // does a hash in the names of internal symbols.
     let code = |path: &Path| {
         let text = fs::read_to_string(path).unwrap();
-        text.lines().filter(|line| !line.starts_with("//")).collect::<Vec<_>>().join("\n")
+        let lines = text.lines().take_while(|line| !line.trim_start().starts_with(".section"));
+        let code = lines.filter(|line| !line.starts_with("//")).collect::<Vec<_>>().join("\n");
+        let hash = code.split_once("_INTERNAL_").map(|(_, name)| &name[..8]);
+        hash.map_or_else(|| code.clone(), |hash| code.replace(hash, ""))
     };
     for name in built {
         assert!(
