@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use isa::{Dim3, Program, Target};
 use sim_core::{ConfigError, ConfigFile, Engine, Gpu, Launch, LaunchError};
-use warpsim_assembler::{Options, Source, assemble};
+use warpsim_assembler::{Diagnostic, Options, Source, assemble};
 
 pub(crate) const ENGINES: [Engine; 2] = [Engine::Functional, Engine::Timed];
 
@@ -72,4 +72,25 @@ pub(crate) fn digest(bytes: impl IntoIterator<Item = u8>) -> String {
         .into_iter()
         .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     format!("{hash:08x}")
+}
+
+/// Runs each program's kernel in both engines, and looks for the digest of its results in the fixture `recorded`.
+pub(crate) fn assert_as_recorded(
+    programs: impl Iterator<Item = Result<Program, Diagnostic>>,
+    recorded: &str,
+) {
+    let recorded = std::fs::read_to_string(fixture(recorded)).unwrap();
+    let mut wrong = Vec::new();
+    for program in programs {
+        let program = program.unwrap_or_else(|error| panic!("{error}"));
+        let name = &program.kernels[0].signature.name;
+        for engine in ENGINES {
+            let results = words_of(&program, engine, 2, 64).into_iter().flat_map(u32::to_le_bytes);
+            let line = format!("{} {name}", digest(results));
+            if !recorded.lines().any(|recorded| recorded == line) {
+                wrong.push((name.clone(), engine));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "these do not give the GPU's results: {wrong:?}");
 }

@@ -2,24 +2,14 @@
 
 use warpsim_assembler::{Module, Source};
 
-use crate::harness::{ENGINES, digest, fixture, options, words_of};
+use crate::harness::{assert_as_recorded, fixture, options};
 
 /// Runs each kernel that `source` has, and returns how many that is.
 pub(crate) fn check(source: &Source) -> usize {
-    let recorded = std::fs::read_to_string(fixture("language/results.txt")).unwrap();
     let module = Module::parse(source).unwrap_or_else(|error| panic!("{error}"));
-    let mut wrong = Vec::new();
-    for signature in module.signatures() {
-        let program = module.assemble(&options(&signature.name)).unwrap_or_else(|error| panic!("{error}"));
-        for engine in ENGINES {
-            let results = words_of(&program, engine, 2, 64).into_iter().flat_map(u32::to_le_bytes);
-            let line = format!("{} {}", digest(results), signature.name);
-            if !recorded.lines().any(|recorded| recorded == line) {
-                wrong.push((signature.name.clone(), engine));
-            }
-        }
-    }
-    assert!(wrong.is_empty(), "these do not give the GPU's results: {wrong:?}");
+    let programs =
+        module.signatures().into_iter().map(|signature| module.assemble(&options(&signature.name)));
+    assert_as_recorded(programs, "language/results.txt");
     module.signatures().len()
 }
 

@@ -8,7 +8,7 @@ use warpsim_assembler::ptxas::Sass;
 use warpsim_assembler::{Assembler, Diagnostic, Module, Options, Source, assemble};
 
 use crate::forms;
-use crate::harness::{ENGINES, digest, fixture, options, run, words_of};
+use crate::harness::{assert_as_recorded, digest, fixture, options, run};
 
 fn unzipped(path: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -31,23 +31,10 @@ fn import(source: &Source, sass: &Sass, kernel: usize) -> Result<Program, Diagno
 
 /// Runs each kernel of `source`, and looks for the digest of its results in the file `recorded`.
 fn check(source: &Source, sass: &Sass, recorded: &str) {
-    let recorded = std::fs::read_to_string(fixture(recorded)).unwrap();
-    let mut wrong = Vec::new();
     let signatures = Module::parse(source).unwrap().signatures();
     // CUB adds a kernel of its own, which takes no buffer.
-    for (kernel, signature) in
-        signatures.iter().enumerate().filter(|(_, signature)| !signature.parameters.is_empty())
-    {
-        let program = import(source, sass, kernel).unwrap_or_else(|error| panic!("{error}"));
-        for engine in ENGINES {
-            let results = words_of(&program, engine, 2, 64).into_iter().flat_map(u32::to_le_bytes);
-            let line = format!("{} {}", digest(results), signature.name);
-            if !recorded.lines().any(|recorded| recorded == line) {
-                wrong.push((signature.name.clone(), engine));
-            }
-        }
-    }
-    assert!(wrong.is_empty(), "these do not give the GPU's results: {wrong:?}");
+    let kernels = (0..signatures.len()).filter(|&kernel| !signatures[kernel].parameters.is_empty());
+    assert_as_recorded(kernels.map(|kernel| import(source, sass, kernel)), recorded);
 }
 
 #[test]
