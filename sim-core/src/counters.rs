@@ -5,7 +5,6 @@ use std::ops::{Index, IndexMut};
 use isa::LaneMask;
 use strum::{EnumCount, IntoStaticStr, VariantArray};
 
-use crate::time::Ticks;
 use crate::{AccessKind, MemorySpace};
 
 /// Why a warp does not issue in a cycle. The names are Nsight Compute's.
@@ -193,8 +192,6 @@ counters! {
         pub hit_sectors: u64,
         /// SM cycles for which slices stalled because all their miss entries were in use.
         pub miss_entry_stall_cycles: u64,
-        /// The time for which slices were busy.
-        pub(crate) busy_ticks: u64,
     }
 
     /// What the DRAM channels did.
@@ -240,11 +237,6 @@ impl SmCounters {
 }
 
 impl L2Counters {
-    /// The SM cycles for which slices were busy, summed over the slices.
-    pub fn busy_cycles(&self) -> f64 {
-        Ticks(self.busy_ticks).as_cycles()
-    }
-
     /// All the sectors looked up.
     pub fn sectors(&self) -> u64 {
         self.read_sectors + self.write_sectors + self.atomic_sectors + self.link_sectors

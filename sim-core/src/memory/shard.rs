@@ -323,7 +323,6 @@ impl Shard {
             }
         };
         slice.free_at = now + busy;
-        self.l2.busy_ticks += busy.0;
         self.l2.hit_sectors += u64::from((visit.wanted & !lookup.fetch).count());
         visits[stage as usize].lookup = lookup;
 
