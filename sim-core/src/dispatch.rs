@@ -48,6 +48,7 @@ type Resources = [u32; 5];
 
 struct Dispatch {
     stream: Stream,
+    priority: i32,
     start: Cycle,
     /// When its fixed cost has passed.
     ready: Cycle,
@@ -64,7 +65,7 @@ struct Dispatch {
 pub(crate) struct Dispatcher {
     /// The latest first.
     notices: Vec<Notice>,
-    /// The launches in flight, oldest first. A launch dispatches once all before it have.
+    /// The launches in flight, by priority and then oldest first. A launch dispatches once all before it have.
     launches: Vec<Dispatch>,
     free: Vec<Resources>,
     /// For each SM, the further blocks that it can take of the launch that is dispatching.
@@ -103,24 +104,30 @@ impl Dispatcher {
 
     pub(crate) fn submit(&mut self, stream: Stream, grid: &Grid, now: Cycle) {
         let (occupancy, warps) = (&grid.occupancy, grid.occupancy.warps_per_block);
-        self.launches.push(Dispatch {
-            stream,
-            start: now,
-            ready: now + grid.config.launch.overhead_cycles.into(),
-            demand: [
-                warps,
-                1,
-                warps * occupancy.registers_per_warp,
-                occupancy.shared_bytes_per_block,
-                grid.kernel().barriers,
-            ],
-            blocks_per_sm: occupancy.blocks_per_sm,
-            resident: vec![0; self.free.len()],
-            blocks: grid.launch.grid.count(),
-            left: 0,
-            settled: 0,
-            spans: Vec::new(),
-        });
+        let priority = grid.launch.priority;
+        let place = self.launches.partition_point(|launch| launch.priority >= priority);
+        self.launches.insert(
+            place,
+            Dispatch {
+                stream,
+                priority,
+                start: now,
+                ready: now + grid.launch.overhead(&grid.config),
+                demand: [
+                    warps,
+                    1,
+                    warps * occupancy.registers_per_warp,
+                    occupancy.shared_bytes_per_block,
+                    grid.kernel().barriers,
+                ],
+                blocks_per_sm: occupancy.blocks_per_sm,
+                resident: vec![0; self.free.len()],
+                blocks: grid.launch.grid.count(),
+                left: 0,
+                settled: 0,
+                spans: Vec::new(),
+            },
+        );
         self.measure_room(0..self.free.len());
     }
 

@@ -129,16 +129,21 @@ impl TimingEngine {
         put(&mut self.kernels, stream, Some(Kernel::new(grid)));
     }
 
-    /// Runs until a launch ends, in windows of at most `window`. Gives its profile and its launch bank.
+    /// Runs until a launch ends or the time is `stop`, in windows of at most `window`. Gives the launch's profile
+    /// and its launch bank.
     pub(crate) fn advance(
         &mut self,
         memory: &GlobalMemory,
         probe: &mut dyn Probe,
         window: Cycles,
+        stop: Option<Cycle>,
     ) -> Result<Option<(Profile, Address)>, LaunchError> {
         let interests = probe.interests();
+        let stop = stop.map_or(Cycle(u64::MAX), |stop| stop.max(self.now));
+        // The SMs stop a request's latency before the dispatcher, at whose time a new launch starts.
+        let sm_stop = Cycle(stop.0.saturating_sub(self.request_latency.0));
         loop {
-            if let Some(stream) = self.run_memory(memory) {
+            if let Some(stream) = self.run_memory(memory, stop) {
                 let profile = self.profile(stream, self.now);
                 self.dispatcher.forget(stream);
                 return Ok(
@@ -146,12 +151,17 @@ impl TimingEngine {
                 );
             }
             let (start, (deadline, limit)) = (self.next_window(), self.deadline());
-            if start + self.request_latency >= Cycle::NEVER {
+            if self.sm_time >= sm_stop {
+                return Ok(None);
+            } else if start >= sm_stop {
+                self.sm_time = sm_stop;
+                continue;
+            } else if start + self.request_latency >= Cycle::NEVER {
                 return Err(Fault::deadlock(self.paths()).into());
             } else if start >= deadline {
                 return Err(Fault::cycle_limit(limit, self.paths()).into());
             }
-            self.sm_time = deadline.min(start + window.min(self.round_trip));
+            self.sm_time = deadline.min(sm_stop).min(start + window.min(self.round_trip));
             let (world, until) =
                 (World { kernels: &self.kernels, memory, map: &self.map, interests }, self.sm_time);
             let sms_per_group = self.sms_per_group;
@@ -169,8 +179,8 @@ impl TimingEngine {
         }
     }
 
-    /// Runs the dispatcher and the shards as far as the SMs allow, or to the end of a launch.
-    fn run_memory(&mut self, memory: &GlobalMemory) -> Option<Stream> {
+    /// Runs the dispatcher and the shards as far as the SMs allow, to `stop`, or to the end of a launch.
+    fn run_memory(&mut self, memory: &GlobalMemory, stop: Cycle) -> Option<Stream> {
         for (index, group) in self.groups.iter_mut().enumerate() {
             self.dispatcher.receive(&mut group.outbox.notices);
             for (requests, shard) in group.outbox.requests.iter_mut().zip(&mut self.shards) {
@@ -178,7 +188,7 @@ impl TimingEngine {
             }
         }
         let (horizon, groups, size) =
-            (self.sm_time + self.request_latency, &mut self.groups, self.sms_per_group);
+            (stop.min(self.sm_time + self.request_latency), &mut self.groups, self.sms_per_group);
         let ended = self.dispatcher.run(horizon, |sm, order| {
             let group = &mut groups[sm / size];
             group.sms[sm % size].expect_block(order);
@@ -271,7 +281,7 @@ impl TimingEngine {
         let timing = Timing {
             start: account.start,
             cycles,
-            launch_cycles: cycles.min(grid.config.launch.overhead_cycles.into()),
+            launch_cycles: cycles.min(grid.launch.overhead(&grid.config)),
             active_cycles: active_cycles(&blocks, grid.config.sm_count as usize),
             blocks,
             sm: ledger.sm,

@@ -86,10 +86,15 @@ pub struct Buffer {
     pub bytes: u64,
 }
 
+/// Bytes that the host lends to a buffer, which stay where they are for as long as the box lives.
+pub type Backing = Box<dyn AsMut<[u8]> + Send>;
+
 struct Allocation {
     buffer: Buffer,
     /// Owns what the pages point into. Only those pointers are used to reach the bytes.
-    _pieces: Vec<Vec<u8>>,
+    pieces: Vec<Backing>,
+    /// What it takes of the card's memory.
+    charge: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -126,40 +131,81 @@ impl GlobalMemory {
         self.size - self.used
     }
 
+    /// The addresses that buffers are given.
+    pub const ADDRESSES: Range<u64> = FIRST_ADDRESS..FIRST_ADDRESS + ADDRESS_SPAN;
+
     /// Makes a buffer of zeros.
     pub fn allocate(&mut self, name: &str, bytes: u64) -> Result<Address, MemoryError> {
-        if bytes > self.free_bytes() {
-            return Err(MemoryError::Full {
-                name: name.to_owned(),
-                bytes,
-                free: self.free_bytes(),
-                size: self.size,
-            });
+        let (free, size) = (self.free_bytes(), self.size);
+        if bytes > free {
+            return Err(MemoryError::Full { name: name.to_owned(), bytes, free, size });
         }
-        let no_room = || MemoryError::NoAddresses(name.to_owned());
-        let count = page_span(bytes);
-        let first =
-            self.find_room(self.next_page, count).or_else(|| self.find_room(1, count)).ok_or_else(no_room)?;
         // Each piece has a spare line, so that its lines can be aligned like the host's.
-        let piece =
+        let size =
             |at: u64| (bytes - at).min(PIECE_BYTES).next_multiple_of(LINE_BYTES as u64) as usize + LINE_BYTES;
-        let pieces =
-            (0..bytes).step_by(PIECE_BYTES as usize).map(|at| bytemuck::try_zeroed_vec(piece(at)).ok());
-        let mut pieces: Vec<Vec<u8>> = pieces.collect::<Option<_>>().ok_or_else(no_room)?;
+        let piece = |at| Some(Box::new(bytemuck::try_zeroed_vec::<u8>(size(at)).ok()?) as Backing);
+        let pieces = (0..bytes).step_by(PIECE_BYTES as usize).map(piece).collect::<Option<_>>();
+        let pieces = pieces.ok_or_else(|| MemoryError::NoAddresses(name.to_owned()))?;
+        self.map(name, bytes, pieces, PIECE_BYTES, bytes)
+    }
 
+    /// Makes a buffer of the first `bytes` of `backing`, such as memory that another process maps too. The backing
+    /// must start on a multiple of 128 bytes and hold whole lines. It takes none of the card's memory.
+    pub fn adopt(&mut self, name: &str, bytes: u64, backing: Backing) -> Result<Address, MemoryError> {
+        self.map(name, bytes, vec![backing], ADDRESS_SPAN, 0)
+    }
+
+    /// Moves a buffer's bytes into `backing`, as for [`Self::adopt`]. Its address stays.
+    pub fn rehouse(&mut self, address: Address, mut backing: Backing) -> Result<(), MemoryError> {
+        let unmapped = |bytes| MemoryError::Unmapped { address, bytes };
+        let old = self.allocations.get(&address).ok_or(unmapped(0))?;
+        let (buffer, charge) = (old.buffer.clone(), old.charge);
+        let room = (*backing).as_mut().get_mut(..buffer.bytes as usize);
+        self.read(address, room.ok_or(unmapped(buffer.bytes))?)?;
+        self.install(Allocation { buffer, pieces: vec![backing], charge }, ADDRESS_SPAN)
+    }
+
+    fn map(
+        &mut self,
+        name: &str,
+        bytes: u64,
+        pieces: Vec<Backing>,
+        step: u64,
+        charge: u64,
+    ) -> Result<Address, MemoryError> {
+        let count = page_span(bytes);
+        let first = self.find_room(self.next_page, count).or_else(|| self.find_room(1, count));
+        let first = first.ok_or_else(|| MemoryError::NoAddresses(name.to_owned()))?;
+        let address = page_address(first);
+        self.pages.resize(self.pages.len().max(first + count), UNMAPPED);
+        self.install(
+            Allocation { buffer: Buffer { name: name.to_owned(), address, bytes }, pieces, charge },
+            step,
+        )?;
         self.next_page = first + count;
-        self.pages.resize(self.pages.len().max(self.next_page), UNMAPPED);
-        for (page, at) in self.pages[first..].iter_mut().zip((0..bytes).step_by(PAGE_BYTES as usize)) {
-            let piece = pieces[(at / PIECE_BYTES) as usize].as_mut_ptr();
-            let padding = piece.addr().wrapping_neg() % LINE_BYTES;
-            let start = piece.wrapping_add(padding + (at % PIECE_BYTES) as usize);
+        self.used += charge;
+        Ok(address)
+    }
+
+    /// Points a buffer's pages into its pieces, each of which holds `step` bytes of it.
+    fn install(&mut self, mut allocation: Allocation, step: u64) -> Result<(), MemoryError> {
+        let (address, bytes) = (allocation.buffer.address, allocation.buffer.bytes);
+        let mut starts = Vec::new();
+        for (piece, at) in allocation.pieces.iter_mut().zip((0..bytes).step_by(step as usize)) {
+            let piece = (**piece).as_mut();
+            let padding = piece.as_ptr().addr().wrapping_neg() % LINE_BYTES;
+            let needed = (bytes - at).min(step).next_multiple_of(LINE_BYTES as u64) as usize;
+            let lines = piece.get_mut(padding..padding + needed);
+            starts.push(lines.ok_or(MemoryError::Unmapped { address, bytes })?.as_mut_ptr());
+        }
+        for (page, at) in
+            self.pages[page_number(address)..].iter_mut().zip((0..bytes).step_by(PAGE_BYTES as usize))
+        {
+            let start = starts[(at / step) as usize].wrapping_add((at % step) as usize);
             *page = Page { start, mapped: (bytes - at).min(PAGE_BYTES) as u32 };
         }
-        let address = page_address(first);
-        let buffer = Buffer { name: name.to_owned(), address, bytes };
-        self.allocations.insert(address, Allocation { buffer, _pieces: pieces });
-        self.used += bytes;
-        Ok(address)
+        self.allocations.insert(address, allocation);
+        Ok(())
     }
 
     /// The first run of `count` unused pages from `first` on.
@@ -178,7 +224,7 @@ impl GlobalMemory {
         let allocation =
             self.allocations.remove(&address).ok_or(MemoryError::Unmapped { address, bytes: 0 })?;
         self.pages[page_number(address)..][..page_span(allocation.buffer.bytes)].fill(UNMAPPED);
-        self.used -= allocation.buffer.bytes;
+        self.used -= allocation.charge;
         Ok(())
     }
 
@@ -198,6 +244,15 @@ impl GlobalMemory {
         for (host, part) in self.runs(address, data.len())? {
             // SAFETY: `runs` gives mapped bytes, and `&mut self` excludes every other access to them.
             unsafe { std::slice::from_raw_parts_mut(host, part.len()) }.copy_from_slice(&data[part]);
+        }
+        Ok(())
+    }
+
+    /// Sets `bytes` bytes from `address` on to `value`.
+    pub fn fill(&mut self, address: Address, bytes: u64, value: u8) -> Result<(), MemoryError> {
+        for (host, part) in self.runs(address, bytes as usize)? {
+            // SAFETY: `runs` gives mapped bytes, and `&mut self` excludes every other access to them.
+            unsafe { host.write_bytes(value, part.len()) };
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::grid::Grid;
 use crate::module::Module;
 use crate::policy::Policies;
 use crate::{
-    Address, Config, ConfigError, Cycles, Engine, GlobalMemory, Launch, LaunchError, ModuleId, Probe,
+    Address, Config, ConfigError, Cycle, Cycles, Engine, GlobalMemory, Launch, LaunchError, ModuleId, Probe,
     Profile, WarpPath,
 };
 
@@ -88,12 +88,26 @@ impl Gpu {
 
     /// Gives a program's variables their places and initial values.
     pub fn load(&mut self, program: impl Into<Arc<Program>>) -> Result<ModuleId, LaunchError> {
-        let program = program.into();
-        program
-            .validate()
-            .map_err(|invalid| LaunchError::Refused(format!("the program is not valid: {invalid}")))?;
-        self.modules.push(Module::load(program, &mut self.memory)?);
+        self.modules.push(Module::load(valid(program.into())?, None, &mut self.memory)?);
         Ok(ModuleId(self.modules.len() - 1))
+    }
+
+    /// Loads more kernels of the source that `module` came from, which share its variables.
+    pub fn load_beside(
+        &mut self,
+        module: ModuleId,
+        program: impl Into<Arc<Program>>,
+    ) -> Result<ModuleId, LaunchError> {
+        let program = valid(program.into())?;
+        let first = self.modules.get(module.0).ok_or_else(foreign_module)?;
+        let module = Module::load(program, Some(first), &mut self.memory)?;
+        self.modules.push(module);
+        Ok(ModuleId(self.modules.len() - 1))
+    }
+
+    /// Gives a program's variables their initial values again.
+    pub fn initialise(&mut self, module: ModuleId) -> Result<(), LaunchError> {
+        Ok(self.modules.get(module.0).ok_or_else(foreign_module)?.reset(&mut self.memory)?)
     }
 
     /// The address and size of a `.global` or `.const` variable.
@@ -125,8 +139,7 @@ impl Gpu {
 
     /// Starts a launch now, beside any that are in flight. [`Self::advance`] runs them.
     pub fn submit(&mut self, launch: Launch) -> Result<LaunchId, LaunchError> {
-        let unknown = || LaunchError::Refused("the launch's program was loaded on another GPU".to_owned());
-        let module = self.modules.get(launch.module.0).ok_or_else(unknown)?;
+        let module = self.modules.get(launch.module.0).ok_or_else(foreign_module)?;
         let stream = self.timed.as_ref().map_or(Some(Stream(0)), TimingEngine::free_stream);
         if stream.is_none() {
             return Err(LaunchError::Refused("at most 256 launches can be in flight at once".to_owned()));
@@ -153,7 +166,17 @@ impl Gpu {
 
     /// Runs until a launch ends, and gives its profile; or nothing if none is in flight.
     pub fn advance(&mut self, probe: &mut dyn Probe) -> Result<Option<Profile>, LaunchError> {
-        let outcome = self.run_engine(probe);
+        self.advance_until(None, probe)
+    }
+
+    /// As [`Self::advance`], but gives nothing once the time is `stop`, which is when the next timed launch then
+    /// starts. An idle GPU passes the time too, and writes back what L2 wants to.
+    pub fn advance_until(
+        &mut self,
+        stop: Option<Cycle>,
+        probe: &mut dyn Probe,
+    ) -> Result<Option<Profile>, LaunchError> {
+        let outcome = self.run_engine(stop, probe);
         if matches!(outcome, Err(LaunchError::Fault(_))) {
             let (functional, timed) = (std::mem::take(&mut self.functional), self.timed.take());
             let grids = functional
@@ -167,15 +190,22 @@ impl Gpu {
         Ok(Some(profile))
     }
 
-    fn run_engine(&mut self, probe: &mut dyn Probe) -> Result<Option<(Profile, Address)>, LaunchError> {
+    fn run_engine(
+        &mut self,
+        stop: Option<Cycle>,
+        probe: &mut dyn Probe,
+    ) -> Result<Option<(Profile, Address)>, LaunchError> {
         if let Some(engine) = self.functional.front_mut() {
             if engine.advance(&mut self.memory, probe)?.is_break() {
                 return Err(LaunchError::Paused);
             }
             return Ok(self.functional.pop_front().map(|engine| (engine.profile(), engine.grid.launch_bank)));
         }
-        match self.timed.as_mut().filter(|engine| engine.grids().next().is_some()) {
-            Some(engine) => engine.advance(&self.memory, probe, Cycles(self.window)),
+        if stop.is_some() && self.timed.is_none() {
+            self.timed()?;
+        }
+        match self.timed.as_mut().filter(|engine| stop.is_some() || engine.grids().next().is_some()) {
+            Some(engine) => engine.advance(&self.memory, probe, Cycles(self.window), stop),
             None => Ok(None),
         }
     }
@@ -191,4 +221,13 @@ impl Gpu {
         let timed = self.timed.iter().flat_map(TimingEngine::paths);
         self.functional.iter().flat_map(Functional::paths).chain(timed).collect()
     }
+}
+
+fn valid(program: Arc<Program>) -> Result<Arc<Program>, LaunchError> {
+    program.validate().map_err(|why| LaunchError::Refused(format!("the program is not valid: {why}")))?;
+    Ok(program)
+}
+
+fn foreign_module() -> LaunchError {
+    LaunchError::Refused("the launch's program was loaded on another GPU".to_owned())
 }

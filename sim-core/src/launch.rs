@@ -2,7 +2,7 @@
 
 use isa::{Dim3, Kernel};
 
-use crate::{BlockDemand, Config, Fault, Limiter, MemoryError, ModuleId, Occupancy};
+use crate::{BlockDemand, Config, Cycles, Fault, Limiter, MemoryError, ModuleId, Occupancy};
 
 /// The largest grid, as on every card since Kepler.
 const MAX_GRID: Dim3 = Dim3 { x: (1 << 31) - 1, y: 65_535, z: 65_535 };
@@ -41,6 +41,10 @@ pub struct Launch {
     pub cold: bool,
     /// The most cycles that it may take or, in the functional engine, instructions that one warp may execute.
     pub max_cycles: Option<u64>,
+    /// Among launches in flight, those of a higher priority dispatch their blocks first.
+    pub priority: i32,
+    /// The part of `launch.overhead_cycles` that was spent while the launch waited in a stream.
+    pub hidden_cycles: u32,
 }
 
 /// Why a launch did not finish.
@@ -65,11 +69,23 @@ impl Launch {
     /// A timed launch on a cold GPU, with no dynamic shared memory and no limit.
     pub fn new(module: ModuleId, kernel: usize, grid: Dim3, block: Dim3, arguments: Vec<u8>) -> Self {
         let engine = Engine::Timed;
-        Self { module, kernel, grid, block, shared_bytes: 0, arguments, engine, cold: true, max_cycles: None }
+        Self {
+            module,
+            kernel,
+            grid,
+            block,
+            shared_bytes: 0,
+            arguments,
+            engine,
+            cold: true,
+            max_cycles: None,
+            priority: 0,
+            hidden_cycles: 0,
+        }
     }
 
     /// The occupancy that the launch will have, or why it cannot run.
-    pub(crate) fn check(&self, kernel: &Kernel, config: &Config) -> Result<Occupancy, String> {
+    pub fn check(&self, kernel: &Kernel, config: &Config) -> Result<Occupancy, String> {
         self.check_shape(kernel, config)?;
         let (name, shared) = (&kernel.signature.name, &config.sm.shared_memory);
         let (given, wanted) = (self.arguments.len(), kernel.signature.parameter_bytes());
@@ -96,6 +112,11 @@ impl Launch {
             return Err(format!("`{name}` does not fit an SM of {}: {shortage}", config.name));
         }
         Ok(occupancy)
+    }
+
+    /// The fixed cost that it has left to pay.
+    pub(crate) fn overhead(&self, config: &Config) -> Cycles {
+        config.launch.overhead_cycles.saturating_sub(self.hidden_cycles).into()
     }
 
     pub(crate) fn demand(&self, kernel: &Kernel) -> BlockDemand {

@@ -36,7 +36,7 @@ pub use counters::Stall;
 pub use fault::{
     AccessKind, AddressProblem, BadAddress, Fault, FaultKind, MemorySpace, Place, Wait, WarpPath,
 };
-pub use global::{Address, Buffer, GlobalMemory, Line, MemoryError};
+pub use global::{Address, Backing, Buffer, GlobalMemory, Line, MemoryError};
 pub use gpu::{Gpu, LaunchId};
 pub use launch::{Engine, Launch, LaunchError};
 pub use module::ModuleId;

@@ -104,6 +104,20 @@ fn launches_in_flight_together_overlap() {
 }
 
 #[test]
+fn a_launch_starts_at_the_time_that_the_gpu_was_stopped_at() {
+    for window in [1, u64::MAX] {
+        let (mut gpu, launch, _) = Rig { window, ..Rig::new("nanosleep 5000;") }.load();
+        for stop in [1000, 1003, 4000] {
+            assert_eq!(gpu.advance_until(Some(warpsim_sim_core::Cycle(stop)), &mut ()), Ok(None));
+            gpu.submit(launch.clone()).unwrap();
+        }
+        let profiles = std::iter::from_fn(|| gpu.advance(&mut ()).unwrap());
+        let starts: Vec<_> = profiles.map(|profile| profile.timing.unwrap().start.0).collect();
+        assert_eq!(starts, [1000, 1003, 4000]);
+    }
+}
+
+#[test]
 fn a_lock_contended_within_a_warp_needs_independent_threads() {
     let lock = Rig::new(
         "converge.setup b0; spin: yield; atom.shared.cas.u32 r0, [tile], 0, 1; setp.ne.u32 p0, r0, 0; @p0 bra spin;
