@@ -25,6 +25,11 @@ pub const STACK_POINTER: u32 = 0x28;
 pub const DYNAMIC_SHARED_BYTES: u32 = 0x2c;
 /// In the launch bank: the launch's number, as a `u64`.
 pub const GRID_ID: u32 = 0x30;
+/// In the launch bank: `%envreg0` to `%envreg31`, in which a driver passes words to a kernel.
+pub const ENVIRONMENT: u32 = 0x40;
+/// In the launch bank: the high word and then the low one of the address of a cooperative launch's grid barrier.
+/// They are `%envreg1` and `%envreg2`, and zero in any other launch.
+pub const GRID_WORKSPACE: u32 = ENVIRONMENT + 4;
 /// In the launch bank: the generic address of the launch bank itself, as a `u64`.
 pub const LAUNCH_BANK_ADDRESS: u32 = 0xc0;
 /// In the launch bank: the generic address of the user bank, as a `u64`.

@@ -25,7 +25,7 @@ mod validate;
 pub use compute::Compute;
 pub use instruction::{Guard, Instruction, Pc};
 pub use lanes::{Frame, LaneMask, Location, PREDICATE_SLOTS, Row, WARP_SIZE};
-pub use memory::{Access, Atomic, AtomicOp, AtomicType, CacheHint, Scope, Space, Width};
+pub use memory::{Access, Atomic, AtomicOp, AtomicType, CacheHint, Scope, Space, TextureRead, Width};
 pub use op::{BarrierMode, BranchKind, Op, Service};
 pub use operand::{Modifier, Operand, OperandKind, Register, RegisterFile, Shape, Value};
 pub use pipe::Pipe;

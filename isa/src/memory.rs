@@ -1,4 +1,4 @@
-//! The modifiers of loads, stores, atomics and fences.
+//! The modifiers of loads, stores, atomics, fences and texture reads.
 
 use strum::{Display, EnumString, VariantArray};
 
@@ -185,4 +185,29 @@ pub struct Atomic {
     pub ty: AtomicType,
     /// Among which threads it is atomic.
     pub scope: Scope,
+}
+
+/// A read through the texture unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TextureRead {
+    /// Whether the coordinates are floating-point and the texture's modes apply (SASS's `TEX`), rather than
+    /// the integer place of one texel (`TLD`).
+    pub is_sampled: bool,
+    /// Whether there is a y after the x.
+    pub is_2d: bool,
+    /// The channels that are wanted, red in bit 0 to alpha in bit 3. They are packed into the results.
+    pub channels: u8,
+}
+
+impl TextureRead {
+    /// Every form that there is.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (4..64).map(|form| Self { is_sampled: form & 1 != 0, is_2d: form & 2 != 0, channels: form >> 2 })
+    }
+
+    /// The sizes of its results: the first two channels, and then any others.
+    pub fn result_words(self) -> impl Iterator<Item = u8> {
+        let count = (self.channels & 15).count_ones() as u8;
+        [count.min(2), count.saturating_sub(2)].into_iter().filter(|&words| words > 0)
+    }
 }

@@ -3,7 +3,7 @@
 use strum::{Display, EnumString, VariantArray};
 
 use crate::OperandKind::{Address, Convergence, Label, Predicate, Words};
-use crate::{Access, Atomic, Compute, Pipe, Scope, Shape, Space, SpecialRegister, Width};
+use crate::{Access, Atomic, Compute, Pipe, Scope, Shape, Space, SpecialRegister, TextureRead, Width};
 
 /// An operation with its modifiers. Each variant's comment gives its operands as `destinations = sources`.
 ///
@@ -29,6 +29,8 @@ pub enum Op {
     Store(Access),
     /// `old = address, a, b`.
     Atomic(Atomic),
+    /// `channels, further channels = handle, coordinates`.
+    Texture(TextureRead),
     /// `= address`: asks for a global line to be brought into L2. A bad address is ignored.
     Prefetch,
     /// Waits until the warp's earlier writes are visible in the scope. Beyond the block it also empties L1.
@@ -65,7 +67,7 @@ pub enum Op {
     /// that follows covers one mask's lanes (SASS's `WARPSYNC.EXCLUSIVE`).
     WarpSyncExclusive,
     /// `= number, threads, vote`: a block barrier. `threads` is 0 for every thread that has not exited.
-    /// The warp arrives once all its live lanes have.
+    /// The warp arrives once all its live lanes have. One register for both holds `threads` in its high half.
     Barrier(BarrierMode),
     /// `count, outcome =`: the result of the warp's last reducing barrier (SASS's `B2R.RESULT`).
     BarrierResult,
@@ -115,6 +117,10 @@ pub enum Service {
     Printf,
     /// `= message, file, line, function`: `__assertfail`.
     AssertFail,
+    /// `pointer = bytes`: `malloc`.
+    Malloc,
+    /// `= pointer`: `free`.
+    Free,
 }
 
 impl Op {
@@ -134,6 +140,10 @@ impl Op {
                 let result = if atomic.op == crate::AtomicOp::CasSpin { WORD } else { data };
                 Shape::new(&[result], &[Address, Address, Address, data, data])
             }
+            Self::Texture(read) => Shape {
+                destinations: read.result_words().map(Words).collect(),
+                ..Shape::new(&[], &[WORD, if read.is_2d { PAIR } else { WORD }])
+            },
             Self::Prefetch => Shape::new(&[], &[Address; 3]),
             Self::Branch(_) => Shape::new(&[], &[Label, Predicate]),
             Self::BranchIndirect(_) => Shape::new(&[], &[WORD, WORD]),
@@ -149,6 +159,8 @@ impl Op {
             Self::BarrierResult => Shape::new(&[WORD, Predicate], &[]),
             Self::Service(Service::Printf) => Shape::new(&[WORD], &[PAIR, PAIR]),
             Self::Service(Service::AssertFail) => Shape::new(&[], &[PAIR, PAIR, WORD, PAIR]),
+            Self::Service(Service::Malloc) => Shape::new(&[PAIR], &[PAIR]),
+            Self::Service(Service::Free) => Shape::new(&[], &[PAIR]),
             Self::Fence(_) | Self::InvalidateL1 | Self::Yield | Self::Trap | Self::Nop => Shape::default(),
         }
     }
@@ -173,6 +185,8 @@ impl Op {
                 }
             }
             Self::Prefetch | Self::Fence(_) | Self::InvalidateL1 => Pipe::Global,
+            Self::Service(Service::Malloc | Service::Free) => Pipe::Global,
+            Self::Texture(_) => Pipe::Texture,
             Self::Barrier(_) => Pipe::Barrier,
             _ => Pipe::Control,
         }

@@ -46,6 +46,8 @@ pub enum Pipe {
     Shared,
     /// Global, local and generic accesses, and fences.
     Global,
+    /// Reads of textures.
+    Texture,
     /// Branches, convergence barriers, and instructions that only take an issue slot.
     Control,
     /// Block barriers.

@@ -35,6 +35,8 @@ pub struct Kernel {
     pub stack_bytes: u32,
     /// Whether the stack's depth is only known at run time, so that the config's stack is added.
     pub dynamic_stack: bool,
+    /// Whether `alloca` needs an area of the config's stack size above the initial stack pointer.
+    pub alloca_area: bool,
     /// The part of the stack that holds spilled registers.
     pub spill_bytes: u32,
     /// Its own constant banks: all but the launch bank and the user bank.

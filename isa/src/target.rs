@@ -33,7 +33,7 @@ impl Target {
             Pipe::Fp64 | Pipe::Vote => 8,
             Pipe::Special | Pipe::Convert | Pipe::ConvertWide | Pipe::BitCount => 18,
             Pipe::Shuffle | Pipe::Collective | Pipe::SpecialRegister | Pipe::Constant | Pipe::Shared => 24,
-            Pipe::Global => 300,
+            Pipe::Global | Pipe::Texture => 300,
         }
     }
 }

@@ -194,6 +194,9 @@ fn check_uniformity(instruction: &Instruction) -> Check {
     let is_uniform = |register: Register| register.file.is_uniform();
     let Some(uniform) = instruction.writes().find(|&register| is_uniform(register)) else { return Ok(()) };
     let looks_across = matches!(instruction.op, Op::Compute(compute) if !compute.is_pure());
+    require(!matches!(instruction.op, Op::Texture(_) | Op::Service(_)), || {
+        format!("`{}` cannot write a uniform register", instruction.op)
+    })?;
     require(instruction.writes().all(is_uniform), || "the results are partly uniform and partly not".into())?;
     let reads_uniform = instruction.sources.iter().filter_map(|source| source.register()).all(is_uniform);
     require(reads_uniform || looks_across, || {

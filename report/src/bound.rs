@@ -119,9 +119,9 @@ fn sm_utilisations(profile: &Profile, timing: &Timing) -> Vec<(Resource, f64)> {
             None => pipes.push((pipe, cycles)),
         }
     }
-    // The memory pipes are counted by their passes of the banks, and one barrier unit serves the whole SM.
+    // The memory pipes are counted by their passes of the banks, and one barrier or texture unit serves an SM.
     pipes.retain(|(pipe, _)| !matches!(pipe, Pipe::Shared | Pipe::Global));
-    let capacity = |pipe| if pipe == Pipe::Barrier { active } else { slots };
+    let capacity = |pipe| if matches!(pipe, Pipe::Barrier | Pipe::Texture) { active } else { slots };
     let pipes = pipes.into_iter().map(|(pipe, cycles)| (Resource::Pipe(pipe), ratio(cycles, capacity(pipe))));
     let wavefronts = timing.sm.traffic_to(&[Global, Local, Shared]).wavefronts + timing.sm.other_wavefronts;
     let shared = [

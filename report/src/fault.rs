@@ -40,6 +40,8 @@ impl KernelFault {
             },
             FaultKind::Trap => "trap",
             FaultKind::Assertion { .. } => "assertion",
+            FaultKind::Texture(_) => "invalid_texture",
+            FaultKind::Free(_) => "invalid_free",
             FaultKind::Jump(_) => "invalid_jump",
             FaultKind::Barrier { .. } => "invalid_barrier",
             FaultKind::Deadlock(_) => "deadlock",

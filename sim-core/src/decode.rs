@@ -5,14 +5,15 @@
 
 use isa::compute::{Routine, Simd};
 use isa::{
-    Atomic, CacheHint, Instruction, Kernel, LaneMask, Location, Modifier, Op, Operand, OperandKind,
-    PREDICATE_SLOTS, Register, RegisterFile, Row, Scope, Space, Value, Width,
+    Atomic, AtomicOp, AtomicType, CacheHint, Instruction, Kernel, LaneMask, Location, Modifier, Op, Operand,
+    OperandKind, PREDICATE_SLOTS, Register, RegisterFile, Row, Scope, Service, Space, TextureRead, Value,
+    Width,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::AccessKind;
 use crate::grid::Banks;
+use crate::{AccessKind, heap};
 
 /// The predicate slot that is always true. The predicates lie below it, the uniform ones above.
 pub(crate) const TRUE_SLOT: u8 = 7;
@@ -63,8 +64,17 @@ pub(crate) struct MemoryOp {
     pub address: AddressParts,
     /// The first row of the result.
     pub destination: Option<u16>,
-    /// A store's data, or an atomic's two operands.
+    /// A store's data, an atomic's two operands, or a texture's handle and coordinates.
     pub data: [Location; 2],
+    /// Makes it a texture read: to the caches, a load with no destination.
+    pub texture: Option<TextureOp>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct TextureOp {
+    pub read: TextureRead,
+    /// The first row of each result.
+    pub destinations: [Option<u8>; 2],
 }
 
 /// Up to two registers, each with whether it is a pair, and an offset.
@@ -185,15 +195,38 @@ impl Decoder<'_> {
             let destination = instruction.writes().next().and_then(|register| layout.row(register));
             let data =
                 [3, 4].map(|position| sources.get(position).map_or(Location::Discard, |source| source.0));
-            Action::Memory(MemoryOp { kind, space, width, strong, hint, atomic, address, destination, data })
+            MemoryOp { kind, space, width, strong, hint, atomic, address, destination, data, texture: None }
+        };
+        let atomically = |atomic: Atomic| {
+            let plain = isa::Access::plain(atomic.space, atomic.ty.width());
+            memory(AccessKind::Atomic, isa::Access { strong: Some(atomic.scope), ..plain }, Some(atomic))
         };
         match op {
             Op::Compute(compute) => Action::Compute(compute.bind(self.simd, &destinations, &sources)),
-            Op::Load(access) => memory(AccessKind::Load, access, None),
-            Op::Store(access) => memory(AccessKind::Store, access, None),
-            Op::Atomic(atomic) => {
-                let plain = isa::Access::plain(atomic.space, atomic.ty.width());
-                memory(AccessKind::Atomic, isa::Access { strong: Some(atomic.scope), ..plain }, Some(atomic))
+            Op::Load(access) => Action::Memory(memory(AccessKind::Load, access, None)),
+            Op::Store(access) => Action::Memory(memory(AccessKind::Store, access, None)),
+            Op::Atomic(atomic) => Action::Memory(atomically(atomic)),
+            Op::Texture(read) => {
+                let row =
+                    |position| layout.row((*instruction.destinations.get(position)?)?).map(|row| row as u8);
+                Action::Memory(MemoryOp {
+                    destination: None,
+                    data: [sources[0].0, sources[1].0],
+                    texture: Some(TextureOp { read, destinations: [row(0), row(1)] }),
+                    ..memory(AccessKind::Load, isa::Access::plain(Space::Global, Width::U8), None)
+                })
+            }
+            Op::Service(service @ (Service::Malloc | Service::Free)) => {
+                let offset = if service == Service::Malloc { heap::MALLOC } else { heap::FREE };
+                let (op, ty) = (AtomicOp::Exch, AtomicType::U64);
+                Action::Memory(MemoryOp {
+                    address: AddressParts {
+                        offset: self.banks.heap_mailbox().offset(offset.into()).0,
+                        ..address
+                    },
+                    data: [sources[0].0; 2],
+                    ..atomically(Atomic { space: Space::Global, op, ty, scope: Scope::Gpu })
+                })
             }
             _ => {
                 let predicate =

@@ -4,7 +4,7 @@ use std::fmt;
 
 use isa::{Dim3, LaneMask, Origin, Pc};
 
-use crate::global::Buffer;
+use crate::global::{Address, Buffer};
 
 /// A kernel's error, which ends its launch.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -18,6 +18,21 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// What CUDA prints for a failed `assert`: a line for each thread, here those of the first warp to fail.
+    pub fn assertion_messages(&self) -> Option<String> {
+        let FaultKind::Assertion { condition, file, line, function, threads } = &self.kind else {
+            return None;
+        };
+        let (block, triple) = (self.place?.block, |Dim3 { x, y, z }| format!("[{x},{y},{z}]"));
+        let message = |&thread| {
+            let (block, thread) = (triple(block), triple(thread));
+            format!(
+                "{file}:{line}: {function}: block: {block}, thread: {thread} Assertion `{condition}` failed.\n"
+            )
+        };
+        Some(threads.iter().map(message).collect())
+    }
+
     pub(crate) fn deadlock(paths: Vec<WarpPath>) -> Box<Self> {
         Self::hang(paths, FaultKind::Deadlock)
     }
@@ -60,7 +75,15 @@ pub enum FaultKind {
     /// A failed `assert`.
     #[error("assertion `{condition}` failed in {function} at {file}:{line}")]
     #[expect(missing_docs, reason = "the message explains the fields")]
-    Assertion { condition: String, file: String, line: u32, function: String },
+    Assertion { condition: String, file: String, line: u32, function: String, threads: Vec<Dim3> },
+    /// A read through a handle that names no texture object.
+    #[error("invalid texture object {0:#x}: it was never created, or has been destroyed")]
+    Texture(u32),
+    /// A `free` of something that is not allocated. It is found as the launch ends, so it has no place.
+    #[error(
+        "the kernel called `free` on {0}, which did not come from the device's `malloc` or was freed before"
+    )]
+    Free(Address),
     /// An indirect branch or call to something that is not an instruction.
     #[error("invalid jump or call to code address {0:#x}")]
     Jump(u32),

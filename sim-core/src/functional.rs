@@ -219,11 +219,7 @@ impl Functional {
                     let footprint = &mut self.footprint;
                     warp.access(op, enabled, (grid, block, host.memory), footprint)
                         .map_err(|fault| (pc, fault))?;
-                    for access in &footprint.lines {
-                        if let Some(bytes) = host.memory.line_mut(access.line) {
-                            warp.transfer(op, grid, bytes, &footprint.offsets, access.lanes);
-                        }
-                    }
+                    warp.transfer_global(op, grid, host.memory, footprint);
                     if WATCHED && host.interests.contains(Interests::ACCESSES) {
                         EventKind::accesses(pc, op, footprint)
                             .for_each(|kind| host.probe.event(&Event { cycle: now, actor, kind }));

@@ -8,6 +8,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
+use crate::heap::Heap;
+use crate::texture::Textures;
+
 pub(crate) const SECTOR_BYTES: u32 = 32;
 pub(crate) const LINE_BYTES: usize = 128;
 const PAGE_BYTES: u64 = 2 << 20;
@@ -47,6 +50,12 @@ impl Line {
     #[inline(always)]
     pub(crate) fn is_local(self) -> bool {
         self >= Self::FIRST_LOCAL
+    }
+
+    /// The line of a mapped address.
+    #[inline(always)]
+    pub(crate) fn holding(address: Address) -> Self {
+        Self((address.0.wrapping_sub(FIRST_ADDRESS) / LINE_BYTES as u64) as u32)
     }
 
     /// The address of its first byte.
@@ -114,6 +123,8 @@ pub struct GlobalMemory {
     used: u64,
     /// Where the search for room starts. Freed pages are reused last, so that a stale pointer faults.
     next_page: usize,
+    pub(crate) heap: Heap,
+    pub(crate) textures: Textures,
 }
 
 // SAFETY: the pages point into allocations that this value owns.
@@ -123,7 +134,8 @@ unsafe impl Sync for GlobalMemory {}
 
 impl GlobalMemory {
     pub(crate) fn new(size: u64) -> Self {
-        Self { pages: Vec::new(), allocations: BTreeMap::new(), size, used: 0, next_page: 1 }
+        let (heap, textures) = Default::default();
+        Self { pages: Vec::new(), allocations: BTreeMap::new(), size, used: 0, next_page: 1, heap, textures }
     }
 
     /// The bytes that can still be allocated.
@@ -285,6 +297,15 @@ impl GlobalMemory {
     #[inline(always)]
     fn page(&self, address: Address) -> (Page, usize) {
         (self.pages.get(page_number(address)).copied().unwrap_or(UNMAPPED), (address.0 % PAGE_BYTES) as usize)
+    }
+
+    /// So many bytes at `address`, if one page has them all, as it does when they are mapped and aligned.
+    #[inline(always)]
+    pub(crate) fn aligned_bytes(&self, address: Address, count: usize) -> Option<&[u8]> {
+        let (page, within) = self.page(address);
+        // SAFETY: the bytes are mapped, and shards write only while nothing else runs.
+        (count > 0 && within + count <= page.mapped as usize)
+            .then(|| unsafe { std::slice::from_raw_parts(page.start.add(within), count) })
     }
 
     /// How many bytes from the start of `line` belong to a buffer; more than a line's when it goes on.

@@ -13,8 +13,8 @@ use crate::grid::Grid;
 use crate::module::Module;
 use crate::policy::Policies;
 use crate::{
-    Address, Config, ConfigError, Cycle, Cycles, Engine, GlobalMemory, Launch, LaunchError, ModuleId, Probe,
-    Profile, WarpPath,
+    Address, Config, ConfigError, Cycle, Cycles, Engine, Fault, FaultKind, GlobalMemory, Launch, LaunchError,
+    ModuleId, Probe, Profile, WarpPath,
 };
 
 /// A launch's number. The first is 1.
@@ -176,7 +176,13 @@ impl Gpu {
         stop: Option<Cycle>,
         probe: &mut dyn Probe,
     ) -> Result<Option<Profile>, LaunchError> {
-        let outcome = self.run_engine(stop, probe);
+        let mut outcome = self.run_engine(stop, probe);
+        if let Ok(Some((_, launch_bank))) = outcome
+            && let Some(pointer) = self.memory.heap.take_bad_free()
+        {
+            self.memory.free(launch_bank)?;
+            outcome = Err(Box::new(Fault { kind: FaultKind::Free(pointer), place: None }).into());
+        }
         if matches!(outcome, Err(LaunchError::Fault(_))) {
             let (functional, timed) = (std::mem::take(&mut self.functional), self.timed.take());
             let grids = functional

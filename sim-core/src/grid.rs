@@ -3,11 +3,16 @@
 use std::sync::Arc;
 
 use isa::compute::Simd;
-use isa::{Dim3, Kernel, Program, Row, WARP_SIZE, abi};
+use isa::{Dim3, Kernel, Op, Program, Row, Service, WARP_SIZE, abi};
 
 use crate::decode::Code;
 use crate::module::Module;
 use crate::{Address, Config, GlobalMemory, Launch, LaunchError, LaunchId, MemoryError, Occupancy};
+
+/// Spare words of the launch bank: the address of the heap's mailbox, and a cooperative launch's grid barrier,
+/// which kernels reach in the bank's copy in global memory.
+const HEAP_MAILBOX: u32 = 0x110;
+const GRID_BARRIER: u32 = 0x180;
 
 pub(crate) struct Grid {
     pub id: LaunchId,
@@ -41,6 +46,11 @@ impl Banks {
         u32::from_le_bytes(std::array::from_fn(|k| bytes.get(offset as usize + k).copied().unwrap_or(0)))
     }
 
+    pub(crate) fn heap_mailbox(&self) -> Address {
+        let word = |k: u32| u64::from(self.word(abi::LAUNCH_BANK, HEAP_MAILBOX + 4 * k));
+        Address(word(1) << 32 | word(0))
+    }
+
     fn put(&mut self, bank: u8, offset: u32, data: &[u8]) {
         self.0.resize(self.0.len().max(usize::from(bank) + 1), Vec::new());
         let (bytes, end) = (&mut self.0[usize::from(bank)], offset as usize + data.len());
@@ -62,18 +72,26 @@ impl Grid {
         let kernel = module.program.kernels.get(launch.kernel).ok_or_else(missing)?;
         let occupancy = launch.check(kernel, config).map_err(LaunchError::Refused)?;
 
+        let uses_heap =
+            kernel.code.iter().any(|one| matches!(one.op, Op::Service(Service::Malloc | Service::Free)));
+        let mailbox = if uses_heap { memory.open_heap()? } else { Address(0) };
+        let allowance = launch.stack_bytes.unwrap_or(config.launch.stack_bytes).next_multiple_of(16);
+        let [recursion, alloca] =
+            [kernel.dynamic_stack, kernel.alloca_area].map(|needs| u32::from(needs) * allowance);
+
         let bank_bytes = u64::from(abi::PARAMETERS) + launch.arguments.len() as u64;
         let launch_bank = memory.allocate("the kernel's parameters", bank_bytes)?;
         let mut banks = program_banks(kernel, module, memory)?;
         fill_launch_bank(&mut banks, id, &launch, config, [launch_bank, module.user_bank]);
+        banks.put(abi::LAUNCH_BANK, abi::STACK_POINTER, &(abi::STACK_TOP - alloca).to_le_bytes());
+        banks.put(abi::LAUNCH_BANK, HEAP_MAILBOX, &mailbox.0.to_le_bytes());
         memory.write(launch_bank, banks.bytes(abi::LAUNCH_BANK))?;
 
-        let recursion = if kernel.dynamic_stack { config.launch.stack_bytes } else { 0 };
         Ok(Self {
             id,
             code: Code::decode(kernel, &banks, simd),
             shared_bytes: kernel.shared_bytes + launch.shared_bytes,
-            stack_bytes: (kernel.stack_bytes + recursion).next_multiple_of(4),
+            stack_bytes: (kernel.stack_bytes + recursion + alloca).next_multiple_of(4),
             thread_indices: (0..occupancy.warps_per_block)
                 .map(|warp| thread_indices(launch.block, warp))
                 .collect(),
@@ -119,12 +137,14 @@ fn fill_launch_bank(
     put(abi::GRID_SIZE, [grid.x, grid.y, grid.z].map(u32::to_le_bytes).as_flattened());
     put(abi::SHARED_WINDOW_BASE, &abi::SHARED_WINDOW.to_le_bytes());
     put(abi::LOCAL_WINDOW_BASE, &abi::LOCAL_WINDOW.to_le_bytes());
-    put(abi::STACK_POINTER, &abi::STACK_TOP.to_le_bytes());
     put(abi::DYNAMIC_SHARED_BYTES, &launch.shared_bytes.to_le_bytes());
     put(abi::GRID_ID, &id.0.to_le_bytes());
     put(abi::LAUNCH_BANK_ADDRESS, &own.0.to_le_bytes());
     put(abi::USER_BANK_ADDRESS, &user.0.to_le_bytes());
     put(abi::SM_COUNT, &config.sm_count.to_le_bytes());
+    if launch.cooperative {
+        put(abi::GRID_WORKSPACE, &own.offset(GRID_BARRIER.into()).0.rotate_left(32).to_le_bytes());
+    }
     put(abi::PARAMETERS, &launch.arguments);
 }
 

@@ -45,6 +45,10 @@ pub struct Launch {
     pub priority: i32,
     /// The part of `launch.overhead_cycles` that was spent while the launch waited in a stream.
     pub hidden_cycles: u32,
+    /// Whether its blocks may wait for each other at a grid barrier. The GPU must hold them all at once.
+    pub cooperative: bool,
+    /// A thread's stack for recursion and `alloca`, in place of the config's `launch.stack_bytes`.
+    pub stack_bytes: Option<u32>,
 }
 
 /// Why a launch did not finish.
@@ -81,6 +85,8 @@ impl Launch {
             max_cycles: None,
             priority: 0,
             hidden_cycles: 0,
+            cooperative: false,
+            stack_bytes: None,
         }
     }
 
@@ -99,8 +105,8 @@ impl Launch {
                 kernel.shared_bytes, config.name, shared.max_static_kib
             ));
         }
-        if kernel.stack_bytes > MAX_STACK_BYTES {
-            let bytes = kernel.stack_bytes;
+        let bytes = kernel.stack_bytes.max(self.stack_bytes.unwrap_or(0));
+        if bytes > MAX_STACK_BYTES {
             return Err(format!(
                 "`{name}` needs {bytes} bytes of local memory a thread; the limit is {MAX_STACK_BYTES}"
             ));
@@ -110,6 +116,14 @@ impl Launch {
         if occupancy.blocks_per_sm == 0 {
             let shortage = shortage(config, demand, &occupancy);
             return Err(format!("`{name}` does not fit an SM of {}: {shortage}", config.name));
+        }
+        let (blocks, room) =
+            (self.grid.count(), u64::from(occupancy.blocks_per_sm) * u64::from(config.sm_count));
+        if self.cooperative && blocks > room {
+            return Err(format!(
+                "a cooperative launch of `{name}` has {blocks} blocks, but {} holds {room} of them at once",
+                config.name
+            ));
         }
         Ok(occupancy)
     }

@@ -34,6 +34,8 @@ pub(super) struct Lowering<'a, 's> {
     pub(super) carry: Reg,
     /// Registers that only ever hold one constant.
     pub(super) constants: FxHashMap<Reg, u32>,
+    /// Where the next `alloca` would have gone when the function was entered, if it has any.
+    pub(super) alloca_mark: Option<Value>,
     /// Where a device function's results are until it returns.
     results: Vec<Symbol<'a, 's>>,
     /// For each position that `.loc` has named, the one to report for code inlined there.
@@ -67,11 +69,13 @@ pub(super) fn lower<'s>(
         modifiers: Modifiers::default(),
         guard: None,
         constants: FxHashMap::default(),
+        alloca_mark: None,
         results: Vec::new(),
         call_sites: FxHashMap::default(),
     };
     lowering.scopes.open();
     lowering.declare_parameters()?;
+    lowering.enter_alloca_area();
     lowering.body()?;
     lowering.guard = None;
     lowering.leave();
@@ -159,6 +163,7 @@ impl<'a, 's> Lowering<'a, 's> {
     pub(super) fn leave(&mut self) {
         let results = self.results.clone();
         let words = results.iter().filter_map(|result| self.passed_words(result)).flatten().collect();
+        self.leave_alloca_area();
         let terminator = if self.function.is_kernel { Terminator::Exit } else { Terminator::Return(words) };
         self.builder.terminate(self.guard, terminator);
     }
@@ -278,4 +283,4 @@ impl<'a, 's> Lowering<'a, 's> {
     }
 }
 
-const STACK_WORD: Access = Access::plain(isa::Space::Local, Width::B32);
+pub(super) const STACK_WORD: Access = Access::plain(isa::Space::Local, Width::B32);

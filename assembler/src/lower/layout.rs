@@ -40,6 +40,7 @@ pub(super) struct KernelLayout {
     address_offsets: FxHashMap<VariableId, u32>,
     address_bank: Initialiser,
     pub(super) barriers: u32,
+    pub(super) alloca_area: bool,
 }
 
 impl Layout {
@@ -191,6 +192,7 @@ impl KernelLayout {
     /// Adds what lowering decided to the compiled kernel.
     pub(super) fn complete(self, kernel: &mut isa::Kernel) {
         kernel.barriers = self.barriers;
+        kernel.alloca_area = self.alloca_area;
         kernel.shared_bytes = self.shared_bytes;
         kernel.shared_variables = self.shared_variables;
         if !self.address_bank.bytes.is_empty() {

@@ -81,6 +81,7 @@ fn lower_kernel<'s>(
         _ => None,
     });
     layout.kernel = KernelLayout::new(named.chain(surveys().flat_map(Survey::statics)).collect())?;
+    layout.kernel.alloca_area = surveys().any(|survey| survey.allocates);
 
     let mut unit = Unit {
         kernel: function::lower(module, layout, kernel, &survey)?,

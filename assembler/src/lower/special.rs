@@ -68,12 +68,9 @@ const REGISTERS: &[(&str, Home)] = &[
 /// How the names of the manual's other special registers start.
 const NOT_IMPLEMENTED: [&str; 4] = ["%pm", "%reserved_smem_offset", "%aggr_smem_size", "%current_graph_exec"];
 
-/// Where the launch bank has `%envreg0` to `%envreg31`, in which a driver may pass words to a kernel.
-const ENVIRONMENT: u32 = 0x40;
-
 fn home(name: &str) -> Option<Home> {
     match name.strip_prefix("%envreg").and_then(|number| number.parse::<u32>().ok()) {
-        Some(number @ 0..32) => Some(Launch(ENVIRONMENT + 4 * number, 1)),
+        Some(number @ 0..32) => Some(Launch(abi::ENVIRONMENT + 4 * number, 1)),
         _ => REGISTERS.iter().find(|(known, _)| *known == name).map(|&(_, home)| home),
     }
 }

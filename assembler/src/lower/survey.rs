@@ -15,10 +15,18 @@ pub(super) struct Survey<'s> {
     pub(super) mentioned: Vec<&'s str>,
     /// The names that calls go to: functions, or registers.
     pub(super) called: Vec<&'s str>,
-    /// How many instructions write each mentioned name.
-    writes: FxHashMap<&'s str, u32>,
+    uses: FxHashMap<&'s str, Uses>,
+    /// Whether it has an `alloca` or saves the stack for one.
+    pub(super) allocates: bool,
     /// The names that are read as data: for a variable or a function, that takes its address.
     moved: FxHashSet<&'s str>,
+}
+
+/// How many instructions write a name, and how many operands mention it at all.
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    writes: u32,
+    mentions: u32,
 }
 
 impl<'s> Survey<'s> {
@@ -26,7 +34,12 @@ impl<'s> Survey<'s> {
         let statements =
             function.body.map(|body| ptx::parse_body(text, body)).transpose()?.unwrap_or_default();
         let mut survey = Self::default();
-        survey.writes.extend(function.parameters.iter().map(|parameter| (parameter.name.text, 1)));
+        // A result is read by the return.
+        let passed =
+            function.parameters.iter().map(|one| (one, 1)).chain(function.results.iter().map(|one| (one, 0)));
+        survey
+            .uses
+            .extend(passed.map(|(variable, writes)| (variable.name.text, Uses { writes, mentions: 1 })));
         let mut open = Vec::new();
         for (index, statement) in statements.iter().enumerate() {
             match statement {
@@ -47,6 +60,7 @@ impl<'s> Survey<'s> {
 
     fn note(&mut self, instruction: &Instruction<'s>) {
         let opcode = instruction.opcode.text;
+        self.allocates |= matches!(opcode, "alloca" | "stacksave" | "stackrestore");
         // Any other first operand counts as written, which errs on the safe side.
         let only_reads =
             opcode.starts_with("bar") && instruction.modifiers.iter().all(|word| word.text != "red");
@@ -70,19 +84,29 @@ impl<'s> Survey<'s> {
             Name(name) | Component(name, _) | Offset(name, _) | Element(name, _) => {
                 let first_use = || {
                     self.mentioned.push(name);
-                    0
+                    Uses::default()
                 };
-                *self.writes.entry(name).or_insert_with(first_use) += u32::from(is_written);
+                let uses = self.uses.entry(name).or_insert_with(first_use);
+                (uses.writes, uses.mentions) = (uses.writes + u32::from(is_written), uses.mentions + 1);
+                if let Element(_, index) = &operand.kind {
+                    self.mention(index, false);
+                }
             }
             Pair(parts) => parts.iter().for_each(|part| self.mention(part, is_written)),
             Vector(parts) | List(parts) => parts.iter().for_each(|part| self.mention(part, is_written)),
             Address(parts) => parts.iter().for_each(|part| self.mention(part, false)),
-            Constant(_) | Sink | Not(_) | Negated(_) => {}
+            Negated(inner) => self.mention(inner, false),
+            Constant(_) | Sink | Not(_) => {}
         }
     }
 
     pub(super) fn is_written_once(&self, name: &str) -> bool {
-        self.writes.get(name) == Some(&1)
+        self.uses.get(name).is_some_and(|uses| uses.writes == 1)
+    }
+
+    /// Whether just one operand names it, so that nothing reads what that one writes.
+    pub(super) fn is_mentioned_once(&self, name: &str) -> bool {
+        self.uses.get(name).is_some_and(|uses| uses.mentions == 1)
     }
 
     pub(super) fn takes_address_of(&self, name: &str) -> bool {
@@ -94,7 +118,7 @@ impl<'s> Survey<'s> {
         self.statements.iter().filter_map(|statement| match statement {
             Statement::Declaration(variable)
                 if matches!(variable.space, Space::Global | Space::Const | Space::Shared)
-                    && self.writes.contains_key(variable.name.text) =>
+                    && self.uses.contains_key(variable.name.text) =>
             {
                 Some(variable)
             }

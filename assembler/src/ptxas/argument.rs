@@ -22,7 +22,7 @@ pub(super) enum Form<'a> {
     Value(Value),
     /// What is between the brackets, and the bank if it is a constant's.
     Address(Option<u8>, &'a str),
-    /// `SR_TID.X`, `PR` and the like.
+    /// `SR_TID.X`, `PR`, `2D` and the like.
     Name(&'a str),
 }
 
@@ -52,7 +52,7 @@ impl<'a> Argument<'a> {
         if let Some(number) = integer(text) {
             return Some(Self::integer(number));
         }
-        if text.starts_with("SR") || ["PR", "UPR"].contains(&text) {
+        if text.starts_with("SR") || ["PR", "UPR", "1D", "2D"].contains(&text) {
             return Some(Form::Name(text).into());
         }
         if text.parse::<f64>().is_ok() || text.ends_with("NAN") {

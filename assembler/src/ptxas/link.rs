@@ -262,6 +262,8 @@ impl<'a> Linker<'a> {
         let (service, results, arguments): (_, &[_], &[_]) = match function.name {
             "vprintf" => (Service::Printf, &[(4, 1)], &[(4, 2), (6, 2)]),
             "__assertfail" => (Service::AssertFail, &[], &[(4, 2), (6, 2), (8, 1), (10, 2)]),
+            "malloc" => (Service::Malloc, &[(4, 2)], &[(4, 2)]),
+            "free" => (Service::Free, &[], &[(4, 2)]),
             other => return Err(format!("the runtime's function {} is not supported", quoted(other))),
         };
         Ok(Instruction {
@@ -296,7 +298,7 @@ fn check_launch_constants(instruction: &Instruction) -> Result<(), String> {
     let is_filled = |offset: &u32| {
         !(abi::GRID_ID + 8..DESCRIPTOR).contains(offset)
             || [abi::LAUNCH_BANK_ADDRESS, abi::USER_BANK_ADDRESS].contains(&(offset & !4))
-            || *offset == abi::SM_COUNT
+            || [abi::SM_COUNT, abi::GRID_WORKSPACE, abi::GRID_WORKSPACE + 4].contains(offset)
     };
     let is_indexed = matches!(instruction.op, Op::LoadConstant { .. })
         && instruction.sources.iter().any(|source| source.register().is_some());

@@ -2,7 +2,7 @@
 
 use isa::{
     Access, Atomic, AtomicOp, AtomicType, BarrierMode, BranchKind, CacheHint, Op, OperandKind, Register,
-    Scope, Space, SpecialRegister, Value, Width,
+    Scope, Space, SpecialRegister, TextureRead, Value, Width,
 };
 
 use super::argument::{Argument, Form};
@@ -39,6 +39,7 @@ pub(super) fn rule<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
             with_address(s, 0, access.space)?.op(Op::Store(access), 0)
         }
         "ATOM" | "ATOMG" | "ATOMS" | "RED" | "REDG" => atomic(s),
+        "TEX" | "TLD" => texture(s),
         "MEMBAR" => {
             s.ignore(&["SC", "ALL"]);
             s.choose(&SCOPES).and_then(|scope| s.op(Op::Fence(scope), 0))
@@ -110,10 +111,6 @@ fn barrier<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     s.ignore(&["DEFER_BLOCKING", "RED"]);
     let mode = s.choose(&[("SYNC", Sync), ("ARV", Arrive), ("POPC", Popc), ("AND", And), ("OR", Or)])?;
     let vote = s.arguments.pop_if(|last| last.is_predicate()).unwrap_or(Argument::TRUE);
-    if matches!(s.arguments[..], [number, threads] if number == threads && number.as_integer().is_none()) {
-        // One register holds both, in fields that our instruction does not have.
-        return None;
-    }
     s.pad(2, Argument::ZERO).pad(3, vote).op(Op::Barrier(mode), 0)
 }
 
@@ -257,4 +254,22 @@ fn atomic<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
         s.implied = low.map(|low| (Register { index: low.index.saturating_add(1), ..low }, 0));
     }
     with_address(s, 1, space)?.pad(6, Argument::ZERO).op(Op::Atomic(Atomic { space, op, ty, scope }), 1)
+}
+
+/// `TEX further channels, channels, coordinates, {level,} handle, 0x0, geometry {, mask}`
+fn texture<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
+    // A texture has one level, which is what any level is clamped to.
+    let has_level = s.choose(&[("LL", true), ("LZ", false)])?;
+    s.ignore(&["NODEP"]);
+    let mask = s.arguments.pop_if(|last| last.as_integer().is_some()).and_then(|mask| mask.as_integer());
+    let channels = u8::try_from(mask.unwrap_or(0b1111)).ok()?;
+    let is_2d = [Form::Name("1D"), Form::Name("2D")]
+        .iter()
+        .position(|&name| Some(name) == s.arguments.last().map(|last| last.form))?
+        == 1;
+    let handle = 3 + usize::from(has_level);
+    (s.arguments.len() == handle + 3 && s.arguments[handle + 1].as_integer() == Some(0)).then_some(())?;
+    let read = TextureRead { is_sampled: s.opcode == "TEX", is_2d, channels };
+    let order: &[usize] = if channels.count_ones() > 2 { &[1, 0, handle, 2] } else { &[1, handle, 2] };
+    s.reorder(order)?.op(Op::Texture(read), order.len() - 2)
 }

@@ -1,5 +1,6 @@
 //! Assembles kernels and runs them on buffers.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use isa::{Dim3, Program, Target};
@@ -11,6 +12,14 @@ pub(crate) const ENGINES: [Engine; 2] = [Engine::Functional, Engine::Timed];
 /// A path under `tests/fixtures`.
 pub(crate) fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
+}
+
+pub(crate) fn unzipped(path: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    flate2::read::GzDecoder::new(std::fs::File::open(fixture(path)).unwrap())
+        .read_to_end(&mut bytes)
+        .unwrap();
+    bytes
 }
 
 pub(crate) fn options(kernel: &str) -> Options {

@@ -2,6 +2,7 @@
 
 mod compiler;
 mod cuda;
+mod device;
 mod diagnostics;
 mod forms;
 mod handwritten;

@@ -1,22 +1,12 @@
 //! Imported SASS against a real GPU. The listings in `fixtures/sass` need no toolkit; the rest runs ptxas.
 
-use std::io::Read;
-
 use isa::{Dim3, Program};
 use sim_core::Engine;
 use warpsim_assembler::ptxas::Sass;
 use warpsim_assembler::{Assembler, Diagnostic, Module, Options, Source, assemble};
 
 use crate::forms;
-use crate::harness::{assert_as_recorded, digest, fixture, options, run};
-
-fn unzipped(path: &str) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    flate2::read::GzDecoder::new(std::fs::File::open(fixture(path)).unwrap())
-        .read_to_end(&mut bytes)
-        .unwrap();
-    bytes
-}
+use crate::harness::{assert_as_recorded, digest, fixture, options, run, unzipped};
 
 /// What ptxas made of `language/NAME.ptx`.
 fn stored(name: &str) -> (Source, Sass) {

@@ -12,7 +12,7 @@ use super::near_miss;
 use crate::compute::{Format, Opcode};
 use crate::{
     Access, Atomic, AtomicOp, AtomicType, BarrierMode, BranchKind, CacheHint, Compute, Op, OperandKind,
-    Scope, Service, Space, SpecialRegister, Width,
+    Scope, Service, Space, SpecialRegister, TextureRead, Width,
 };
 
 /// The constant banks that the hardware has.
@@ -42,6 +42,12 @@ impl fmt::Display for Op {
             Self::Store(store) => format!("st{}", access(store)),
             Self::Atomic(Atomic { space: place, op, ty, scope }) => {
                 format!("atom{}{}.{op}.{ty}", space(place), unless(scope == Scope::Gpu, &scope))
+            }
+            Self::Texture(TextureRead { is_sampled, is_2d, channels }) => {
+                let wanted = "rgba".chars().zip(0..).filter(|(_, bit)| channels >> bit & 1 != 0);
+                let (wanted, stem): (String, _) =
+                    (wanted.map(|(letter, _)| letter).collect(), if is_sampled { "tex" } else { "tld" });
+                format!("{stem}.{}d.{wanted}", 1 + u8::from(is_2d))
             }
             Self::Prefetch => "prefetch".into(),
             Self::Fence(scope) => format!("fence.{scope}"),
@@ -82,6 +88,7 @@ pub(super) fn operations() -> Vec<Op> {
         Nop,
         WarpSyncExclusive,
     ]);
+    all.extend(TextureRead::all().map(Texture));
     all.extend(Scope::VARIANTS.iter().copied().map(Fence));
     all.extend(BranchKind::VARIANTS.iter().flat_map(|&kind| [Branch(kind), BranchIndirect(kind)]));
     all.extend(BarrierMode::VARIANTS.iter().copied().map(Barrier));
@@ -192,6 +199,7 @@ pub(super) fn places(op: Op) -> Vec<Place> {
         let float_bits = match op {
             Op::Atomic(Atomic { ty: AtomicType::F32, .. }) => Some(32),
             Op::Atomic(Atomic { ty: AtomicType::F64, .. }) => Some(64),
+            Op::Texture(TextureRead { is_sampled: true, is_2d: false, .. }) if position == 1 => Some(32),
             _ => None,
         };
         Place { kind, float_bits: float_bits.filter(|_| kind != OperandKind::Address), default }

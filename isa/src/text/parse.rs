@@ -24,6 +24,7 @@ const KERNEL_DIRECTIVES: &[&str] = &[
     ".stack_bytes",
     ".spill_bytes",
     ".dynamic_stack",
+    ".alloca_area",
     ".maxntid",
     ".reqntid",
     ".bank",
@@ -329,6 +330,7 @@ impl<'a> Parser<'a> {
             ".stack_bytes" => kernel.stack_bytes = cursor.number()?,
             ".spill_bytes" => kernel.spill_bytes = cursor.number()?,
             ".dynamic_stack" => kernel.dynamic_stack = true,
+            ".alloca_area" => kernel.alloca_area = true,
             ".spill" => draft.origin.is_spill = true,
             ".maxntid" => kernel.signature.max_threads = Some(cursor.number()?),
             ".reqntid" => {

@@ -98,6 +98,7 @@ impl PipesConfig {
             Pipe::Constant => &self.constant,
             Pipe::Shared => &self.shared,
             Pipe::Global => &self.global,
+            Pipe::Texture => &self.texture,
             Pipe::Control => &self.control,
             Pipe::Barrier => &self.barrier,
         }

@@ -177,6 +177,9 @@ settings! {
         shared: PipeConfig,
         /// Global and local accesses. The latency is that of an L1 hit.
         global: PipeConfig,
+        /// Texture reads. The interval is between warps over the whole SM, for texels of up to 32 bits, and the
+        /// latency is what a read takes longer than a global load.
+        texture: PipeConfig,
         /// Branches and other control. The latency delays the warp's next instruction.
         control: PipeConfig,
         /// Block barriers. The interval is between arrivals over the whole SM, and the latency
@@ -184,6 +187,8 @@ settings! {
         barrier: PipeConfig,
         /// Extra cycles for a result that moves between the ALU and a multiply pipe.
         forwarding_cycles: u32 = 0..=1000,
+        /// Cycles that a texture read adds when it samples at floating-point coordinates.
+        sampling_cycles: u32 = 0..=10_000,
     }
 
     /// The instruction caches. Their lines hold 8 instructions.

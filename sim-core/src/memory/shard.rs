@@ -451,7 +451,7 @@ fn move_bytes(packet: &mut Packet, memory: &GlobalMemory) {
     match (packet.access.kind, payload.atomic) {
         (AccessKind::Load, _) => payload.bytes = *line,
         (AccessKind::Atomic, Some(atomic)) => {
-            payload.lanes.iter_mut().for_each(|lane| lane.apply(atomic, line))
+            memory.heap.apply(atomic, &mut payload.lanes, packet.access.line, line)
         }
         _ => payload.write_to(line),
     }

@@ -13,6 +13,7 @@ use crate::fault::LaneFault;
 use crate::global::SECTOR_BYTES;
 use crate::warp::access::{Charge, Footprint, LineAccess};
 use crate::warp::private::stack_row;
+use crate::warp::texture::QUADS;
 use crate::{AccessKind, EventKind, Interests, Line, MemorySpace, Sectors, Stall};
 
 /// The lines set aside for the local memory of all warps. A stack too large for its share overlaps the next.
@@ -112,7 +113,13 @@ impl Sm {
                 traffic.sectors = lines.iter().map(|line| u64::from(line.sectors.count())).sum();
                 traffic.ideal_sectors =
                     traffic.sectors.min((lanes.count() * op.width.bytes()).div_ceil(SECTOR_BYTES).into());
-                if kernel.grid.config.ideal.coalesced_accesses
+                if op.texture.is_some() {
+                    let tags = (lines.len() as u32).div_ceil(config.l1.tags_per_cycle);
+                    taken = tags.max(
+                        (footprint.texture_steps * config.pipes.texture.interval).div_ceil(QUADS as u32),
+                    );
+                    (ideal, traffic.ideal_sectors) = (taken, traffic.sectors);
+                } else if kernel.grid.config.ideal.coalesced_accesses
                     && space == MemorySpace::Global
                     && op.atomic.is_none()
                 {

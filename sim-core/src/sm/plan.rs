@@ -40,7 +40,7 @@ impl Unit {
             Pipe::Special | Pipe::Convert | Pipe::ConvertWide | Pipe::BitCount => Self::Special,
             Pipe::Constant | Pipe::SpecialRegister => Self::Constant,
             Pipe::Shared | Pipe::Shuffle | Pipe::Collective => Self::Shared,
-            Pipe::Global => Self::Global,
+            Pipe::Global | Pipe::Texture => Self::Global,
         }
     }
 
@@ -85,6 +85,8 @@ pub(super) struct Plan {
     pub(super) interval: u32,
     /// The latency of its results, with the forwarding cycles.
     pub(super) latency: u32,
+    /// What a texture read adds to the latency of its lines.
+    pub(super) filter_latency: u32,
     /// Cycles until the warp's next instruction.
     pub(super) gap: u32,
     /// The line of its constant operand.
@@ -183,7 +185,16 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
             holds_operands: hazards[pc].holds,
             uses_data_banks: matches!(unit, Unit::Shared | Unit::Global)
                 || pipe == Pipe::SpecialRegister && !instruction.is_uniform(),
-            interval: if pipe == Pipe::Barrier { config.sm.pipes.control.interval } else { interval },
+            // The intervals of these two are over the whole SM.
+            interval: match pipe {
+                Pipe::Barrier => config.sm.pipes.control.interval,
+                Pipe::Texture => config.sm.pipes.global.interval,
+                _ => interval,
+            },
+            filter_latency: match instruction.op {
+                Op::Texture(read) => latency + u32::from(read.is_sampled) * config.sm.pipes.sampling_cycles,
+                _ => 0,
+            },
             latency: latency
                 + if forwarding == Forwarding::None { 0 } else { config.sm.pipes.forwarding_cycles },
             gap: if redirects(instruction.op) { config.sm.pipes.control.latency } else { 1 },

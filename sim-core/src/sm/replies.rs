@@ -56,7 +56,11 @@ impl Sm {
         }
         if access.has_result() {
             let plan = &context.world.kernel(access.stream).plans[access.pc.index()];
-            let readiness = Readiness::new(access.ready, Stall::LongScoreboard, Forwarding::None);
+            let readiness = Readiness::new(
+                access.ready + plan.filter_latency.into(),
+                Stall::LongScoreboard,
+                Forwarding::None,
+            );
             self.slots[access.slot.index()].scoreboard.set(&plan.writes, readiness);
         }
         self.access_ended(number, context);

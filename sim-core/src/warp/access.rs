@@ -4,7 +4,7 @@
 //! global memory this module only lists the lines that are touched; an engine then moves the data, at once or
 //! through the caches.
 
-use isa::{LaneMask, Row, Space, Width, abi};
+use isa::{Atomic, LaneMask, Row, Space, Width, abi};
 
 use super::Warp;
 use super::lanes::{AtomicLane, gather, lane_bits, scatter, union};
@@ -55,6 +55,8 @@ pub(crate) struct Footprint {
     pub local: LaneMask,
     /// The lines that the global lanes touch.
     pub lines: Vec<LineAccess>,
+    /// For a texture read, the steps that the texture unit takes: at best, one for each quad.
+    pub texture_steps: u32,
 }
 
 impl Footprint {
@@ -148,6 +150,9 @@ impl Warp {
         (grid, block, memory): (&Grid, &mut Block, &GlobalMemory),
         footprint: &mut Footprint,
     ) -> Result<(), LaneFault> {
+        if let Some(texture) = op.texture {
+            return self.read_texture((op, texture), lanes, (grid, memory), footprint);
+        }
         self.addresses(&op.address, footprint);
         (footprint.shared, footprint.local) = match op.space {
             Space::Global => (LaneMask::NONE, LaneMask::NONE),
@@ -172,6 +177,47 @@ impl Warp {
         Ok(())
     }
 
+    /// Carries out the global part of an access at once.
+    #[inline(always)]
+    pub(crate) fn transfer_global(
+        &mut self,
+        op: &MemoryOp,
+        grid: &Grid,
+        memory: &mut GlobalMemory,
+        footprint: &Footprint,
+    ) {
+        for access in &footprint.lines {
+            if let Some(atomic) = op.atomic.filter(|_| memory.heap.is_mailbox(access.line)) {
+                self.exchange(op, atomic, grid, &footprint.offsets, access.lanes, |lane| {
+                    memory.heap.serve(lane)
+                });
+            } else if let Some(bytes) = memory.line_mut(access.line) {
+                self.transfer(op, grid, bytes, &footprint.offsets, access.lanes);
+            }
+        }
+    }
+
+    /// Hands each lane's part in an atomic to `apply`, and takes its result.
+    #[inline(always)]
+    fn exchange(
+        &mut self,
+        op: &MemoryOp,
+        atomic: Atomic,
+        grid: &Grid,
+        offsets: &Row,
+        lanes: LaneMask,
+        mut apply: impl FnMut(&mut AtomicLane),
+    ) {
+        for lane in lanes.lanes() {
+            let operands = op.data.map(|location| self.operand(grid, location));
+            let mut part = AtomicLane::new(operands, lane, offsets.0[lane], op.width);
+            apply(&mut part);
+            if let Some(row) = op.destination {
+                part.deliver(atomic, &mut self.rows[row.into()..]);
+            }
+        }
+    }
+
     /// Carries out an access on bytes that are at hand, with each lane at its offset in them.
     #[inline(always)]
     pub(crate) fn transfer(
@@ -184,14 +230,7 @@ impl Warp {
     ) {
         match (op.atomic, op.kind, op.destination) {
             (Some(atomic), ..) => {
-                for lane in lanes.lanes() {
-                    let operands = op.data.map(|location| self.operand(grid, location));
-                    let mut part = AtomicLane::new(operands, lane, offsets.0[lane], op.width);
-                    part.apply(atomic, bytes);
-                    if let Some(row) = op.destination {
-                        part.deliver(atomic, &mut self.rows[row.into()..]);
-                    }
-                }
+                self.exchange(op, atomic, grid, offsets, lanes, |lane| lane.apply(atomic, bytes))
             }
             (_, AccessKind::Store, _) => {
                 scatter(bytes, self.operand(grid, op.data[0]), offsets, lanes, op.width)

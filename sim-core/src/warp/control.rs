@@ -59,6 +59,9 @@ impl Warp {
             Op::Barrier(mode) => {
                 let [number, threads] =
                     [0, 1].map(|position| self.word(instruction, position, lanes.first(), grid));
+                let is_packed = instruction.sources[0].0 == instruction.sources[1].0;
+                let (number, threads) =
+                    if is_packed { (number & 0xffff, threads >> 16) } else { (number, threads) };
                 if number as usize >= abi::BLOCK_BARRIERS || threads % 32 != 0 || threads > 1024 {
                     return Err(Box::new((lanes.first(), FaultKind::Barrier { number, threads })));
                 }
@@ -97,7 +100,7 @@ impl Warp {
             }
             Op::Service(Service::Printf) => self.printf(instruction, lanes, around)?,
             Op::Service(Service::AssertFail) => {
-                return Err(self.failed_assertion(instruction, lanes.first(), around));
+                return Err(self.failed_assertion(instruction, lanes, around));
             }
             // These only take time.
             Op::Prefetch
@@ -108,7 +111,8 @@ impl Warp {
             | Op::Yield
             | Op::WarpSync => {}
             // These are decoded as other actions.
-            Op::Compute(_) | Op::Load(_) | Op::Store(_) | Op::Atomic(_) => {}
+            Op::Compute(_) | Op::Load(_) | Op::Store(_) | Op::Atomic(_) | Op::Texture(_) => {}
+            Op::Service(Service::Malloc | Service::Free) => {}
         }
         Ok(self.paths.advance())
     }

@@ -142,7 +142,7 @@ pub(crate) struct AtomicLane {
     pub lane: u8,
     pub offset: u32,
     /// The first operand, and afterwards the result.
-    value: u128,
+    pub value: u128,
     second: u128,
 }
 

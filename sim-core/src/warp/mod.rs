@@ -7,6 +7,7 @@ pub(crate) mod lanes;
 pub(crate) mod paths;
 mod printf;
 pub(crate) mod private;
+pub(crate) mod texture;
 
 use isa::compute::Routine;
 use isa::{Frame, LaneMask, Location, PREDICATE_SLOTS, Pc, Row, WARP_SIZE};

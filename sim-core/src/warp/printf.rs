@@ -1,6 +1,6 @@
 //! The device's `printf` and `assert`.
 
-use isa::{LaneMask, Row, Width};
+use isa::{LaneMask, Row, WARP_SIZE, Width};
 
 use super::Warp;
 use super::access::bad_address;
@@ -83,15 +83,18 @@ impl Warp {
     pub(super) fn failed_assertion(
         &self,
         instruction: &OtherOp,
-        lane: usize,
+        lanes: LaneMask,
         around: &Surroundings<'_>,
     ) -> LaneFault {
+        let (lane, first_thread) = (lanes.first(), usize::from(self.number) * WARP_SIZE);
+        let threads =
+            lanes.lanes().map(|lane| around.grid.launch.block.place((first_thread + lane) as u64)).collect();
         let reader = Reader { warp: self, lane, around, next: 0, used: 0 };
         let [condition, file, function] = [0, 1, 3].map(|position| {
             let text = reader.text(reader.pointer(instruction, position)).unwrap_or_default();
             String::from_utf8_lossy(&text).into_owned()
         });
         let line = self.word(instruction, 2, lane, around.grid);
-        Box::new((lane, FaultKind::Assertion { condition, file, line, function }))
+        Box::new((lane, FaultKind::Assertion { condition, file, line, function, threads }))
     }
 }

@@ -207,8 +207,8 @@ fn bad_local(op: &MemoryOp, grid: &Grid, lane: usize, address: u32) -> LaneFault
     let stack = buffer("the thread's local memory".to_owned(), bottom, grid.stack_bytes.into());
     let mut fault = bad_address(lane, MemorySpace::Local, (op.kind, op.width), address.into(), Some(stack));
     if let FaultKind::Address(bad) = &mut fault.1
-        && grid.kernel().dynamic_stack
-        && address < bottom
+        && (grid.kernel().dynamic_stack && address < bottom
+            || grid.kernel().alloca_area && address >= abi::STACK_TOP)
     {
         bad.problem = AddressProblem::StackOverflow;
     }

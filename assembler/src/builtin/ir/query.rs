@@ -102,7 +102,7 @@ impl Instruction {
     /// Whether it must run even when nothing reads its results.
     pub(crate) fn has_effect(&self) -> bool {
         match self.op() {
-            Some(Op::Compute(_) | Op::ReadSpecial(_) | Op::BarrierResult) => false,
+            Some(Op::Compute(_) | Op::ReadSpecial(_) | Op::BarrierResult | Op::Texture(_)) => false,
             Some(Op::Load(access)) => access.strong.is_some(),
             _ => !self.is_pure(),
         }

@@ -31,6 +31,7 @@ pub(super) fn slots(instruction: &Instruction) -> smallvec::SmallVec<[Slot; 8]> 
         }
         (_, OperandKind::Address) if position > 0 => Slot::Free,
         (_, OperandKind::Address) | (Op::Store(_) | Op::Atomic(_), _) => Slot::Register,
+        (Op::Texture(_), _) => [Slot::Shared, Slot::Register][position],
         (Op::Compute(compute), OperandKind::Words(count)) => match compute.opcode {
             _ if compute.needs_immediate(position) => Slot::Free,
             _ if compute.pipe() == Pipe::Shuffle && position > 0 => Slot::Immediate,

@@ -27,8 +27,12 @@ pub(super) const RULES: Rules = &[
 ];
 
 /// The runtime's functions, with the words of each argument.
-const SERVICES: [(&str, Service, &[usize]); 2] =
-    [("vprintf", Service::Printf, &[2, 2]), ("__assertfail", Service::AssertFail, &[2, 2, 1, 2, 2])];
+const SERVICES: [(&str, Service, &[usize]); 4] = [
+    ("vprintf", Service::Printf, &[2, 2]),
+    ("__assertfail", Service::AssertFail, &[2, 2, 1, 2, 2]),
+    ("malloc", Service::Malloc, &[2]),
+    ("free", Service::Free, &[2]),
+];
 
 impl<'s> Lowering<'_, 's> {
     pub(in crate::lower) fn label(&mut self, name: &'s str, span: Span) -> Result<BlockId> {
@@ -154,13 +158,19 @@ fn call_directly<'s>(
         *name == callee.name.text && passed.iter().map(Vec::len).eq(sizes.iter().copied())
     };
     let Some(&(_, service, _)) = SERVICES.iter().find(is_called) else {
-        let help = "the runtime provides only `vprintf` and `__assertfail`; every other function must be in this file";
+        let help = "the runtime provides only `vprintf`, `__assertfail`, `malloc` and `free`; every other function \
+                    must be in this file";
         return Err(complain("is not defined in this file, and not implemented by warpsim").with_help(help));
     };
     let sources: Vec<_> = passed.into_iter().map(Value::new).collect();
     match service {
         Service::Printf => l.effect_into(Op::Service(service), &received[..received.len().min(1)], &sources),
         Service::AssertFail => drop(l.effect::<0>(Op::Service(service), &sources[..4])),
+        Service::Malloc => {
+            let [pointer] = l.effect(Op::Service(service), &sources);
+            l.store_words(&received, pointer.words());
+        }
+        Service::Free => drop(l.effect::<0>(Op::Service(service), &sources)),
     }
     Ok(())
 }

@@ -23,6 +23,8 @@ mod integer;
 mod memory;
 mod movement;
 mod special_function;
+mod stack;
+mod texture;
 mod video;
 mod warp;
 
@@ -38,7 +40,7 @@ use crate::ptx::Type::{self, *};
 pub(super) type Rule = fn(&mut Lowering<'_, '_>) -> Result<()>;
 type Rules = &'static [(&'static str, Rule)];
 
-const FAMILIES: [Rules; 11] = [
+const FAMILIES: [Rules; 13] = [
     atomic::RULES,
     bits::RULES,
     compare::RULES,
@@ -48,6 +50,8 @@ const FAMILIES: [Rules; 11] = [
     integer::RULES,
     memory::RULES,
     movement::RULES,
+    stack::RULES,
+    texture::RULES,
     video::RULES,
     warp::RULES,
 ];
@@ -56,18 +60,23 @@ const FAMILIES: [Rules; 11] = [
 const FLOAT_FAMILIES: [Rules; 2] = [float::RULES, special_function::RULES];
 
 /// The rest of the manual, by what the instructions are for.
-const NOT_IMPLEMENTED: [(&str, &[&str]); 7] = [
-    ("textures", &["tex", "tld4", "txq", "istypep"]),
+const NOT_IMPLEMENTED: [(&str, &[&str]); 6] = [
+    ("gathers from textures and queries about them", &["tld4", "txq", "istypep"]),
     ("surfaces", &["suld", "sust", "sured", "suq"]),
     ("tensor cores", &["wmma", "mma", "wgmma", "ldmatrix", "stmatrix", "movmatrix", "tcgen05"]),
     ("asynchronous copies and their barriers", &["cp", "mbarrier", "tensormap", "setmaxnreg"]),
     ("clusters", &["mapa", "getctarank", "clusterlaunchcontrol"]),
-    ("dynamic stack allocations", &["alloca", "stacksave", "stackrestore"]),
     ("accesses to several GPUs", &["multimem"]),
 ];
 
 /// Modifiers that put a known opcode among those.
-const MODIFIERS_NOT_IMPLEMENTED: [(&str, &str, &str); 5] = [
+const MODIFIERS_NOT_IMPLEMENTED: [(&str, &str, &str); 11] = [
+    ("tex", "3d", "3D textures"),
+    ("tex", "a1d", "layered textures"),
+    ("tex", "a2d", "layered textures"),
+    ("tex", "cube", "cubemaps"),
+    ("tex", "acube", "cubemaps"),
+    ("tex", "grad", "mipmaps"),
     ("barrier", "cluster", "clusters"),
     ("st", "async", "clusters"),
     ("red", "async", "clusters"),
