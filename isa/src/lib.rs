@@ -10,6 +10,7 @@
 pub mod abi;
 mod atomic;
 pub mod compute;
+mod counters;
 mod instruction;
 mod lanes;
 mod memory;
@@ -23,6 +24,7 @@ pub mod text;
 mod validate;
 
 pub use compute::Compute;
+pub use counters::CounterUse;
 pub use instruction::{Guard, Instruction, Pc};
 pub use lanes::{Frame, LaneMask, Location, PREDICATE_SLOTS, Row, WARP_SIZE};
 pub use memory::{Access, Atomic, AtomicOp, AtomicType, CacheHint, Scope, Space, TextureRead, Width};

@@ -25,6 +25,8 @@ pub struct Kernel {
     pub code: Vec<Instruction>,
     /// Where each instruction came from.
     pub origins: Vec<Origin>,
+    /// The dependence counters of the first so many instructions. With none, the timing model assigns its own.
+    pub counters: Vec<crate::CounterUse>,
     /// The general registers that a thread is given, which decides occupancy.
     pub registers: u32,
     /// The block barriers that it uses.

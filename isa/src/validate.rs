@@ -77,6 +77,9 @@ impl Kernel {
     fn check_resources(&self) -> Check {
         require(!self.code.is_empty(), || format!("`{}` has no instructions", self.signature.name))?;
         require(self.origins.len() == self.code.len(), || "each instruction needs one origin".into())?;
+        require(self.counters.iter().all(crate::CounterUse::is_valid), || {
+            format!("there are only {} dependence counters, numbered from 0", crate::CounterUse::COUNTERS)
+        })?;
         let most = RegisterFile::General.size();
         require(self.registers <= most.into(), || format!("a thread has at most {most} registers"))?;
         require(self.barriers as usize <= BLOCK_BARRIERS, || {

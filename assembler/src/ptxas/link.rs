@@ -181,6 +181,7 @@ impl<'a> Linker<'a> {
         for (start, section) in [(0, own.as_str())].into_iter().chain(self.callees(&own)) {
             kernel.code.resize(start as usize, bare(Op::Trap));
             kernel.origins.resize(start as usize, Origin::default());
+            kernel.counters.resize(start as usize, isa::CounterUse::default());
             self.append(&mut kernel, section)?;
         }
         kernel.banks.retain(|bank| !bank.initialiser.bytes.is_empty());
@@ -218,6 +219,7 @@ impl<'a> Linker<'a> {
             check_launch_constants(&instruction).map_err(refusal)?;
             kernel.code.push(self.with_service(instruction, kernel).map_err(refusal)?);
             kernel.origins.push(self.origin(line));
+            kernel.counters.push(line.counters);
             implied.extend(known.map(|known| (kernel.code.len(), known)));
         }
         for (next, (register, value)) in implied {

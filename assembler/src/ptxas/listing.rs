@@ -1,5 +1,6 @@
 //! Splits nvdisasm's listing into sections, labels and instructions.
 
+use isa::CounterUse;
 use rustc_hash::FxHashMap;
 
 /// What the listing calls the PTX that was assembled.
@@ -21,6 +22,7 @@ pub(super) struct Line<'a> {
     /// The bits of its immediate. The text rounds them, and hides a NaN's payload.
     pub immediate: u32,
     pub is_spill: bool,
+    pub counters: CounterUse,
     pub ptx_line: u32,
     pub source: Option<(&'a str, u32)>,
 }
@@ -42,6 +44,8 @@ impl<'a> Code<'a> {
                 }
             } else if let Some(label) = line.strip_suffix(':') {
                 code.labels.insert(label, code.lines.len());
+            } else if let Some((counters, last)) = counters(line).zip(code.lines.last_mut()) {
+                last.counters = counters;
             } else {
                 code.lines.extend(instruction(line, place));
             }
@@ -56,6 +60,14 @@ impl<'a> Code<'a> {
 fn location(line: &str) -> Option<(&str, u32)> {
     let (file, rest) = line.strip_prefix("//## File \"")?.split_once("\", line ")?;
     Some((file, rest.split(' ').next()?.parse().ok()?))
+}
+
+/// `/* 0x0123456789abcdef */`: an instruction's upper half, with its control bits (Jia et al., 2018).
+fn counters(line: &str) -> Option<CounterUse> {
+    let bits = u64::from_str_radix(line.strip_prefix("/* 0x")?.get(..16)?, 16).ok()?;
+    let counter =
+        |shift: u32| Some((bits >> shift) as u8 & 7).filter(|&number| number < CounterUse::COUNTERS);
+    Some(CounterUse { write: counter(46), read: counter(49), waits: (bits >> 52) as u8 & 0x3f })
 }
 
 /// `/*0010*/ TEXT (*"annotation"*); /* 0x0123456789abcdef */`.

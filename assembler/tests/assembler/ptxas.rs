@@ -51,6 +51,7 @@ fn imported_code_survives_its_text_form() {
                 (&again.signature, &again.code, &again.banks),
                 (&kernel.signature, &kernel.code, &kernel.banks)
             );
+            assert!(!again.counters.is_empty() && kernel.counters.starts_with(&again.counters));
         }
     }
 }

@@ -30,6 +30,9 @@ const KERNEL_DIRECTIVES: &[&str] = &[
     ".bank",
     ".loc",
     ".spill",
+    ".wait",
+    ".write",
+    ".read",
 ];
 
 /// The program that a text describes, which is valid.
@@ -332,6 +335,19 @@ impl<'a> Parser<'a> {
             ".dynamic_stack" => kernel.dynamic_stack = true,
             ".alloca_area" => kernel.alloca_area = true,
             ".spill" => draft.origin.is_spill = true,
+            ".wait" | ".write" | ".read" => {
+                let counter: u8 = cursor.number()?;
+                kernel.counters.resize(kernel.code.len(), crate::CounterUse::default());
+                let counters = kernel.counters.last_mut().filter(|_| counter < crate::CounterUse::COUNTERS);
+                let counters = counters.ok_or_else(|| {
+                    directive.error("this follows an instruction, and names a counter from 0 to 5")
+                })?;
+                match directive.text {
+                    ".wait" => counters.waits |= 1 << counter,
+                    ".write" => counters.write = Some(counter),
+                    _ => counters.read = Some(counter),
+                }
+            }
             ".maxntid" => kernel.signature.max_threads = Some(cursor.number()?),
             ".reqntid" => {
                 let x = cursor.number()?;

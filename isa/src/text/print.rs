@@ -142,6 +142,15 @@ fn initialiser(initialiser: &Initialiser, program: &Program) -> String {
     if rows.is_empty() { String::new() } else { format!(" = {{ {} }}", rows.join(",\n        ")) }
 }
 
+fn counters(kernel: &Kernel, pc: Pc) -> String {
+    let crate::CounterUse { write, read, waits } =
+        kernel.counters.get(pc.index()).copied().unwrap_or_default();
+    let waits = (0..8).filter(|counter| waits >> counter & 1 != 0).map(|counter| ("wait", counter));
+    let raised =
+        [("write", write), ("read", read)].into_iter().filter_map(|(name, counter)| Some((name, counter?)));
+    waits.chain(raised).map(|(name, counter)| format!(" .{name} {counter}")).collect()
+}
+
 fn code(kernel: &Kernel, annotate: &mut impl FnMut(&Kernel, Pc) -> Option<String>, lines: &mut Vec<String>) {
     let sources = kernel.code.iter().flat_map(|instruction| &instruction.sources);
     let targets: BTreeSet<_> = sources
@@ -155,8 +164,8 @@ fn code(kernel: &Kernel, annotate: &mut impl FnMut(&Kernel, Pc) -> Option<String
             let (file, line) = origin.source.map_or((0, 0), |source| (source.file, source.line));
             lines.push(format!("    .loc {file} {line}"));
         }
-        let text =
-            format!("    {}{};", if origin.is_spill { ".spill " } else { "" }, instruction(kernel, pc));
+        let spill = if origin.is_spill { ".spill " } else { "" };
+        let text = format!("    {spill}{};{}", instruction(kernel, pc), counters(kernel, pc));
         lines.push(match annotate(kernel, pc) {
             Some(note) => format!("{text:<ANNOTATION_COLUMN$} // {}", note.replace(['\r', '\n'], " ")),
             None => text,
