@@ -15,6 +15,7 @@
 mod builtin;
 pub mod cuda;
 mod diagnostic;
+mod intent;
 pub mod limits;
 mod lower;
 mod names;
@@ -127,20 +128,22 @@ impl<'s> Module<'s> {
             [] => self.names().collect(),
             wanted => wanted.iter().map(|name| self.find_kernel(Some(name))).collect::<Result<_, _>>()?,
         };
-        match &self.contents {
+        let mut program = match &self.contents {
             Contents::Ptx(_) if options.assembler == Assembler::Ptxas => {
                 let mut kernels = self.signatures();
                 kernels.retain(|kernel| names.contains(kernel.name.as_str()));
-                ptxas::Sass::compile(self.source, options)?.import(self.source, &kernels)
+                ptxas::Sass::compile(self.source, options)?.import(self.source, &kernels)?
             }
             Contents::Ptx(module) => {
-                lower::compile(module, &names, options).map_err(|error| error.locate(self.source))
+                lower::compile(module, &names, options).map_err(|error| error.locate(self.source))?
             }
             Contents::Machine(program) => {
                 let mut program = program.clone();
                 program.kernels.retain(|kernel| names.contains(kernel.signature.name.as_str()));
-                Ok(program)
+                return Ok(program);
             }
-        }
+        };
+        intent::mark(&mut program, &self.source.text);
+        Ok(program)
     }
 }

@@ -32,8 +32,8 @@ pub use op::{BarrierMode, BranchKind, Op, Service};
 pub use operand::{Modifier, Operand, OperandKind, Register, RegisterFile, Shape, Value};
 pub use pipe::Pipe;
 pub use program::{
-    ConstantBank, Dim3, Initialiser, Kernel, Origin, Parameter, ParameterKind, Program, Region, RegisterHome,
-    Relocation, Signature, SourceFile, SourceLine, Variable, VariableId,
+    ConstantBank, Dim3, Initialiser, Intent, Kernel, Origin, Parameter, ParameterKind, Program, Region,
+    RegisterHome, Relocation, Signature, SourceFile, SourceLine, Variable, VariableId,
 };
 pub use special::SpecialRegister;
 pub use target::Target;

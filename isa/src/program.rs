@@ -1,5 +1,6 @@
 //! An assembled module: kernels, variables and where they came from.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
@@ -47,6 +48,26 @@ pub struct Kernel {
     pub shared_variables: Vec<Region>,
     /// Where the source's registers live, for the debugger.
     pub register_homes: Vec<RegisterHome>,
+    /// What the source asked of some instructions, for the checkers.
+    pub intents: BTreeMap<Pc, Intent>,
+}
+
+/// What the source meant by an instruction, where machine code does not show it. Never changes a result or a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Intent {
+    /// A `bar.warp.sync`, which is a `nop` where the lanes are known to be together.
+    WarpBarrier,
+    /// A warp sync that only gathers the lanes for a shuffle or a vote.
+    Gather,
+    /// A block barrier that threads may reach at different instructions.
+    Unaligned,
+    /// A load or an atomic that acquires.
+    Acquire,
+    /// A load or a store that is volatile or only bypasses a cache, and so was not written as an atomic.
+    Volatile,
+    /// A load or a store in a loop that stands for an atomic.
+    PartOfAtomic,
 }
 
 /// What a launch must know of a kernel.

@@ -64,6 +64,8 @@ pub enum SpecialRegister {
     GlobaltimerHi,
     /// Nanoseconds: a pair.
     Globaltimer,
+    /// Zero, standing for what a register of the source holds before anything is put in it.
+    Unset,
 }
 
 impl SpecialRegister {

@@ -1,9 +1,10 @@
 //! A kernel's fault, told with its place in the source.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use sim_core::{AddressProblem, Fault, FaultKind, WarpPath};
+use sim_core::{AddressProblem, Fault, FaultKind, Wait, WarpPath};
 
 use crate::Listing;
 use crate::words::counted;
@@ -26,6 +27,7 @@ pub struct KernelFault {
 pub(crate) struct Waiting<'a> {
     pub(crate) first: &'a WarpPath,
     pub(crate) paths: u64,
+    pub(crate) state: String,
 }
 
 impl KernelFault {
@@ -45,6 +47,8 @@ impl KernelFault {
             FaultKind::Jump(_) => "invalid_jump",
             FaultKind::Barrier { .. } => "invalid_barrier",
             FaultKind::Deadlock(_) => "deadlock",
+            FaultKind::Hang { .. } => "hang",
+            FaultKind::Interrupted(_) => "interrupted",
             FaultKind::CycleLimit { .. } => "cycle_limit",
             _ => "other",
         }
@@ -52,21 +56,40 @@ impl KernelFault {
 
     /// Where the warps of a kernel that hung were.
     pub(crate) fn waiting(&self) -> Vec<Waiting<'_>> {
-        let (FaultKind::Deadlock(paths) | FaultKind::CycleLimit { paths, .. }) = &self.fault.kind else {
-            return Vec::new();
-        };
         let mut groups: Vec<Waiting> = Vec::new();
-        for path in paths {
-            let alike = |group: &&mut Waiting| {
-                (group.first.place.origin.line, group.first.wait) == (path.place.origin.line, path.wait)
-            };
-            match groups.iter_mut().find(alike) {
-                Some(group) => group.paths += 1,
-                None => groups.push(Waiting { first: path, paths: 1 }),
-            }
+        let mut indices = HashMap::new();
+        for path in self.fault.paths() {
+            // Each warp may spin on an address of its own.
+            let wait = Some(path.wait).filter(|wait| !matches!(wait, Wait::Change { .. }));
+            let index = *indices.entry((path.place.origin.line, wait)).or_insert_with(|| {
+                groups.push(Waiting { first: path, paths: 0, state: self.state(path.wait) });
+                groups.len() - 1
+            });
+            groups[index].paths += 1;
         }
         groups
     }
+
+    /// What a path waits for, with the name of the memory that it spins on.
+    fn state(&self, wait: Wait) -> String {
+        if let (Wait::Change { space, address, value }, FaultKind::Hang { polled, .. }) =
+            (wait, &self.fault.kind)
+            && let Some((_, buffer)) = polled
+                .iter()
+                .find(|(its, buffer)| *its == space && address.wrapping_sub(buffer.address.0) < buffer.bytes)
+        {
+            let (offset, name) = (address - buffer.address.0, readable(&buffer.name));
+            return format!("spinning on byte {offset} of {name} in {space} memory, which stays {value}");
+        }
+        wait.to_string()
+    }
+}
+
+/// A variable's name without what C++ adds to one inside a function: `_ZZ6kernelE4tile` is `tile`.
+pub(crate) fn readable(name: &str) -> String {
+    let symbol =
+        cpp_demangle::Symbol::new(name.trim_matches('`')).ok().and_then(|symbol| symbol.demangle().ok());
+    symbol.map_or_else(|| name.to_owned(), |full| format!("`{}`", full.rsplit("::").next().unwrap_or(&full)))
 }
 
 impl fmt::Display for KernelFault {
@@ -80,12 +103,12 @@ impl fmt::Display for KernelFault {
             }
         }
         let waiting = self.waiting();
-        for Waiting { first, paths } in waiting.iter().take(MOST_GROUPS_SHOWN) {
+        for Waiting { first, paths, state } in waiting.iter().take(MOST_GROUPS_SHOWN) {
             write!(f, "\n  block {}, warp {}, lanes {:#010x}", first.place.block, first.warp, first.lanes.0)?;
             if *paths > 1 {
                 write!(f, " and {} like it", counted(paths - 1, "other"))?;
             }
-            write!(f, ": {}", first.wait)?;
+            write!(f, ": {state}")?;
             if let Some(line) = self.listing.written_line(first.place.origin) {
                 write!(f, "\n      {line}: {}", line.excerpt(QUOTE_WIDTH))?;
             }

@@ -177,7 +177,7 @@ fn fault(fault: &KernelFault) -> Value {
             "block": axes(first.place.block),
             "warp": first.warp,
             "lanes": first.lanes.0,
-            "state": first.wait.to_string(),
+            "state": group.state,
             "paths": group.paths,
         });
         merged(fields, place(Some(first.place.origin), &fault.listing))

@@ -40,7 +40,7 @@ struct Barrier {
     unanimous: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Block {
     /// Its number in the grid, counting along x first.
     pub number: u64,

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use crate::counters::{DramCounters, L2Counters, Tally};
 use crate::dispatch::{Dispatcher, Stream};
 use crate::grid::Grid;
+use crate::hang::{Scene, Watchdog};
 use crate::memory::crossbar::Packet;
 use crate::memory::{AddressMap, Shard};
 use crate::policy::Policies;
@@ -17,7 +18,7 @@ use crate::sm::{Kernel, Ledger, Outbox, Sm, World};
 use crate::time::Time;
 use crate::{
     Address, BlockSpan, Config, ConfigError, Cycle, Cycles, Event, Fault, GlobalMemory, Interests,
-    LaunchError, Probe, Profile, Progress, Timing, WarpPath,
+    LaunchError, Probe, Profile, Progress, ResidentWarp, Timing, WarpPath,
 };
 
 /// More groups than threads, so that a thread that finishes early can take another.
@@ -61,6 +62,7 @@ pub(crate) struct TimingEngine {
     /// Whether the last window had enough work to share.
     is_busy: bool,
     events: Vec<Event>,
+    watchdog: Watchdog,
 }
 
 impl TimingEngine {
@@ -99,6 +101,7 @@ impl TimingEngine {
             pool: None,
             is_busy: false,
             events: Vec::new(),
+            watchdog: Watchdog::new(Cycle(0)),
         })
     }
 
@@ -118,6 +121,7 @@ impl TimingEngine {
             self.shards.iter_mut().for_each(Shard::flush);
         }
         self.dispatcher.submit(stream, &grid, self.now);
+        self.watchdog = Watchdog::new(self.now);
         for group in &mut self.groups {
             put(&mut group.outbox.ledgers, stream, Ledger::new(&grid));
         }
@@ -139,6 +143,8 @@ impl TimingEngine {
         stop: Option<Cycle>,
     ) -> Result<Option<(Profile, Address)>, LaunchError> {
         let interests = probe.interests();
+        // A host that goes on at `stop` may yet change what the warps wait for.
+        let is_watched = stop.is_none();
         let stop = stop.map_or(Cycle(u64::MAX), |stop| stop.max(self.now));
         // The SMs stop a request's latency before the dispatcher, at whose time a new launch starts.
         let sm_stop = Cycle(stop.0.saturating_sub(self.request_latency.0));
@@ -146,6 +152,7 @@ impl TimingEngine {
             if let Some(stream) = self.run_memory(memory, stop) {
                 let profile = self.profile(stream, self.now);
                 self.dispatcher.forget(stream);
+                self.watchdog = Watchdog::new(self.now);
                 return Ok(
                     profile.zip(self.kernels[stream.index()].take().map(|kernel| kernel.grid.launch_bank))
                 );
@@ -160,8 +167,12 @@ impl TimingEngine {
                 return Err(Fault::deadlock(self.paths()).into());
             } else if start >= deadline {
                 return Err(Fault::cycle_limit(limit, self.paths()).into());
+            } else if is_watched && start >= self.watchdog.due {
+                self.look_for_hang(memory)?;
+                continue;
             }
-            self.sm_time = deadline.min(sm_stop).min(start + window.min(self.round_trip));
+            let next_look = if is_watched { self.watchdog.due } else { Cycle::NEVER };
+            self.sm_time = deadline.min(sm_stop).min(next_look).min(start + window.min(self.round_trip));
             let (world, until) =
                 (World { kernels: &self.kernels, memory, map: &self.map, interests }, self.sm_time);
             let sms_per_group = self.sms_per_group;
@@ -291,8 +302,33 @@ impl TimingEngine {
         Some(Profile::new(grid, ledger.instructions, Some(timing)))
     }
 
-    pub(crate) fn paths(&self) -> Vec<WarpPath> {
-        self.groups.iter().flat_map(|group| &group.sms).flat_map(|sm| sm.paths(&self.kernels)).collect()
+    fn sms(&self) -> impl Iterator<Item = &Sm> {
+        self.groups.iter().flat_map(|group| &group.sms)
+    }
+
+    pub(crate) fn warps(&self) -> impl Iterator<Item = ResidentWarp<'_>> {
+        self.sms().flat_map(|sm| sm.warps(&self.kernels))
+    }
+
+    fn paths(&self) -> Vec<WarpPath> {
+        self.warps().flat_map(|warp| warp.paths()).collect()
+    }
+
+    #[cold]
+    fn look_for_hang(&mut self, memory: &GlobalMemory) -> Result<(), Box<Fault>> {
+        if !self.watchdog.is_suspicious(self.dispatcher.progress().0) {
+            return Ok(());
+        }
+        let mut watchdog = std::mem::replace(&mut self.watchdog, Watchdog::new(self.now));
+        let outcome = watchdog.look(&Scene {
+            profiles: self.profiles(),
+            warps: self.warps().collect(),
+            memory,
+            expects_blocks: self.dispatcher.next_event() < Cycle::NEVER || self.sms().any(Sm::expects_blocks),
+            expects_writes: self.sms().any(Sm::expects_writes),
+        });
+        self.watchdog = watchdog;
+        outcome
     }
 }
 

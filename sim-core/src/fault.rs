@@ -33,19 +33,39 @@ impl Fault {
         Some(threads.iter().map(message).collect())
     }
 
+    /// The end of a run that the user has stopped, with where the warps were.
+    pub fn interrupted(paths: Vec<WarpPath>) -> Box<Self> {
+        Self::with_paths(paths, FaultKind::Interrupted)
+    }
+
     pub(crate) fn deadlock(paths: Vec<WarpPath>) -> Box<Self> {
-        Self::hang(paths, FaultKind::Deadlock)
+        Self::with_paths(paths, FaultKind::Deadlock)
+    }
+
+    pub(crate) fn hang(paths: Vec<WarpPath>, polled: Vec<(MemorySpace, Buffer)>) -> Box<Self> {
+        Self::with_paths(paths, |paths| FaultKind::Hang { paths, polled })
     }
 
     pub(crate) fn cycle_limit(limit: u64, paths: Vec<WarpPath>) -> Box<Self> {
-        Self::hang(paths, |paths| FaultKind::CycleLimit { limit, paths })
+        Self::with_paths(paths, |paths| FaultKind::CycleLimit { limit, paths })
     }
 
     /// Blames a path that runs, if any does: the others only wait for it.
-    fn hang(mut paths: Vec<WarpPath>, kind: impl FnOnce(Vec<WarpPath>) -> FaultKind) -> Box<Self> {
+    fn with_paths(mut paths: Vec<WarpPath>, kind: impl FnOnce(Vec<WarpPath>) -> FaultKind) -> Box<Self> {
         paths.sort_by_key(|path| (path.place.block.z, path.place.block.y, path.place.block.x, path.warp));
-        let blamed = paths.iter().find(|path| path.wait == Wait::Running).or(paths.first());
+        let runs =
+            |path: &&WarpPath| matches!(path.wait, Wait::Running | Wait::Looping | Wait::Change { .. });
+        let blamed = paths.iter().find(runs).or(paths.first());
         Box::new(Self { place: blamed.map(|path| path.place), kind: kind(paths) })
+    }
+
+    /// Where the warps were, if the kernel did not end.
+    pub fn paths(&self) -> &[WarpPath] {
+        match &self.kind {
+            FaultKind::Deadlock(paths) | FaultKind::Interrupted(paths) => paths,
+            FaultKind::Hang { paths, .. } | FaultKind::CycleLimit { paths, .. } => paths,
+            _ => &[],
+        }
     }
 }
 
@@ -96,6 +116,20 @@ pub enum FaultKind {
     /// No warp can ever go on.
     #[error("deadlock: every warp that is left waits for threads that cannot arrive")]
     Deadlock(Vec<WarpPath>),
+    /// Some warps go round loops for ever, and the others wait for them.
+    #[error("hang: the kernel can never finish, as {}", match .polled.is_empty() {
+        true => "its warps are in endless loops or wait for ones that are",
+        false => "every warp waits, or spins on memory that no thread will change",
+    })]
+    Hang {
+        /// Where the warps are.
+        paths: Vec<WarpPath>,
+        /// The buffers and variables that the loops read.
+        polled: Vec<(MemorySpace, Buffer)>,
+    },
+    /// The user stopped the run, and the kernel may be at no fault.
+    #[error("interrupted")]
+    Interrupted(Vec<WarpPath>),
     /// The launch ran past its limit.
     #[error("the kernel was still running at the limit of {limit} cycles (`--max-cycles`)")]
     CycleLimit {
@@ -120,7 +154,7 @@ pub struct WarpPath {
 }
 
 /// What a path waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Wait {
     /// Nothing but its turn.
@@ -138,6 +172,19 @@ pub enum Wait {
         /// The threads that must.
         expected: u32,
     },
+    /// Another value in memory, which they read again and again.
+    Change {
+        /// Which memory.
+        space: MemorySpace,
+        /// What the first lane reads.
+        address: u64,
+        /// What it finds.
+        value: u64,
+    },
+    /// Nothing: they are in a loop with no way out.
+    Looping,
+    /// Their turn, which other lanes of the warp never give up.
+    Turn,
 }
 
 impl fmt::Display for Wait {
@@ -149,6 +196,11 @@ impl fmt::Display for Wait {
             Self::Barrier { number, arrived, expected } => {
                 write!(f, "waiting at barrier {number}, which {arrived} of {expected} threads have reached")
             }
+            Self::Change { space, address, value } => {
+                write!(f, "spinning on {space} memory at {address:#x}, which stays {value}")
+            }
+            Self::Looping => write!(f, "in an endless loop"),
+            Self::Turn => write!(f, "waiting for a turn, which the lanes that spin never give up"),
         }
     }
 }

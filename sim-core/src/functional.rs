@@ -3,6 +3,7 @@
 //! A warp runs until it waits, yields or has used its quantum, and a block runs until it ends or has used its
 //! turn. Most blocks end within one turn, so only one is ever in the host's cache. Another is admitted only when
 //! one has not ended, up to as many as the GPU holds: blocks that wait for each other then work as on the card.
+//! A block that provably spins gives up its turn, and when all do the launch has hung.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -14,22 +15,27 @@ use crate::counters::InstructionCounters;
 use crate::decode::Action;
 use crate::fault::LaneFault;
 use crate::grid::Grid;
+use crate::hang::Standstill;
 use crate::warp::Warp;
 use crate::warp::access::Footprint;
 use crate::warp::control::Surroundings;
 use crate::warp::paths::Flow;
 use crate::{
     Actor, Cycle, Event, EventKind, Fault, FaultKind, GlobalMemory, Interests, Probe, Profile, Progress,
-    WarpPath,
+    ResidentWarp, WarpPath,
 };
 
 /// The instructions that a warp executes before its block's next warp has a go.
 const QUANTUM: u64 = 4096;
 /// The quanta that a block's warps may use up or give away, each, before the next block has a go.
 const QUANTA_PER_TURN: u32 = 64;
+/// The instructions between two signs of progress.
+const SLICE: u64 = 16 * QUANTUM;
 
 pub(crate) struct Functional {
     pub grid: Grid,
+    /// The instructions after which to pause.
+    pub stop: Cycle,
     /// The blocks that have started and not ended. The first has the turn.
     resident: VecDeque<Resident>,
     /// A block that ended, kept for its storage.
@@ -40,6 +46,10 @@ pub(crate) struct Functional {
     may_admit: bool,
     counters: Vec<InstructionCounters>,
     executed: u64,
+    /// When the slice ends that a stop has cut short. Going on from there changes nothing that follows.
+    slice_end: Option<u64>,
+    /// The turns in a row that ended with the block spinning, and how many call for a proof of a hang.
+    spinning_turns: (usize, usize),
     footprint: Footprint,
 }
 
@@ -54,6 +64,10 @@ struct Resident {
     /// The warp that runs next, if it can.
     next_warp: usize,
     quanta_left: u32,
+    /// What is left of a quantum that a stop has cut short.
+    rest: Option<u64>,
+    /// The instructions after which to ask whether it spins.
+    next_look: u64,
 }
 
 impl Functional {
@@ -61,17 +75,20 @@ impl Functional {
         Self {
             counters: vec![InstructionCounters::default(); grid.code.instructions.len()],
             grid,
+            stop: Cycle::NEVER,
             resident: VecDeque::new(),
             spare: None,
             next_block: 0,
             blocks_done: 0,
             may_admit: true,
             executed: 0,
+            slice_end: None,
+            spinning_turns: (0, 0),
             footprint: Footprint::default(),
         }
     }
 
-    /// Runs to the end, or gives `Break` when the probe pauses it.
+    /// Runs to the end, or gives `Break` when the probe pauses it or it comes to its stop.
     pub(crate) fn advance(
         &mut self,
         memory: &mut GlobalMemory,
@@ -82,6 +99,12 @@ impl Functional {
             let mut host = Host { memory, probe, interests };
             let mut resident = self.next_turn(&mut host)?;
             let outcome = self.run_block(&mut resident, &mut host);
+            if self.slice_end.is_some() {
+                self.resident.push_front(resident);
+                self.may_admit = false;
+                return Ok(ControlFlow::Break(()));
+            }
+            let spins = outcome.is_ok() && self.spins(&mut resident, memory);
             self.may_admit = resident.runnable == 0 || resident.quanta_left == 0;
             match resident.block.live_warps {
                 0 => (self.spare, self.blocks_done) = (Some(resident), self.blocks_done + 1),
@@ -89,6 +112,7 @@ impl Functional {
                 _ => self.resident.push_front(resident),
             }
             outcome.map_err(|fault| self.with_paths(fault))?;
+            self.look_for_hang(spins, memory)?;
             let progress =
                 Progress { cycle: Cycle(self.executed), blocks_done: self.blocks_done, blocks, memory: None };
             if probe.progress(&progress).is_break() && self.blocks_done < blocks {
@@ -102,12 +126,55 @@ impl Functional {
         Profile::new(&self.grid, self.counters.clone(), None)
     }
 
-    pub(crate) fn paths(&self) -> Vec<WarpPath> {
-        let warps = self
-            .resident
-            .iter()
-            .flat_map(|resident| resident.warps.iter().map(move |warp| (warp, &resident.block)));
-        warps.flat_map(|(warp, block)| warp.describe(&self.grid, block)).collect()
+    pub(crate) fn warps(&self) -> impl Iterator<Item = ResidentWarp<'_>> {
+        self.resident.iter().flat_map(|resident| self.warps_of(resident))
+    }
+
+    fn warps_of<'a>(&'a self, resident: &'a Resident) -> impl Iterator<Item = ResidentWarp<'a>> {
+        let (grid, block) = (&self.grid, &resident.block);
+        let actor = |warp: &Warp| self.actor(block, warp.number);
+        resident.warps.iter().map(move |warp| ResidentWarp {
+            actor: actor(warp),
+            is_settled: true,
+            grid,
+            block,
+            warp,
+        })
+    }
+
+    fn paths(&self) -> Vec<WarpPath> {
+        self.warps().flat_map(|warp| warp.paths()).collect()
+    }
+
+    /// Ends the turn of a block that can get nowhere by itself. One that can is asked ever more rarely.
+    fn spins(&self, resident: &mut Resident, memory: &GlobalMemory) -> bool {
+        let executed = resident.executed.iter().sum();
+        if resident.runnable == 0 || executed < resident.next_look {
+            return false;
+        }
+        let spins =
+            Standstill::prove(&self.warps_of(resident).collect::<Vec<_>>(), memory, executed).is_some();
+        match spins {
+            true => resident.quanta_left = 0,
+            false => resident.next_look = 2 * executed,
+        }
+        spins
+    }
+
+    fn look_for_hang(&mut self, spins: bool, memory: &GlobalMemory) -> Result<(), Box<Fault>> {
+        let (turns, awaited) = self.spinning_turns;
+        self.spinning_turns.0 = if spins { turns + 1 } else { 0 };
+        if !spins || turns < awaited.max(self.resident.len()) || self.has_block_to_admit() {
+            return Ok(());
+        }
+        self.spinning_turns.1 = 2 * turns;
+        let proof = Standstill::prove(&self.warps().collect::<Vec<_>>(), memory, self.executed);
+        proof.map_or(Ok(()), |proof| Err(proof.fault()))
+    }
+
+    fn has_block_to_admit(&self) -> bool {
+        let room = self.grid.occupancy.blocks_per_sm as usize * self.grid.config.sm_count as usize;
+        self.next_block < self.grid.launch.grid.count() && self.resident.len() < room
     }
 
     fn with_paths(&self, fault: Box<Fault>) -> Box<Fault> {
@@ -120,8 +187,7 @@ impl Functional {
     /// The block that runs next: a new one if there is room, else the next that can.
     fn next_turn(&mut self, host: &mut Host<'_>) -> Result<Resident, Box<Fault>> {
         let grid = &self.grid;
-        let room = grid.occupancy.blocks_per_sm as usize * grid.config.sm_count as usize;
-        if self.may_admit && self.next_block < grid.launch.grid.count() && self.resident.len() < room {
+        if self.may_admit && self.has_block_to_admit() {
             let mut resident = self.spare.take().unwrap_or_default();
             resident.start(grid, self.next_block);
             self.next_block += 1;
@@ -141,8 +207,14 @@ impl Functional {
 
     /// Runs the block's warps in turn, for about as long as the user can wait for a sign of progress.
     fn run_block(&mut self, resident: &mut Resident, host: &mut Host<'_>) -> Result<(), Box<Fault>> {
-        let until = self.executed + 16 * QUANTUM;
-        while resident.runnable != 0 && resident.quanta_left > 0 && self.executed < until {
+        let (until, Cycle(stop)) = (self.slice_end.take().unwrap_or(self.executed + SLICE), self.stop);
+        while resident.rest.is_some()
+            || resident.runnable != 0 && resident.quanta_left > 0 && self.executed < until
+        {
+            if self.executed >= stop {
+                self.slice_end = Some(until);
+                break;
+            }
             let number = resident.runnable.rotate_right(resident.next_warp as u32).trailing_zeros() as usize;
             let number = (resident.next_warp + number) % 32;
             resident.next_warp = (number + 1) % 32;
@@ -150,16 +222,20 @@ impl Functional {
             if resident.executed[number] >= limit {
                 return Err(Fault::cycle_limit(limit, Vec::new()));
             }
-            let (before, quantum) = (self.executed, QUANTUM.min(limit - resident.executed[number]));
+            let quantum = resident.rest.take().unwrap_or(QUANTUM.min(limit - resident.executed[number]));
+            let (before, allowed) = (self.executed, quantum.min(stop - self.executed));
             let (warp, block) = (&mut resident.warps[number], &mut resident.block);
-            let flow = match host.interests.intersects(Interests::ISSUE | Interests::ACCESSES) {
-                true => self.run_warp::<true>(warp, block, quantum, host),
-                false => self.run_warp::<false>(warp, block, quantum, host),
+            let flow = match host.interests.intersects(Interests::AT_ISSUE | Interests::ACCESSES) {
+                true => self.run_warp::<true>(warp, block, allowed, host),
+                false => self.run_warp::<false>(warp, block, allowed, host),
             };
             resident.executed[number] += self.executed - before;
             match flow.map_err(|(pc, fault)| warp.fault(&self.grid, block, pc, *fault))? {
-                Some(flow) => self.stop_warp(resident, number, flow, host),
-                None => resident.quanta_left -= 1,
+                Flow::Next if allowed < quantum => {
+                    (resident.rest, resident.next_warp) = (Some(quantum - allowed), number)
+                }
+                Flow::Next | Flow::Switched => resident.quanta_left -= 1,
+                flow => self.stop_warp(resident, number, flow, host),
             }
         }
         Ok(())
@@ -188,14 +264,14 @@ impl Functional {
         }
     }
 
-    /// Gives the reason why the warp cannot go on, or `None` if it only gave way.
+    /// Gives the reason why the warp cannot go on, or else `Switched` if it gave way and `Next` if its quantum ended.
     fn run_warp<const WATCHED: bool>(
         &mut self,
         warp: &mut Warp,
         block: &mut Block,
         quantum: u64,
         host: &mut Host<'_>,
-    ) -> Result<Option<Flow>, (Pc, LaneFault)> {
+    ) -> Result<Flow, (Pc, LaneFault)> {
         let grid = &self.grid;
         let (actor, mut output) = (self.actor(block, warp.number), Vec::new());
         for _ in 0..quantum {
@@ -205,12 +281,9 @@ impl Functional {
             let counters = &mut self.counters[pc.index()];
             counters.count_issue(active, enabled);
             self.executed += 1;
-            if WATCHED && host.interests.contains(Interests::ISSUE) {
-                host.probe.event(&Event {
-                    cycle: now,
-                    actor,
-                    kind: EventKind::Issue { pc, active, enabled },
-                });
+            if WATCHED {
+                let tell = &mut |kind| host.probe.event(&Event { cycle: now, actor, kind });
+                warp.announce(grid, host.interests, enabled, tell);
             }
             match &instruction.action {
                 _ if enabled.is_empty() => {}
@@ -221,14 +294,22 @@ impl Functional {
                         .map_err(|fault| (pc, fault))?;
                     warp.transfer_global(op, grid, host.memory, footprint);
                     if WATCHED && host.interests.contains(Interests::ACCESSES) {
-                        EventKind::accesses(pc, op, footprint)
-                            .for_each(|kind| host.probe.event(&Event { cycle: now, actor, kind }));
+                        let tell = &mut |kind| host.probe.event(&Event { cycle: now, actor, kind });
+                        warp.announce_access((grid, pc), op, footprint, tell);
                     }
                 }
                 Action::Other(other) => {
                     let Actor { sm, slot, .. } = actor;
-                    let mut around =
-                        Surroundings { grid, block, memory: host.memory, sm, slot, now, output: &mut output };
+                    let mut around = Surroundings {
+                        grid,
+                        block,
+                        memory: host.memory,
+                        sm,
+                        slot,
+                        now,
+                        is_settled: true,
+                        output: &mut output,
+                    };
                     let flow = warp.control(other, enabled, enabled | instruction.broadcast, &mut around);
                     while !output.is_empty() {
                         host.probe.event(&Event {
@@ -238,9 +319,9 @@ impl Functional {
                         });
                     }
                     match flow.map_err(|fault| (pc, fault))? {
-                        flow @ (Flow::Barrier(_) | Flow::Stuck | Flow::Exited) => return Ok(Some(flow)),
+                        flow @ (Flow::Barrier(_) | Flow::Stuck | Flow::Exited) => return Ok(flow),
                         Flow::Diverged => counters.divergent += 1,
-                        _ if matches!(other.op, Op::Yield | Op::Sleep) => return Ok(None),
+                        _ if matches!(other.op, Op::Yield | Op::Sleep) => return Ok(Flow::Switched),
                         _ => {}
                     }
                     continue;
@@ -248,7 +329,7 @@ impl Functional {
             }
             warp.paths.advance();
         }
-        Ok(None)
+        Ok(Flow::Next)
     }
 
     /// Blocks are dealt to the SMs in turn.
@@ -280,6 +361,7 @@ impl Resident {
         self.warps.iter_mut().zip(0..).for_each(|(warp, number)| warp.start(grid, number));
         self.executed.clear();
         self.executed.resize(warps as usize, 0);
+        self.next_look = SLICE;
         (self.runnable, self.next_warp, self.quanta_left) =
             (u32::MAX >> (32 - warps), 0, QUANTA_PER_TURN * warps);
     }

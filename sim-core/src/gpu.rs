@@ -14,7 +14,7 @@ use crate::module::Module;
 use crate::policy::Policies;
 use crate::{
     Address, Config, ConfigError, Cycle, Cycles, Engine, Fault, FaultKind, GlobalMemory, Launch, LaunchError,
-    ModuleId, Probe, Profile, WarpPath,
+    ModuleId, Probe, Profile, ResidentWarp, WarpPath,
 };
 
 /// A launch's number. The first is 1.
@@ -169,6 +169,19 @@ impl Gpu {
         self.advance_until(None, probe)
     }
 
+    /// Runs the launch in flight up to `time`, as [`Event::cycle`](crate::Event::cycle) counts it: all before has
+    /// issued, and nothing since. What follows is the same as if it had not stopped. Gives its profile if it ends first.
+    pub fn advance_to(&mut self, time: Cycle, probe: &mut dyn Probe) -> Result<Option<Profile>, LaunchError> {
+        let Some(engine) = self.functional.front_mut() else {
+            return self
+                .advance_until(Some(time + self.config.crossbar.request_latency_cycles.into()), probe);
+        };
+        engine.stop = time;
+        let outcome = self.advance(probe);
+        self.functional.iter_mut().for_each(|engine| engine.stop = Cycle::NEVER);
+        outcome.or_else(|error| if error == LaunchError::Paused { Ok(None) } else { Err(error) })
+    }
+
     /// As [`Self::advance`], but gives nothing once the time is `stop`, which is when the next timed launch then
     /// starts. An idle GPU passes the time too, and writes back what L2 wants to.
     pub fn advance_until(
@@ -224,8 +237,15 @@ impl Gpu {
 
     /// Where every warp in flight is, and what it waits for.
     pub fn paths(&self) -> Vec<WarpPath> {
-        let timed = self.timed.iter().flat_map(TimingEngine::paths);
-        self.functional.iter().flat_map(Functional::paths).chain(timed).collect()
+        self.warps().flat_map(|warp| warp.paths()).collect()
+    }
+
+    /// The warps of the blocks that are running.
+    pub fn warps(&self) -> impl Iterator<Item = ResidentWarp<'_>> {
+        self.functional
+            .iter()
+            .flat_map(Functional::warps)
+            .chain(self.timed.iter().flat_map(TimingEngine::warps))
     }
 }
 

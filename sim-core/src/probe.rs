@@ -6,12 +6,10 @@
 
 use std::ops::ControlFlow;
 
-use isa::{LaneMask, Pc, WARP_SIZE};
+use isa::{LaneMask, Pc, Row, Scope, WARP_SIZE};
 
 use crate::block::Release;
 use crate::counters::{DramCounters, L2Counters};
-use crate::decode::MemoryOp;
-use crate::warp::access::Footprint;
 use crate::{AccessKind, Cycle, Cycles, LaunchId, MemorySpace, Profile, Stall};
 
 bitflags::bitflags! {
@@ -30,7 +28,16 @@ bitflags::bitflags! {
         const BLOCKS = 1 << 4;
         /// [`Progress::memory`].
         const MEMORY = 1 << 5;
+        /// [`EventKind::Sync`].
+        const SYNC = 1 << 6;
+        /// [`EventKind::Operands`].
+        const OPERANDS = 1 << 7;
     }
+}
+
+impl Interests {
+    /// Those that a warp tells of as it issues.
+    pub(crate) const AT_ISSUE: Self = Self::ISSUE.union(Self::SYNC).union(Self::OPERANDS);
 }
 
 /// An observer of a running GPU.
@@ -166,8 +173,54 @@ pub enum EventKind {
         /// Those of them that waited.
         waiting: u32,
     },
+    /// Lanes are about to take their part in ordering the threads.
+    Sync {
+        /// The instruction.
+        pc: Pc,
+        /// The lanes.
+        lanes: LaneMask,
+        /// What they do.
+        kind: SyncKind,
+    },
+    /// What an instruction reads whose results may not depend on all of it: a select, a shuffle, a mask.
+    Operands {
+        /// The instruction.
+        pc: Pc,
+        /// The lanes that execute it.
+        lanes: LaneMask,
+        /// Each word of each source in turn. A predicate is 0 or 1 in each lane.
+        values: Vec<Row>,
+    },
     /// One thread's `printf`.
     Output(String),
+}
+
+/// How an instruction orders threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SyncKind {
+    /// A fence, which both acquires and releases.
+    Fence(Scope),
+    /// The end of an acquire at the scope of the GPU.
+    Acquire,
+    /// The lanes wait for others of their warp. Those with another mask have an event of their own.
+    Warp {
+        /// The lanes that they name.
+        mask: LaneMask,
+        /// Whether it orders memory, as `bar.warp.sync` does and the wait before a shuffle does not.
+        orders: bool,
+    },
+    /// The lanes exchange registers, in a shuffle or a vote.
+    Collective,
+    /// The lanes come to a block barrier. [`EventKind::Barrier`] says when it opens.
+    Barrier {
+        /// Which.
+        number: u32,
+        /// The threads that it waits for; 0 for the whole block.
+        threads: u32,
+    },
+    /// The lanes end.
+    Exit,
 }
 
 /// The addresses of one warp's access.
@@ -186,26 +239,11 @@ pub struct MemoryAccess {
     pub lanes: LaneMask,
     /// Each lane's address in that space.
     pub addresses: [u64; WARP_SIZE],
+    /// Each word of what a store writes. Other accesses have none.
+    pub data: Vec<[u32; WARP_SIZE]>,
 }
 
 impl EventKind {
-    pub(crate) fn accesses(pc: Pc, op: &MemoryOp, footprint: &Footprint) -> impl Iterator<Item = Self> {
-        footprint.spaces().into_iter().filter(|(_, lanes)| !lanes.is_empty()).map(move |(space, lanes)| {
-            let addresses =
-                std::array::from_fn(
-                    |lane| if lanes.contains(lane) { footprint.address(space, lane) } else { 0 },
-                );
-            Self::Access(Box::new(MemoryAccess {
-                pc,
-                space,
-                kind: op.kind,
-                bytes: op.width.bytes(),
-                lanes,
-                addresses,
-            }))
-        })
-    }
-
     pub(crate) fn barrier(release: &Release) -> Self {
         Self::Barrier { number: release.number.into(), arrived: release.arrived, waiting: release.waiting }
     }

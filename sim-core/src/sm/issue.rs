@@ -93,6 +93,7 @@ impl Sm {
             sm: self.id,
             slot: id.number.into(),
             now,
+            is_settled: slot.accesses == 0,
             output: &mut output,
         };
         let flow = slot.warp.control(other, enabled, enabled | instruction.broadcast, &mut around);

@@ -14,7 +14,7 @@ use crate::global::SECTOR_BYTES;
 use crate::warp::access::{Charge, Footprint, LineAccess};
 use crate::warp::private::stack_row;
 use crate::warp::texture::QUADS;
-use crate::{AccessKind, EventKind, Interests, Line, MemorySpace, Sectors, Stall};
+use crate::{AccessKind, Interests, Line, MemorySpace, Sectors, Stall};
 
 /// The lines set aside for the local memory of all warps. A stack too large for its share overlaps the next.
 const LOCAL_LINES: u64 = (u32::MAX - Line::FIRST_LOCAL.0) as u64;
@@ -39,8 +39,8 @@ impl Sm {
             &mut context.outbox.footprint,
         )?;
         if context.world.interests.contains(Interests::ACCESSES) {
-            let events: Vec<_> = EventKind::accesses(pc, op, &context.outbox.footprint).collect();
-            events.into_iter().for_each(|event| self.tell(id, event, context));
+            let tell = &mut |kind| slot.tell(&mut context.outbox.events, now, kind);
+            slot.warp.announce_access((&kernel.grid, pc), op, &context.outbox.footprint, tell);
         }
         let wavefronts = self.count_traffic(id, (kernel, pc), op, context);
         let start = self.common.data_banks.book(wavefronts, now);

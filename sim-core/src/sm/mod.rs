@@ -46,7 +46,7 @@ use crate::warp::Warp;
 use crate::warp::access::Footprint;
 use crate::{
     Actor, Config, ConfigError, Cycle, Cycles, Event, EventKind, Fault, GlobalMemory, Interests, LaunchId,
-    WarpPath,
+    ResidentWarp,
 };
 
 /// A launch as the SMs see it.
@@ -326,13 +326,29 @@ impl Sm {
         self.slots[id.index()].tell(&mut context.outbox.events, context.now, kind);
     }
 
-    /// Where each resident warp is.
-    pub(crate) fn paths(&self, kernels: &[Option<Kernel>]) -> Vec<WarpPath> {
-        let resident = self.slots.iter().filter(|slot| slot.state != State::Free);
-        let with_kernels = resident.filter_map(|slot| Some((slot, kernels[slot.stream.index()].as_ref()?)));
-        with_kernels
-            .flat_map(|(slot, kernel)| slot.warp.describe(&kernel.grid, &self.blocks[slot.block].block))
-            .collect()
+    /// Its warps, block by block.
+    pub(crate) fn warps<'a>(
+        &'a self,
+        kernels: &'a [Option<Kernel>],
+    ) -> impl Iterator<Item = ResidentWarp<'a>> {
+        let firsts = self.slots.iter().filter(|slot| slot.state != State::Free && slot.actor.warp == 0);
+        let slots =
+            firsts.flat_map(|first| &self.blocks[first.block].slots).map(|id| &self.slots[id.index()]);
+        slots.filter_map(|slot| {
+            let (grid, block) =
+                (&kernels[slot.stream.index()].as_ref()?.grid, &self.blocks[slot.block].block);
+            Some(ResidentWarp {
+                actor: slot.actor,
+                is_settled: slot.accesses == 0,
+                grid,
+                block,
+                warp: &slot.warp,
+            })
+        })
+    }
+
+    pub(crate) fn expects_blocks(&self) -> bool {
+        !self.orders.is_empty()
     }
 }
 

@@ -99,6 +99,11 @@ impl Sm {
         }
     }
 
+    /// Whether a write that no warp waits for is on its way.
+    pub(crate) fn expects_writes(&self) -> bool {
+        self.ordering.debts.iter().any(|debt| debt.unanswered > 0)
+    }
+
     /// Tells the dispatcher of blocks that have left, once the launch has no write in flight here.
     pub(super) fn settle(
         &mut self,

@@ -125,8 +125,9 @@ impl Pipeline<'_> {
         );
         self.slot.since = now.next();
         self.instructions[pc.index()].count_issue(active, enabled);
-        if self.interests.contains(Interests::ISSUE) {
-            self.slot.tell(self.events, now, EventKind::Issue { pc, active, enabled });
+        if self.interests.intersects(Interests::AT_ISSUE) {
+            let tell = &mut |kind| self.slot.tell(self.events, now, kind);
+            self.slot.warp.announce(&self.kernel.grid, self.interests, enabled, tell);
         }
         self.core.read_operands(picked.warp, pc, plan, now);
         *self.next_issue = self.core.next_try();

@@ -20,6 +20,8 @@ pub(crate) struct Surroundings<'a> {
     /// The warp's slot on its SM.
     pub slot: u32,
     pub now: Cycle,
+    /// Whether the warp waits for no access, so that a copy of it is all there is to it.
+    pub is_settled: bool,
     /// Takes what `printf` writes.
     pub output: &'a mut Vec<String>,
 }
@@ -37,7 +39,10 @@ impl Warp {
         let passing = lanes & instruction.condition.lanes(&self.predicates);
         let (grid, barrier) = (around.grid, instruction.index as u8);
         match instruction.op {
-            Op::Branch(_) => return Ok(self.paths.branch(passing, Pc(instruction.index))),
+            Op::Branch(_) => {
+                self.offer_snapshot(around.is_settled);
+                return Ok(self.paths.branch(passing, Pc(instruction.index)));
+            }
             Op::BranchIndirect(_) => return self.branch_indirect(instruction, lanes, grid),
             Op::BranchIfDiverged => {
                 let mask = LaneMask(self.word(instruction, 1, lanes.first(), grid)) & self.paths.live;
@@ -57,11 +62,7 @@ impl Warp {
                 return Ok(self.paths.sync_apart(lanes, |lane| LaneMask(masks.0[lane])));
             }
             Op::Barrier(mode) => {
-                let [number, threads] =
-                    [0, 1].map(|position| self.word(instruction, position, lanes.first(), grid));
-                let is_packed = instruction.sources[0].0 == instruction.sources[1].0;
-                let (number, threads) =
-                    if is_packed { (number & 0xffff, threads >> 16) } else { (number, threads) };
+                let (number, threads) = self.barrier_operands(instruction, lanes.first(), grid);
                 if number as usize >= abi::BLOCK_BARRIERS || threads % 32 != 0 || threads > 1024 {
                     return Err(Box::new((lanes.first(), FaultKind::Barrier { number, threads })));
                 }
@@ -115,6 +116,14 @@ impl Warp {
             Op::Service(Service::Malloc | Service::Free) => {}
         }
         Ok(self.paths.advance())
+    }
+
+    /// A block barrier's number and thread count, which SASS may pack into one register.
+    #[inline(always)]
+    pub(super) fn barrier_operands(&self, instruction: &OtherOp, lane: usize, grid: &Grid) -> (u32, u32) {
+        let [number, threads] = [0, 1].map(|position| self.word(instruction, position, lane, grid));
+        let is_packed = instruction.sources[0].0 == instruction.sources[1].0;
+        if is_packed { (number & 0xffff, threads >> 16) } else { (number, threads) }
     }
 
     /// One lane's value of a source.
@@ -177,7 +186,7 @@ impl Warp {
             R::LanemaskLe => by_lane(|lane| !(u32::MAX << lane << 1)),
             R::LanemaskGt => by_lane(|lane| u32::MAX << lane << 1),
             R::LanemaskGe => by_lane(|lane| u32::MAX << lane),
-            R::ClusterCtarank => Row::splat(0),
+            R::ClusterCtarank | R::Unset => Row::splat(0),
             R::SharedWindowHi => Row::splat((abi::SHARED_WINDOW >> 32) as u32),
             R::TotalSmemSize => Row::splat(grid.shared_bytes),
             R::Clock => Row::splat(around.now.0 as u32),

@@ -2,6 +2,7 @@
 //! they agree.
 
 pub(crate) mod access;
+mod announce;
 pub(crate) mod control;
 pub(crate) mod lanes;
 pub(crate) mod paths;
@@ -16,10 +17,11 @@ use self::paths::{Parked, Paths};
 use crate::block::{Block, Release};
 use crate::decode::{Decoded, TRUE_SLOT};
 use crate::grid::Grid;
+use crate::hang::Snapshot;
 use crate::{Fault, FaultKind, Place, Wait, WarpPath};
 
 /// The fields that every instruction touches come first, to share the host's cache lines.
-#[derive(Default)]
+#[derive(Clone, Default)]
 #[repr(C)]
 pub(crate) struct Warp {
     /// As on hardware, a warp starts with whatever the last one left here.
@@ -27,11 +29,12 @@ pub(crate) struct Warp {
     pub predicates: [LaneMask; PREDICATE_SLOTS],
     pub paths: Paths,
     /// Local memory, a word of every lane to a row, from the top of the stack down. It grows as it is used.
-    stack: Vec<Row>,
+    pub stack: Vec<Row>,
     /// Its number in its block.
     pub number: u8,
     /// The count and the outcome of the last block barrier.
-    barrier_result: (u32, bool),
+    pub barrier_result: (u32, bool),
+    pub snapshot: Snapshot,
 }
 
 impl Warp {
@@ -43,6 +46,7 @@ impl Warp {
         self.predicates.fill(LaneMask::NONE);
         self.predicates[usize::from(TRUE_SLOT)] = LaneMask::ALL;
         self.number = number;
+        self.snapshot = Snapshot::default();
     }
 
     /// The active lanes that pass an instruction's guard.
@@ -77,7 +81,7 @@ impl Warp {
         self.paths.leave_barrier();
     }
 
-    fn place(&self, grid: &Grid, block: &Block, lane: usize, pc: Pc) -> Place {
+    pub(crate) fn place(&self, grid: &Grid, block: &Block, lane: usize, pc: Pc) -> Place {
         let thread = grid.launch.block.place((usize::from(self.number) * WARP_SIZE + lane) as u64);
         let origin = grid.kernel().origins.get(pc.index()).copied().unwrap_or_default();
         Place { block: block.index, thread, pc, origin }

@@ -22,7 +22,7 @@ pub(crate) enum Parked {
 }
 
 /// A parked path's `pc` is the instruction that it waits at or, when it is ready, the next to execute.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Path {
     pub pc: Pc,
     pub lanes: LaneMask,
@@ -47,7 +47,7 @@ pub(crate) enum Flow {
     Exited,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 #[repr(C)]
 pub(crate) struct Paths {
     pub pc: Pc,
@@ -293,7 +293,7 @@ impl Paths {
 }
 
 /// Splits lanes into the sets that agree on `key`.
-fn groups<K: Copy + Eq>(
+pub(super) fn groups<K: Copy + Eq>(
     mut lanes: LaneMask,
     key: impl Fn(usize) -> K,
 ) -> impl Iterator<Item = (K, LaneMask)> {

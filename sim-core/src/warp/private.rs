@@ -181,7 +181,7 @@ fn buffer(name: String, start: u32, bytes: u64) -> Buffer {
 }
 
 #[cold]
-fn nearest_shared(grid: &Grid, address: u64) -> Buffer {
+pub(crate) fn nearest_shared(grid: &Grid, address: u64) -> Buffer {
     let kernel = grid.kernel();
     let named = kernel.shared_variables.iter().filter(|variable| !variable.addresses.is_empty());
     let named = named.map(|v| buffer(format!("`{}`", v.name), v.addresses.start, v.addresses.len() as u64));
