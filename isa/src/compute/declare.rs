@@ -1,7 +1,7 @@
 //! Turns the declaration of an instruction into everything that follows from it.
 
 use super::routine::{LaneLoop, Simd};
-use super::{Mode, Type};
+use super::{Flags, Mode, Type};
 use crate::{Modifier, OperandKind, Pipe};
 
 /// All that is known of one opcode.
@@ -28,9 +28,16 @@ pub(super) struct Vectorised {
     pub compiled_for: fn(Simd) -> LaneLoop,
 }
 
+impl Vectorised {
+    pub(super) fn serves(&self, mode: Mode, is_bare: bool) -> bool {
+        let fixed = (self.fix)(mode);
+        fixed == mode || is_bare && fixed == mode.with(Flags::BARE)
+    }
+}
+
 impl Declaration {
-    pub(super) fn lane_loop(&self, mode: Mode, simd: Simd) -> LaneLoop {
-        let vectorised = self.vectorised.iter().find(|candidate| (candidate.fix)(mode) == mode);
+    pub(super) fn lane_loop(&self, mode: Mode, simd: Simd, is_bare: bool) -> LaneLoop {
+        let vectorised = self.vectorised.iter().find(|candidate| candidate.serves(mode, is_bare));
         vectorised.filter(|_| simd != Simd::SCALAR).map_or(self.scalar, |found| (found.compiled_for)(simd))
     }
 }

@@ -23,13 +23,19 @@ const INVERSIONS: Modifier = Modifier::NEGATE.union(Modifier::NOT);
 
 /// One source operand in all lanes. Its type's format says which fields mean something.
 pub(super) struct Source<'a> {
-    low: &'a Row,
-    high: &'a Row,
-    lanes: LaneMask,
+    pub low: &'a Row,
+    pub high: &'a Row,
+    pub lanes: LaneMask,
     slot: Slot,
 }
 
 impl Source<'_> {
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub(super) fn has_modifier(&self) -> bool {
+        self.slot != self.slot.without_modifiers()
+    }
+
     #[inline(always)]
     fn word(&self, lane: usize) -> u32 {
         self.low.0[lane]
@@ -42,7 +48,7 @@ impl Source<'_> {
 
     /// Applies `|x|` and `-x` to the floating-point numbers whose sign bits are `signs`.
     #[inline(always)]
-    fn signed(&self, bits: u32, signs: u32) -> u32 {
+    pub(super) fn signed(&self, bits: u32, signs: u32) -> u32 {
         bits & !(self.slot.mask(Modifier::ABSOLUTE) & signs) ^ self.slot.mask(Modifier::NEGATE) & signs
     }
 
@@ -56,7 +62,7 @@ impl Source<'_> {
 
     /// The word with its halves picked as the modifiers ask.
     #[inline(always)]
-    fn swizzled(&self, lane: usize) -> u32 {
+    pub(super) fn swizzled(&self, lane: usize) -> u32 {
         let replaced =
             self.slot.mask(Modifier::HIGH_HALF) & 0xffff | self.slot.mask(Modifier::LOW_HALF) & 0xffff_0000;
         self.word(lane) & !replaced | self.word(lane).rotate_left(16) & replaced
@@ -105,7 +111,13 @@ impl<'a> Sources<'a> {
         }
         let rows = std::hint::select_unpredictable(slot.is_literal(), self.literals, self.rows);
         let high = &rows[slot.index() + format.is_wide() as usize];
-        Source { low: &rows[slot.index()], high, ..unread }
+        let low = &rows[slot.index()];
+        Source {
+            low,
+            high,
+            slot: if mode.has(Flags::BARE) { slot.without_modifiers() } else { slot },
+            ..unread
+        }
     }
 }
 

@@ -19,19 +19,19 @@ instructions! {
     /// `a + b`.
     Add = "add.s32" on Pipe::IntAdd,
     |m, a: Addend, b: Addend| -> u32 { a.value().wrapping_add(b.value()) },
-    vectorised [m], examples ["add.s32 2, 3 => 5", "add.s32 2, -(3) => -1"];
+    vectorised [m.bare(), m], examples ["add.s32 2, 3 => 5", "add.s32 2, -(3) => -1"];
 
     /// `a + b + c`.
     Add3 = "add3.s32" on Pipe::Alu,
     |m, a: Addend, b: Addend, c: Addend = 0| -> u32 {
         a.value().wrapping_add(b.value()).wrapping_add(c.value())
     },
-    vectorised [m], examples ["add3.s32 1, 2, ~0 => 2"];
+    vectorised [m.bare(), m], examples ["add3.s32 1, 2, ~0 => 2"];
 
     /// `a + b + c`, whether it carries, and whether it carries twice.
     Add3Carry = "add3.cc.s32" on Pipe::Alu,
     |m, a: Addend, b: Addend, c: Addend = 0| -> (u32, bool, bool) { add3(a, b, c, 0) },
-    vectorised [m], examples [
+    vectorised [m.bare(), m], examples [
         "add3.cc.s32 -1, 1, 0 => 0, true, false", "add3.cc.s32 -1, -1, 2 => 0, true, true",
         "add3.cc.s32 5, -(0), 0 => 5, true, false",
     ];
@@ -41,7 +41,7 @@ instructions! {
     |m, a: Addend, b: Addend, c: Addend, carry: bool, second: bool = 0| -> (u32, bool, bool) {
         add3(a, b, c, u32::from(carry) + u32::from(second))
     },
-    vectorised [m], examples ["add3.x.s32 1, ~1, 0, true, true => 1, true, false"];
+    vectorised [m.bare(), m], examples ["add3.x.s32 1, ~1, 0, true, true => 1, true, false"];
 
     /// `a + b + c` on pairs, which the hardware has only for uniform registers.
     Add64 = "add3.s64" on Pipe::Alu,
@@ -63,18 +63,18 @@ instructions! {
     /// The low word of `a * b + c`.
     Mad = "mad.lo.s32" on Pipe::IntMul,
     |m, a: u32, b: u32, c: Addend| -> u32 { a.wrapping_mul(b).wrapping_add(c.value()) },
-    vectorised [m], examples ["mad.lo.s32 2, 3, -(4) => 2"];
+    vectorised [m.bare(), m], examples ["mad.lo.s32 2, 3, -(4) => 2"];
 
     /// The low word of `a * b + c` and a carry.
     MadExtended = "mad.lo.x.s32" on Pipe::IntMul,
     |m, a: u32, b: u32, c: Addend, carry: bool| -> u32 {
         a.wrapping_mul(b).wrapping_add(c.value()).wrapping_add(carry.into())
     },
-    vectorised [m], examples ["mad.lo.x.s32 2, 3, 4, true => 11"];
+    vectorised [m.bare(), m], examples ["mad.lo.x.s32 2, 3, 4, true => 11"];
 
     /// The full product `a * b` plus the pair `c`.
     MadWide = "mad.wide.(u32|s32)" on Pipe::IntMulWide,
-    |m, a: u32, b: u32, c: Addend<u64> = 0| -> u64 { product(a, b, m).wrapping_add(c.value()) },
+    |m, a: u32, b: u32, c: Addend<u64> = 0| -> u64 { multiply_add(a, b, c.value(), m) },
     vectorised [m.ty(Type::U32), m.ty(Type::S32)],
     examples ["mad.wide.s32 -1, 4, 100 => 96", "mad.wide.u32 -1, 2, 0 => 0x1fffffffe"];
 
@@ -87,10 +87,8 @@ instructions! {
 
     /// The high word of `a * b` plus the pair `c`.
     MadHigh = "mad.hi.(u32|s32)" on Pipe::IntMulWide,
-    |m, a: u32, b: u32, c: Addend<u64> = 0| -> u32 {
-        (product(a, b, m).wrapping_add(c.value()) >> 32) as u32
-    },
-    vectorised [m.ty(Type::U32), m.ty(Type::S32)],
+    |m, a: u32, b: u32, c: Addend<u64> = 0| -> u32 { (multiply_add(a, b, c.value(), m) >> 32) as u32 },
+    vectorised [m.ty(Type::U32).bare(), m.ty(Type::S32).bare(), m],
     examples ["mad.hi.u32 0x80000000, 6, 0x100000000 => 4", "mad.hi.s32 -1, 1, 0 => -1"];
 
     /// The high word of `a * b` plus the pair `c` and a carry, and whether that carries.
@@ -106,14 +104,14 @@ instructions! {
     |m, a: Addend, b: Addend, shift: Immediate| -> u32 {
         a.with(a.raw << (shift.0 % 32)).value().wrapping_add(b.value())
     },
-    vectorised [m], examples ["lea.s32 3, 100, 2 => 112", "lea.s32 -(3), 100, 2 => 88"];
+    vectorised [m.bare(), m], examples ["lea.s32 3, 100, 2 => 112", "lea.s32 -(3), 100, 2 => 88"];
 
     /// `(a << shift) + b`, and whether the addition carries.
     LeaCarry = "lea.cc.s32" on Pipe::Alu,
     |m, a: Addend, b: Addend, shift: Immediate| -> (u32, bool) {
         add2(a.with(a.raw << (shift.0 % 32)), b, false)
     },
-    vectorised [m], examples ["lea.cc.s32 1, -2, 1 => 0, true"];
+    vectorised [m.bare(), m], examples ["lea.cc.s32 1, -2, 1 => 0, true"];
 
     /// The high word of `(high, a) << shift`, plus `b` and a carry, and whether the addition carries.
     LeaHigh = "lea.hi{.sx32}.s32" on Pipe::Alu,
@@ -122,7 +120,7 @@ instructions! {
         let shift = shift.0 % 32;
         add2(a.with(high << shift | a.raw >> 1 >> (31 - shift)), b, carry)
     },
-    vectorised [m], examples [
+    vectorised [m.plain().bare(), m.with(Flags::SX32).bare(), m], examples [
         "lea.hi.s32 0x80000000, 10, 1, 2, true => 17, false",
         "lea.hi.sx32.s32 -1, 10, 0, 2, false => 9, true",
     ];
@@ -238,6 +236,16 @@ fn product(a: u32, b: u32, mode: Mode) -> u64 {
     } else {
         u64::from(a) * u64::from(b)
     }
+}
+
+/// Adds word by word, which spares the host from interleaving the rows of a pair.
+#[inline(always)]
+fn multiply_add(a: u32, b: u32, c: u64, mode: Mode) -> u64 {
+    let low = a.wrapping_mul(b).wrapping_add(c as u32);
+    let high = ((product(a, b, mode) >> 32) as u32)
+        .wrapping_add((c >> 32) as u32)
+        .wrapping_add(u32::from(low < c as u32));
+    u64::from(high) << 32 | u64::from(low)
 }
 
 /// An `i32` that orders as `x` does in the mode's type, so that one loop serves signed and unsigned.

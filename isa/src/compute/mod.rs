@@ -4,6 +4,8 @@
 //! examples that run as tests. Its [`Opcode`], its operands, its printing and parsing, its vectorised lane
 //! loops and its row in the book all follow from that declaration.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod bits;
 mod compare;
 mod convert;
@@ -129,7 +131,11 @@ impl Compute {
 
     /// Binds it to operands that fit its shape.
     pub fn bind(&self, simd: Simd, destinations: &[Location], sources: &[(Location, Modifier)]) -> Routine {
-        Routine::new(self.opcode.declaration().lane_loop(self.mode, simd), self.mode, destinations, sources)
+        let is_bare = sources
+            .iter()
+            .all(|(place, modifier)| modifier.is_empty() || matches!(place, Location::Predicate(_)));
+        let declared = || self.opcode.declaration().lane_loop(self.mode, simd, is_bare);
+        Routine::new(simd.hand_written(*self).unwrap_or_else(declared), self.mode, destinations, sources)
     }
 
     /// The results on these sources, or `None` unless it is pure and they are as many as it takes. A

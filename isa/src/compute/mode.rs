@@ -57,6 +57,12 @@ impl Mode {
         Self { flags: Flags::empty(), rounding: Rounding::Nearest, scale: 0, ..self }
     }
 
+    /// For a loop that serves only sources with no modifier.
+    #[inline(always)]
+    pub(super) const fn bare(self) -> Self {
+        self.with(Flags::BARE)
+    }
+
     #[inline(always)]
     pub(super) const fn rounding(self, rounding: Rounding) -> Self {
         Self { rounding, ..self }
@@ -122,6 +128,8 @@ impl Flags {
     /// No modifier, but a vectorised loop's bet that no double-precision result is NaN, which lets it ignore
     /// their payloads. If it loses, the instruction runs again a lane at a time.
     pub(super) const NO_NAN_F64: Self = Self::from_bits_retain(1 << 31);
+    /// No modifier either, but marks a loop that is only for sources of words that have none, and so skips them.
+    pub(super) const BARE: Self = Self::from_bits_retain(1 << 30);
 }
 
 /// IEEE 754's rounding directions.

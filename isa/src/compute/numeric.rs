@@ -270,7 +270,7 @@ impl Half2 {
     }
 
     #[inline(always)]
-    fn fused(a: f32, b: f32, c: f32, mode: Mode) -> f32 {
+    pub(super) fn fused(a: f32, b: f32, c: f32, mode: Mode) -> f32 {
         // A product of two f16 is an f32, but one of two bf16 can leave its range.
         if matches!(mode.ty, Type::F16x2) {
             Inexact::<f32>::sum(a * b, c).to_odd()

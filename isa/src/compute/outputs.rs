@@ -29,7 +29,7 @@ impl<'a, 'frame> Destinations<'a, 'frame> {
     }
 
     #[inline(always)]
-    fn rows(&mut self, results: &[Row]) {
+    pub(super) fn rows(&mut self, results: &[Row]) {
         let Some(first) = self.next() else { return };
         let written = self.frame.written;
         for (row, result) in self.frame.rows[first..first + results.len()].iter_mut().zip(results) {
@@ -45,7 +45,7 @@ impl<'a, 'frame> Destinations<'a, 'frame> {
     }
 
     #[inline(always)]
-    fn predicate(&mut self, lanes: impl FnOnce() -> u32) {
+    pub(super) fn predicate(&mut self, lanes: impl FnOnce() -> u32) {
         let Some(index) = self.next() else { return };
         let predicate = &mut self.frame.predicates[index % PREDICATE_SLOTS].0;
         *predicate ^= (*predicate ^ lanes()) & self.frame.written.0;

@@ -1,11 +1,12 @@
 //! An instruction bound to its operands and to the best lane loop that the host can run.
 //!
 //! A lane loop is plain Rust that the compiler vectorises. It is compiled once for each level of the host's
-//! vector instructions, and the choice is made when an instruction is bound, not when it runs.
+//! vector instructions, and the choice is made when an instruction is bound, not when it runs. A few
+//! instructions that the compiler vectorises badly also have a loop in [`super::avx2`].
 
 use std::fmt;
 
-use super::{Flags, Mode};
+use super::{Compute, Flags, Mode};
 use crate::{Frame, Location, Modifier, WARP_SIZE};
 
 /// The most sources and destinations that an instruction has, together.
@@ -40,6 +41,16 @@ impl Simd {
         #[cfg(target_arch = "x86_64")]
         let portable = portable.chain(x86::available());
         portable.map(Self)
+    }
+
+    /// A loop written for this level by hand, where the compiler's is far from the best.
+    pub(super) fn hand_written(self, compute: Compute) -> Option<LaneLoop> {
+        #[cfg(target_arch = "x86_64")]
+        if matches!(self.0, Level::Avx2 | Level::Avx512) {
+            return super::avx2::lane_loop(compute);
+        }
+        let _ = compute;
+        None
     }
 }
 
@@ -78,6 +89,11 @@ impl Slot {
         self.0 & Self::LITERAL != 0
     }
 
+    #[inline(always)]
+    pub(super) fn without_modifiers(self) -> Self {
+        Self(self.0 & !u32::from(Modifier::all().bits()))
+    }
+
     /// All ones if the operand has any of these modifiers, and otherwise zero.
     #[inline(always)]
     pub(super) fn mask(self, modifiers: Modifier) -> u32 {
@@ -92,7 +108,7 @@ pub(super) type LaneLoop = unsafe fn(&Routine, &mut Frame<'_>);
 #[derive(Clone, Debug)]
 pub struct Routine {
     lane_loop: LaneLoop,
-    mode: Mode,
+    pub(super) mode: Mode,
     /// The sources from the front and the destinations from the back, so that a loop finds each at a fixed
     /// place.
     pub(super) operands: [Slot; MAX_OPERANDS],
@@ -113,6 +129,11 @@ impl Routine {
             *slot = Slot::new(location, Modifier::empty());
         }
         Self { lane_loop, mode, operands }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn with_loop(&self, lane_loop: LaneLoop) -> Self {
+        Self { lane_loop, ..self.clone() }
     }
 
     /// Runs it on one warp.
@@ -145,7 +166,8 @@ pub(super) fn scalar<M: Meaning>(routine: &Routine, frame: &mut Frame<'_>) {
 
 #[inline(always)]
 fn every_lane<S: Specialisation>(routine: &Routine, frame: &mut Frame<'_>) {
-    S::Meaning::run(S::fix(routine.mode).with(Flags::NO_NAN_F64), routine, frame, 0..WARP_SIZE);
+    let mode = S::fix(routine.mode.without(Flags::BARE));
+    S::Meaning::run(mode.with(Flags::NO_NAN_F64), routine, frame, 0..WARP_SIZE);
 }
 
 pub(super) fn vectorised<S: Specialisation>(simd: Simd) -> LaneLoop {
@@ -165,7 +187,7 @@ mod x86 {
     use super::{Frame, Level, Routine, Specialisation, every_lane};
 
     pub(super) fn available() -> impl Iterator<Item = Level> {
-        let avx2 = has!("avx2") && has!("fma");
+        let avx2 = has!("avx2") && has!("fma") && has!("f16c");
         let avx512 = avx2 && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
         avx2.then_some(Level::Avx2).into_iter().chain(avx512.then_some(Level::Avx512))
     }

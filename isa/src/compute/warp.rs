@@ -11,31 +11,25 @@ instructions! {
     /// `a` of the lane `b` below, and whether that lane is in range; if not, the lane's own `a`. Bits 0 to 4
     /// of `c` bound the range, and bits 8 to 12 say which bits of a lane's number pick its segment.
     ShuffleUp = "shfl.up.b32" on Pipe::Shuffle,
-    |m, lane: Lane, a: &Row, b: u32, c: u32 = 0| -> (u32, bool) {
-        let source = lane.index as i32 - (b % 32) as i32;
-        shuffle(lane, a, source as u32, source >= bound(lane, c) as i32)
-    },
+    |m, lane: Lane, a: &Row, b: u32, c: u32 = 0| -> (u32, bool) { shuffle(a, up(lane.index, b, c)) },
     vectorised [m], examples [];
 
     /// As `shfl.up`, from the lane `b` above.
     ShuffleDown = "shfl.down.b32" on Pipe::Shuffle,
-    |m, lane: Lane, a: &Row, b: u32, c: u32 = 31| -> (u32, bool) {
-        shuffle_within(lane, a, lane.index + b % 32, c)
-    },
+    |m, lane: Lane, a: &Row, b: u32, c: u32 = 31| -> (u32, bool) { shuffle(a, down(lane.index, b, c)) },
     vectorised [m], examples [];
 
     /// As `shfl.up`, from the lane whose number differs in the bits of `b`.
     ShuffleButterfly = "shfl.bfly.b32" on Pipe::Shuffle,
     |m, lane: Lane, a: &Row, b: u32, c: u32 = 31| -> (u32, bool) {
-        shuffle_within(lane, a, lane.index ^ (b % 32), c)
+        shuffle(a, butterfly(lane.index, b, c))
     },
     vectorised [m], examples [];
 
     /// As `shfl.up`, from lane `b` of the segment.
     ShuffleIndex = "shfl.idx.b32" on Pipe::Shuffle,
     |m, lane: Lane, a: &Row, b: u32, c: u32 = 31| -> (u32, bool) {
-        // A segment's lane `b` is what a bound of `b` names.
-        shuffle_within(lane, a, bound(lane, c & !31 | (b % 32)), c)
+        shuffle(a, indexed(lane.index, b, c))
     },
     vectorised [m], examples [];
 
@@ -144,19 +138,49 @@ instructions! {
 
 /// The last lane that a shuffle may read, or for `shfl.up` the first.
 #[inline(always)]
-fn bound(lane: Lane, control: u32) -> u32 {
+fn bound(lane: u32, control: u32) -> u32 {
     let segment = (control >> 8) % 32;
-    lane.index & segment | (control % 32) & !segment
+    lane & segment | (control % 32) & !segment
+}
+
+/// The lane that a shuffle reads, and whether it is the one that was asked for rather than its own.
+pub(super) type Route = (u32, bool);
+
+#[inline(always)]
+fn route(lane: u32, source: u32, is_in_range: bool) -> Route {
+    (if is_in_range { source } else { lane }, is_in_range)
 }
 
 #[inline(always)]
-fn shuffle(lane: Lane, values: &Row, source: u32, is_in_range: bool) -> (u32, bool) {
-    (values.0[if is_in_range { source } else { lane.index } as usize % WARP_SIZE], is_in_range)
+fn within(lane: u32, source: u32, control: u32) -> Route {
+    route(lane, source, source as i32 <= bound(lane, control) as i32)
 }
 
 #[inline(always)]
-fn shuffle_within(lane: Lane, values: &Row, source: u32, control: u32) -> (u32, bool) {
-    shuffle(lane, values, source, source <= bound(lane, control))
+pub(super) fn up(lane: u32, b: u32, control: u32) -> Route {
+    let source = lane.wrapping_sub(b % 32);
+    route(lane, source, source as i32 >= bound(lane, control) as i32)
+}
+
+#[inline(always)]
+pub(super) fn down(lane: u32, b: u32, control: u32) -> Route {
+    within(lane, lane + b % 32, control)
+}
+
+#[inline(always)]
+pub(super) fn butterfly(lane: u32, b: u32, control: u32) -> Route {
+    within(lane, lane ^ (b % 32), control)
+}
+
+/// A segment's lane `b` is what a bound of `b` names.
+#[inline(always)]
+pub(super) fn indexed(lane: u32, b: u32, control: u32) -> Route {
+    within(lane, bound(lane, control & !31 | (b % 32)), control)
+}
+
+#[inline(always)]
+fn shuffle(values: &Row, (source, is_in_range): Route) -> (u32, bool) {
+    (values.0[source as usize % WARP_SIZE], is_in_range)
 }
 
 #[inline(always)]

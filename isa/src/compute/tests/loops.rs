@@ -46,6 +46,20 @@ impl Registers {
     }
 }
 
+/// Runs a form on each input at every level that the host has, with random modifiers or none and random lanes.
+fn compare_levels(form: Compute, inputs: &[Registers], random: &mut Awkward) {
+    for (number, before) in inputs.iter().enumerate() {
+        let allowed = |source| if number % 3 == 0 { Modifier::empty() } else { form.accepts(source) };
+        let modifier = |source| Modifier::from_bits_truncate(random.below(32) as u8) & allowed(source);
+        let modifiers: Vec<_> = (0..MAX_OPERANDS).map(modifier).collect();
+        let active = LaneMask([u32::MAX, random.below(1 << 32) as u32 | 4][random.below(2) as usize]);
+        let expected = before.after(form, Simd::SCALAR, &modifiers, active);
+        for simd in Simd::available().skip(1) {
+            assert!(before.after(form, simd, &modifiers, active) == expected, "{form} differs with {simd}");
+        }
+    }
+}
+
 #[test]
 fn every_vectorised_loop_agrees_with_the_scalar_one() {
     let mut random = Awkward::new();
@@ -53,25 +67,25 @@ fn every_vectorised_loop_agrees_with_the_scalar_one() {
     for opcode in Opcode::VARIANTS {
         let forms = opcode.forms();
         for (number, vectorised) in opcode.declaration().vectorised.iter().enumerate() {
-            let served: Vec<_> =
-                forms.iter().filter(|form| (vectorised.fix)(form.mode) == form.mode).collect();
+            let served: Vec<_> = forms.iter().filter(|form| vectorised.serves(form.mode, true)).collect();
             assert!(!served.is_empty(), "no form of {opcode:?} uses its loop {number}");
-            for (&&form, before) in
-                served.iter().flat_map(|form| inputs.iter().map(move |before| (form, before)))
-            {
-                let modifier =
-                    |source| Modifier::from_bits_truncate(random.below(32) as u8) & form.accepts(source);
-                let modifiers: Vec<_> = (0..MAX_OPERANDS).map(modifier).collect();
-                let active = LaneMask([u32::MAX, random.below(1 << 32) as u32 | 4][random.below(2) as usize]);
-                let expected = before.after(form, Simd::SCALAR, &modifiers, active);
-                for simd in Simd::available().skip(1) {
-                    assert!(
-                        before.after(form, simd, &modifiers, active) == expected,
-                        "{form} differs with {simd}"
-                    );
-                }
-            }
+            served.into_iter().for_each(|&form| compare_levels(form, &inputs, &mut random));
         }
+    }
+}
+
+/// Some of these bet that no lane is unusual, which awkward numbers in all 32 would never let them win. So there
+/// are also inputs with the same numbers in every lane.
+#[test]
+fn every_hand_written_loop_agrees_with_the_scalar_one() {
+    let mut random = Awkward::new();
+    let mut inputs: Vec<_> = (0..6000).map(|_| Registers::random(&mut random)).collect();
+    for input in &mut inputs[500..] {
+        input.rows = input.rows.map(|row| Row::splat(row.0[0]));
+    }
+    let forms = Opcode::VARIANTS.iter().flat_map(|opcode| opcode.forms());
+    for form in forms.filter(|&form| Simd::detect().hand_written(form).is_some()) {
+        compare_levels(form, &inputs, &mut random);
     }
 }
 
