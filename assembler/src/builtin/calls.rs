@@ -100,6 +100,7 @@ pub(super) fn isolate(function: &mut Function) {
 
 fn isolate_calls(function: &mut Function, mut current: BlockId) {
     let (terminator, origin) = (std::mem::take(&mut function[current].terminator), function[current].origin);
+    let has_written_jump = std::mem::take(&mut function[current].has_written_jump);
     for mut instruction in std::mem::take(&mut function[current].instructions) {
         if !instruction.is_call() {
             function[current].instructions.push(instruction);
@@ -117,6 +118,7 @@ fn isolate_calls(function: &mut Function, mut current: BlockId) {
         current = after;
     }
     (function[current].terminator, function[current].origin) = (terminator, origin);
+    function[current].has_written_jump = has_written_jump;
 }
 
 /// Sends the arguments and results that do not fit in registers through memory, on both sides of each call.

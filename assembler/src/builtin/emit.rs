@@ -25,6 +25,8 @@ pub(super) struct Compiled {
     pub returns_together: bool,
     /// Whether to emit even a copy of a register to itself, as ptxas does for a debugger.
     pub keeps_copies: bool,
+    /// Likewise, a jump of the source to the next instruction.
+    pub keeps_jumps: bool,
 }
 
 /// The kernel's code comes first. Its table bank starts with the functions whose address is taken.
@@ -137,7 +139,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn reach(&mut self, point: u32) {
-        self.points.resize(point as usize + 1, self.out.here());
+        // Rare blocks come out of order, and no name has a home in them.
+        self.points.resize(self.points.len().max(point as usize + 1), self.out.here());
     }
 
     fn record_homes(&mut self) {
@@ -246,7 +249,17 @@ impl<'a> Emitter<'a> {
         let function = &self.compiled.function;
         let origin = function[block].origin;
         match &function[block].terminator {
-            Terminator::Jump(edge) => self.go(None, edge.to, next, origin),
+            Terminator::Jump(edge) => {
+                let is_kept = self.compiled.keeps_jumps && function[block].has_written_jump;
+                self.go(None, edge.to, next.filter(|_| !is_kept), origin);
+            }
+            // Where ptxas calls a slow path, the common case branches over the call.
+            Terminator::Branch(condition, [common, rare])
+                if function[rare.to].is_rare && !function[block].is_rare =>
+            {
+                self.go(Some(*condition), common.to, None, origin);
+                self.go(None, rare.to, next, origin);
+            }
             Terminator::Branch(condition, [taken, other]) => {
                 let turn = Some(taken.to) == next && !function[taken.to].only_exits()
                     || function[taken.to].only_exits() && Some(other.to) != next;
@@ -305,5 +318,7 @@ fn layout(function: &Function) -> Vec<BlockId> {
     for block in function.blocks.iter().filter(|block| matches!(block.terminator, Terminator::Table(..))) {
         block.successors().for_each(|target| needed[target.index()] = true);
     }
-    function.block_ids().filter(|block| needed[block.index()]).collect()
+    let mut blocks: Vec<_> = function.block_ids().filter(|block| needed[block.index()]).collect();
+    blocks[1..].sort_by_key(|&block| function[block].is_rare);
+    blocks
 }

@@ -80,7 +80,8 @@ impl Summary {
 
 /// Compiles a kernel. The caller adds the signature, barriers, shared memory and the address bank.
 pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa::Kernel, Error> {
-    let passes = if unit.debug { passes.for_debugging() } else { passes };
+    let debug = unit.debug;
+    let passes = if debug { passes.for_debugging() } else { passes };
     let budget = Budget::new(&unit, target);
     let Unit { mut kernel, mut functions, .. } = unit;
     functions.values_mut().chain([&mut kernel]).for_each(calls::isolate);
@@ -91,6 +92,7 @@ pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa
     let mut driver = Driver {
         target,
         passes,
+        debug,
         budget,
         frame_alignment,
         address_taken: calls::callees(Opcode::CallIndirect, &functions),
@@ -121,6 +123,7 @@ pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa
 struct Driver<'a> {
     target: &'a Target,
     passes: Passes,
+    debug: bool,
     budget: Budget,
     frame_alignment: u32,
     address_taken: Vec<FunctionId>,
@@ -164,11 +167,13 @@ impl Driver<'_> {
                 .reached(call)
                 .into_iter()
                 .map(|one| one.map_or(Footprint::EVERYTHING, |one| one.footprint));
-            footprints.fold(Footprint::CALL, Footprint::union)
+            let footprint = footprints.fold(Footprint::CALL, Footprint::union);
+            if self.debug { footprint.scratch() } else { footprint }
         };
-        let Self { target, passes, budget, frame_alignment, .. } = *self;
-        let compiled = Pipeline { target, passes, budget, frame_alignment, is_kernel, clobbers: &clobbers }
-            .run(function)?;
+        let Self { target, passes, debug, budget, frame_alignment, .. } = *self;
+        let compiled =
+            Pipeline { target, passes, debug, budget, frame_alignment, is_kernel, clobbers: &clobbers }
+                .run(function)?;
         let calls = compiled.function.instructions().filter(|one| one.is_call());
         let callees = calls
             .flat_map(|call| self.reached(call.opcode))

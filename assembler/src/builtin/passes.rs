@@ -32,6 +32,8 @@ pub enum Pass {
     UniformDatapath,
     /// Brings divergent lanes back together.
     Reconverge,
+    /// Computes cheap values again where they are read, to save registers.
+    Rematerialise,
     /// Orders instructions to hide latency.
     Schedule,
     /// Gives the two sides of a copy one register.

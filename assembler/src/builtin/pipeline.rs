@@ -7,7 +7,7 @@ use super::analysis::{Cfg, Convergence, find_joins};
 use super::budget::{self, Budget};
 use super::emit::Compiled;
 use super::ir::{BlockId, Function, Opcode, Terminator};
-use super::machine::{balance, operands, schedule, uniform};
+use super::machine::{balance, debugging, operands, rematerialise, schedule, uniform};
 use super::optimise::simplify::Rule;
 use super::optimise::{
     atomics, control_flow, dead_code, fuse, hoist, predicate, rules, simplify, sink, unroll, vectorise, wide,
@@ -32,6 +32,8 @@ pub(super) fn stack_too_large(name: &str, bytes: u64) -> Error {
 pub(super) struct Pipeline<'a> {
     pub target: &'a Target,
     pub passes: Passes,
+    /// Whether to compile as ptxas does for a debugger.
+    pub debug: bool,
     pub budget: Budget,
     /// Every frame is a multiple of this, which keeps the stack pointer aligned for every slot.
     pub frame_alignment: u32,
@@ -52,7 +54,7 @@ impl Pipeline<'_> {
         self.optimise(&mut function)?;
         let (name, returns_together) =
             (function.name.clone(), !self.is_kernel && self.returns_together(&mut function));
-        let (mut function, allocation) = self.fit(function, slot_bytes as u32)?.map_err(|_| {
+        let (mut function, mut allocation) = self.fit(function, slot_bytes as u32)?.map_err(|_| {
             let limit = budget::reported(self.budget.limit);
             Error::new(format!(
                 "`{name}` has an instruction that needs more than the {limit} registers allowed"
@@ -61,8 +63,11 @@ impl Pipeline<'_> {
         if self.passes.has(Pass::Balance) {
             balance::run(&mut function, &allocation);
         }
-        let frame_bytes = allocation.frame_bytes.next_multiple_of(self.frame_alignment);
         let spill_bytes = allocation.frame_bytes - slot_bytes as u32;
+        if self.debug && !self.is_kernel {
+            debugging::preserve_registers(&mut function, &mut allocation);
+        }
+        let frame_bytes = allocation.frame_bytes.next_multiple_of(self.frame_alignment);
         Ok(Compiled {
             function,
             allocation,
@@ -70,6 +75,7 @@ impl Pipeline<'_> {
             spill_bytes,
             returns_together,
             keeps_copies: !self.passes.has(Pass::Coalesce),
+            keeps_jumps: self.debug,
         })
     }
 
@@ -132,8 +138,9 @@ impl Pipeline<'_> {
     fn fit(&self, mut function: Function, slot_bytes: u32) -> Result<Allocated, Error> {
         let has_uniforms = self.passes.has(Pass::UniformDatapath) && self.target.has_uniform_datapath();
         let plain = has_uniforms.then(|| function.clone());
-        self.step("operands", &mut function, |function| self.prepare(function, has_uniforms))?;
-        match (self.schedule_and_allocate(function, slot_bytes)?, plain) {
+        let mut this = *self;
+        self.step("operands", &mut function, |function| this.prepare(function, has_uniforms))?;
+        match (this.schedule_and_allocate(function, slot_bytes)?, plain) {
             (Err(Exhausted(file)), Some(plain)) if file.is_uniform() => {
                 Self { passes: self.passes.without(Pass::UniformDatapath), ..*self }.fit(plain, slot_bytes)
             }
@@ -141,7 +148,7 @@ impl Pipeline<'_> {
         }
     }
 
-    fn prepare(&self, function: &mut Function, has_uniforms: bool) {
+    fn prepare(&mut self, function: &mut Function, has_uniforms: bool) {
         let cfg = control_flow::shape_loops(function);
         let joins = if self.passes.has(Pass::Reconverge) { find_joins(function, &cfg) } else { Vec::new() };
         let convergence = if self.passes.has(Pass::Uniformity) {
@@ -162,7 +169,15 @@ impl Pipeline<'_> {
         if self.passes.has(Pass::Reconverge) {
             reconverge::wrap_calls(function);
         }
+        if self.passes.has(Pass::Rematerialise)
+            && rematerialise::run(function, &cfg, &self.budget, self.target)
+        {
+            self.budget = self.budget.without_elbow_room();
+        }
         operands::run(function, &cfg, &self.budget, has_uniforms && self.target.compute_capability >= 90);
+        if self.debug {
+            debugging::spell_out(function);
+        }
     }
 
     fn schedule_and_allocate(&self, mut function: Function, slot_bytes: u32) -> Result<Allocated, Error> {
@@ -195,6 +210,7 @@ impl Pipeline<'_> {
     fn request(&self, frame_bytes: u32) -> Request<'_> {
         Request {
             is_kernel: self.is_kernel,
+            debug: self.debug,
             budget: self.budget,
             clobbers: self.clobbers,
             frame_bytes,

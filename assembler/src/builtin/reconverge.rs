@@ -15,7 +15,8 @@ use super::ir::{Behaviour, BlockId, Condition, Function, Instruction, Reg, Termi
 const OVERLAPPING_BREAKS: u8 = 8;
 
 /// Removes each warp sync that the whole warp is known to reach together, and each that only gathers for a
-/// shuffle or a vote the lanes that were gathered earlier in the block.
+/// shuffle or a vote the lanes that were gathered earlier in the block. As in ptxas, a `bar.warp.sync` leaves a `nop`,
+/// which accesses do not pass.
 pub(super) fn drop_needless_syncs(function: &mut Function) {
     for block in &mut function.blocks {
         let mut gathered = None;
@@ -28,6 +29,10 @@ pub(super) fn drop_needless_syncs(function: &mut Function) {
                     Some((instruction.guard, instruction.sources[0].words[0])).filter(|_| is_for_collective);
                 let repeats = lanes.is_some() && std::mem::replace(&mut gathered, lanes) == lanes;
                 if repeats || !block.may_diverge {
+                    let precedes_barrier = code.peek().is_some_and(|next| next.pipe() == Pipe::Barrier);
+                    if !is_for_collective && !precedes_barrier {
+                        block.instructions.push(Instruction::new(Op::Nop, [], [], instruction.origin));
+                    }
                     continue;
                 }
             } else if matches!(instruction.pipe(), Pipe::Control | Pipe::Barrier) {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::neighbours::Neighbours;
-use super::ranges::{Point, Ranges};
+use super::ranges::{POINTS_PER_INSTRUCTION, Point, Ranges};
 use super::{Bundle, alignment};
 use crate::builtin::ir::Reg;
 
@@ -21,6 +21,8 @@ pub(super) struct Problem<'a> {
     /// At each call, how many registers the callee may overwrite, counting from the first of the file.
     pub clobbers: Vec<(Point, u16)>,
     pub neighbours: &'a [Neighbours],
+    /// For each instruction, whether it waits in a queue and reads its operands late.
+    pub queued: Vec<bool>,
 }
 
 pub(super) struct Solution {
@@ -42,6 +44,13 @@ enum Order {
     BusyFirst,
 }
 
+/// What is sought besides a place, in the registers below `budget`.
+#[derive(Clone, Copy)]
+struct Comfort {
+    budget: u16,
+    spares_operands: bool,
+}
+
 impl Problem<'_> {
     /// Stops searching at a solution with no more than `goal` registers.
     pub(super) fn solve(&self, goal: u16) -> Solution {
@@ -59,11 +68,14 @@ impl Problem<'_> {
     }
 
     /// Looks for a solution within `budget` registers in which operands that are read together lie in different
-    /// banks.
+    /// banks and, if that can be had too, nothing overwrites what a queued instruction has yet to read.
     pub(super) fn spread_over_banks(&self, budget: u16) -> Option<Solution> {
-        let attempts = [Order::WideFirst, Order::LongFirst, Order::ByStart]
-            .into_iter()
-            .map(|order| self.attempt(order, Some(budget)));
+        let orders = [Order::WideFirst, Order::LongFirst, Order::ByStart];
+        let attempts = [true, false].into_iter().flat_map(|spares_operands| {
+            orders
+                .into_iter()
+                .map(move |order| self.attempt(order, Some(Comfort { budget, spares_operands })))
+        });
         attempts.into_iter().find(|solution| solution.homeless.is_empty() && solution.used <= budget)
     }
 
@@ -72,9 +84,9 @@ impl Problem<'_> {
         (spilled.sum(), solution.used)
     }
 
-    fn attempt(&self, order: Order, bank_budget: Option<u16>) -> Solution {
+    fn attempt(&self, order: Order, comfort: Option<Comfort>) -> Solution {
         let size = self.available.iter().max().map_or(0, |&last| usize::from(last) + 1);
-        let mut file = File { taken: vec![None; size] };
+        let mut file = File { taken: vec![None; size], held: vec![BTreeMap::new(); size] };
         self.available.iter().for_each(|&register| file.taken[usize::from(register)] = Some(BTreeMap::new()));
         for &(point, count) in &self.clobbers {
             for taken in file.taken.iter_mut().take(count.into()).flatten() {
@@ -85,7 +97,7 @@ impl Problem<'_> {
             Solution { places: vec![None; self.neighbours.len()], homeless: Vec::new(), used: 0 };
         for index in self.sorted(order) {
             let bundle = &self.bundles[index];
-            let Some(first) = self.choose(bundle, &file, &solution.places, order, bank_budget) else {
+            let Some(first) = self.choose(bundle, &file, &solution.places, order, comfort) else {
                 solution.homeless.push(index);
                 continue;
             };
@@ -95,6 +107,10 @@ impl Problem<'_> {
                 if let Some(taken) = &mut file.taken[usize::from(register)] {
                     taken.extend(self.spans(reg).map(|span| (span.start, span.end)));
                 }
+                if comfort.is_some_and(|comfort| comfort.spares_operands) {
+                    file.held[usize::from(register)]
+                        .extend(self.holds(reg).map(|span| (span.start, span.end)));
+                }
             }
         }
         solution
@@ -102,6 +118,14 @@ impl Problem<'_> {
 
     fn spans(&self, reg: Reg) -> impl Iterator<Item = Range<Point>> {
         self.ranges.segments[reg.index()].iter().map(|segment| segment.start..segment.end)
+    }
+
+    /// The stretches after its last reads in which a queued instruction may still need the register.
+    fn holds(&self, reg: Reg) -> impl Iterator<Item = Range<Point>> {
+        let readers = self.spans(reg).map(|span| (span.end - 1) / POINTS_PER_INSTRUCTION);
+        readers.filter(|&reader| self.queued[reader as usize]).map(|reader| {
+            (reader + 1) * POINTS_PER_INSTRUCTION..(reader + 1 + HELD_FOR) * POINTS_PER_INSTRUCTION
+        })
     }
 
     fn sorted(&self, order: Order) -> Vec<usize> {
@@ -128,7 +152,7 @@ impl Problem<'_> {
         file: &File,
         places: &[Option<u16>],
         order: Order,
-        bank_budget: Option<u16>,
+        comfort: Option<Comfort>,
     ) -> Option<u16> {
         let fits = |&first: &u16| {
             bundle.window.contains(&first)
@@ -149,16 +173,23 @@ impl Problem<'_> {
                 .chain(operands.iter().filter(move |_| matches!(order, Order::InPlace)))
                 .filter_map(move |partner| places[partner.index()]?.checked_sub(offset))
         });
-        let preferred = bank_budget.and_then(|budget| {
-            let bank = self.quieter_bank(bundle, places)?;
-            self.available
-                .iter()
-                .copied()
-                .filter(|&register| register < budget && register % 2 == bank)
-                .find(fits)
-        });
-        preferred
+        let disturbs_none = |&first: &u16| {
+            bundle.regs.iter().zip(first..).all(|(&reg, register)| {
+                file.is_free(register, self.holds(reg))
+                    && avoids(&file.held[usize::from(register)], self.spans(reg))
+            })
+        };
+        let comfortable = |bank: Option<u16>| {
+            let Comfort { budget, spares_operands } = comfort?;
+            let within = |&first: &u16| usize::from(first) + bundle.regs.len() <= budget.into();
+            let in_bank = |first: &u16| bank.is_none_or(|bank| first % 2 == bank);
+            let mut free = self.available.iter().copied().filter(within).filter(in_bank).filter(fits);
+            free.clone().take_while(|_| spares_operands).find(disturbs_none).or_else(|| free.next())
+        };
+        comfort
+            .and_then(|_| comfortable(Some(self.quieter_bank(bundle, places)?)))
             .or_else(|| partners.take(MOST_PARTNERS).find(fits))
+            .or_else(|| comfortable(None))
             .or_else(|| self.available.iter().copied().find(fits))
     }
 
@@ -177,15 +208,22 @@ impl Problem<'_> {
 
 /// How many of a bundle's copies are tried as hints.
 const MOST_PARTNERS: usize = 8;
+/// For how many instructions after a queued one its operands are best left alone.
+const HELD_FOR: u32 = 8;
 
 /// For each usable register, the start and end of each stretch in which it is taken.
 struct File {
     taken: Vec<Option<BTreeMap<Point, Point>>>,
+    /// Likewise, those in which a queued instruction may still read it.
+    held: Vec<BTreeMap<Point, Point>>,
 }
 
 impl File {
-    fn is_free(&self, register: u16, mut spans: impl Iterator<Item = Range<Point>>) -> bool {
-        let Some(Some(taken)) = self.taken.get(usize::from(register)) else { return false };
-        spans.all(|span| taken.range(..span.end).next_back().is_none_or(|(_, &end)| end <= span.start))
+    fn is_free(&self, register: u16, spans: impl Iterator<Item = Range<Point>>) -> bool {
+        matches!(self.taken.get(usize::from(register)), Some(Some(taken)) if avoids(taken, spans))
     }
+}
+
+fn avoids(taken: &BTreeMap<Point, Point>, mut spans: impl Iterator<Item = Range<Point>>) -> bool {
+    spans.all(|span| taken.range(..span.end).next_back().is_none_or(|(_, &end)| end <= span.start))
 }

@@ -8,13 +8,13 @@ use isa::{Compute, Origin, RegisterFile};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::{Bundle, alignment};
+use super::{Bundle, Request, alignment};
 use crate::builtin::calls::{CALLEE_ADDRESS, FIRST_ARGUMENT, RETURN_ADDRESS};
 use crate::builtin::ir::{BlockId, Function, Instruction, Opcode, Reg, Source, Terminator, Word};
 
 /// Returns the registers that must be consecutive or in a fixed place. A `Return` gains the return address as
 /// its last operand, and a `Table`'s index becomes a byte offset in a register of its own.
-pub(super) fn run(function: &mut Function, is_kernel: bool) -> Vec<Bundle> {
+pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Vec<Bundle> {
     let mut this = Isolator { function, bundles: Vec::new(), places: FxHashMap::default(), code: Vec::new() };
     let mut carriers = Vec::new();
     for block in this.function.block_ids() {
@@ -28,7 +28,7 @@ pub(super) fn run(function: &mut Function, is_kernel: bool) -> Vec<Bundle> {
         if block != Function::ENTRY {
             let copies = parameters.iter().zip(&carriers[block.index()]);
             this.code.extend(copies.map(|(&to, &from)| Instruction::copy(to, from, origin)));
-        } else if !is_kernel {
+        } else if !request.is_kernel {
             let passed =
                 parameters.into_iter().zip(FIRST_ARGUMENT..).chain([(return_address, RETURN_ADDRESS)]);
             this.receive(passed.collect(), origin);
@@ -36,7 +36,7 @@ pub(super) fn run(function: &mut Function, is_kernel: bool) -> Vec<Bundle> {
         for instruction in std::mem::take(&mut this.function[block].instructions) {
             this.instruction(instruction);
         }
-        this.terminator(block, &carriers, return_address);
+        this.terminator(block, &carriers, return_address, request.debug);
         this.function[block].instructions = std::mem::take(&mut this.code);
     }
     this.bundles
@@ -69,9 +69,10 @@ impl Isolator<'_> {
         if instruction.is_call() {
             return self.call(instruction);
         }
+        let is_scalar = instruction.writes().any(|reg| self.function.files[reg.index()].is_uniform());
         for source in instruction.sources.iter_mut().filter(|source| source.words.len() > 1) {
             if !source.is_literal() && !self.is_consecutive(source) {
-                self.gather(source, origin);
+                self.gather(source, is_scalar, origin);
             }
         }
         let results: Vec<_> = instruction.writes().collect();
@@ -101,11 +102,14 @@ impl Isolator<'_> {
         })
     }
 
-    fn gather(&mut self, source: &mut Source, origin: Origin) {
+    fn gather(&mut self, source: &mut Source, is_scalar: bool, origin: Origin) {
         let is_uniform =
             |word: &Word| word.reg().is_some_and(|reg| self.function.files[reg.index()].is_uniform());
-        let file =
-            if source.words.iter().all(is_uniform) { RegisterFile::Uniform } else { RegisterFile::General };
+        let file = if is_scalar || source.words.iter().all(is_uniform) {
+            RegisterFile::Uniform
+        } else {
+            RegisterFile::General
+        };
         let mut bundle = Bundle::new(smallvec![]);
         for word in &mut source.words {
             let reg = self.function.new_reg(file);
@@ -146,7 +150,7 @@ impl Isolator<'_> {
         self.code.extend([call].into_iter().chain(copies));
     }
 
-    fn terminator(&mut self, block: BlockId, carriers: &[Vec<Reg>], return_address: Reg) {
+    fn terminator(&mut self, block: BlockId, carriers: &[Vec<Reg>], return_address: Reg, debug: bool) {
         let (mut terminator, origin) =
             (std::mem::take(&mut self.function[block].terminator), self.function[block].origin);
         for edge in terminator.edges_mut() {
@@ -159,7 +163,11 @@ impl Isolator<'_> {
                     .iter_mut()
                     .zip(FIRST_ARGUMENT..)
                     .for_each(|(word, register)| self.send(word, register, origin));
-                results.push(return_address.into());
+                let back = results.push_mut(return_address.into());
+                // The register that has held it may be restored before the return.
+                if debug {
+                    self.send(back, RETURN_ADDRESS, origin);
+                }
             }
             Terminator::Table(index, _) => {
                 let offset = self.function.new_reg(RegisterFile::General);

@@ -11,18 +11,20 @@ mod homes;
 mod isolate;
 mod neighbours;
 mod ranges;
+mod reload;
+mod slots;
 mod spill;
 
 use std::ops::Range;
 
-use isa::{Op, RegisterFile};
+use isa::{Op, Pipe, RegisterFile};
 
 use self::assign::{Problem, Solution};
 pub(super) use self::homes::Home;
 use self::ranges::{CLOBBER, POINTS_PER_INSTRUCTION, Point, Ranges};
 use super::analysis::Cfg;
 use super::budget::Budget;
-use super::ir::{Destination, Function, Opcode};
+use super::ir::{Destination, Function, Instruction, Opcode};
 use super::optimise::control_flow::split_loop_exits;
 
 /// `R1`, as in SASS.
@@ -38,6 +40,12 @@ pub(super) struct Footprint([u16; 5]);
 
 impl Footprint {
     pub(super) const EVERYTHING: Self = Self([u16::MAX; 5]);
+    /// What a function may overwrite under the standard calling convention, which has it preserve the rest.
+    pub(super) fn scratch(mut self) -> Self {
+        self.0[RegisterFile::General as usize] = super::machine::debugging::FIRST_PRESERVED;
+        self
+    }
+
     /// What a call itself overwrites.
     pub(super) const CALL: Self = Self([super::calls::FIRST_ARGUMENT, 0, 0, 0, 0]);
 
@@ -53,6 +61,8 @@ impl Footprint {
 /// What the allocator is given besides the function.
 pub(super) struct Request<'a> {
     pub is_kernel: bool,
+    /// Whether functions follow the standard calling convention.
+    pub debug: bool,
     pub budget: Budget,
     pub clobbers: &'a dyn Fn(Opcode) -> Footprint,
     /// The bytes of the frame that are taken already.
@@ -126,7 +136,7 @@ pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Result<Allo
     use RegisterFile::{Convergence, General, Predicate, Uniform, UniformPredicate};
     isolate::split_twin_edges(function);
     let cfg = split_loop_exits(function);
-    let mut bundles = isolate::run(function, request.is_kernel);
+    let mut bundles = isolate::run(function, request);
     let ranges = Ranges::compute(function, &cfg, |_| true);
     let terminator_points = homes::number(function);
     let mut homes = homes::collect(function, &ranges);
@@ -150,6 +160,9 @@ pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Result<Allo
         allocation.footprint.0[file as usize] = solution.used;
         allocation.places.resize(function.files.len(), None);
         allocation.places.iter_mut().zip(solution.places).for_each(|(place, new)| *place = new.or(*place));
+    }
+    if allocation.frame_bytes > request.frame_bytes {
+        allocation.frame_bytes = slots::pack(function, request.frame_bytes);
     }
     Ok(allocation)
 }
@@ -198,14 +211,22 @@ fn allocate_file(
         }
         _ => (0..file.size()).collect(),
     };
+    let (mut may_reload, mut has_spilled) = (is_general && request.coalesce, false);
     loop {
         let ranges = Ranges::compute(function, &allocation.cfg, |reg| function.files[reg.index()] == file);
         let (pressure, mut spilled) = spill::relieve_pressure(&bundles, &ranges, available.len());
+        if may_reload && !has_spilled && spilled.len() > reload::HEADROOM {
+            (_, spilled) = spill::relieve_pressure(&bundles, &ranges, available.len() - reload::HEADROOM);
+        }
+        if spilled.is_empty() && has_spilled && std::mem::take(&mut may_reload) {
+            reload::run(function, &mut bundles, &ranges, available.len() - 1);
+            continue;
+        }
         if spilled.is_empty() {
             let neighbours = neighbours::find(function, &allocation.cfg, file);
             let (available, clobbers) = (available.clone(), clobbers(function, file, request));
-            let problem =
-                Problem { bundles: &bundles, ranges: &ranges, available, clobbers, neighbours: &neighbours };
+            let (bundles, ranges, neighbours, queued) = (&bundles, &ranges, &neighbours, queued(function));
+            let problem = Problem { bundles, ranges, available, clobbers, neighbours, queued };
             let solution = problem.solve(if is_general {
                 request.budget.affordable(pressure as u16 + 1)
             } else {
@@ -222,18 +243,36 @@ fn allocate_file(
         if file.is_uniform() || spilled.iter().any(|&index| !bundles[index].is_spillable()) {
             return Err(Exhausted(file));
         }
+        has_spilled = true;
         spilled.sort_unstable();
         let spilled: Vec<_> = spilled.into_iter().rev().map(|index| bundles.swap_remove(index)).collect();
         bundles.extend(spill::rewrite(function, &spilled, &mut allocation.frame_bytes));
     }
 }
 
-/// How many more registers may be used to keep operands in different banks.
-const SPARE_FOR_BANKS: u16 = 2;
+/// How many more registers may be used to keep operands in different banks, and to leave those of queued
+/// instructions alone.
+const SPARE_FOR_BANKS: u16 = 6;
+
+/// Every instruction in order, and `None` for each terminator.
+fn steps(function: &Function) -> impl Iterator<Item = Option<&Instruction>> {
+    function.blocks.iter().flat_map(|block| block.instructions.iter().map(Some).chain([None]))
+}
+
+fn queued(function: &Function) -> Vec<bool> {
+    use Pipe::{BitCount, Constant, Convert, ConvertWide, Global, Shared, Shuffle, Special};
+    let is_queued = |one: &Instruction| {
+        matches!(
+            one.pipe(),
+            Global | Shared | Shuffle | Constant | Special | Convert | ConvertWide | BitCount
+        )
+    };
+    steps(function).map(|step| step.is_some_and(is_queued)).collect()
+}
 
 fn clobbers(function: &Function, file: RegisterFile, request: &Request<'_>) -> Vec<(Point, u16)> {
-    let steps = function.blocks.iter().flat_map(|block| block.instructions.iter().map(Some).chain([None]));
-    let calls = steps.zip(0..).filter_map(|(step, index)| Some((step.filter(|one| one.is_call())?, index)));
+    let calls =
+        steps(function).zip(0..).filter_map(|(step, index)| Some((step.filter(|one| one.is_call())?, index)));
     calls
         .map(|(call, index)| {
             (index * POINTS_PER_INSTRUCTION + CLOBBER, (request.clobbers)(call.opcode).of(file))

@@ -120,6 +120,7 @@ impl Builder {
         if let Some(condition) = condition {
             self.branch(!condition, next);
         }
+        self.function[self.current].has_written_jump = matches!(terminator, Terminator::Jump(_));
         self.end(terminator, next);
     }
 
@@ -128,9 +129,9 @@ impl Builder {
         self.function[self.current].never_unroll = true;
     }
 
-    /// Keeps the current block behind its branch, as a path that is rarely taken.
-    pub(crate) fn never_predicate(&mut self) {
-        self.function[self.current].never_predicate = true;
+    /// Marks the current block as one that is rarely run.
+    pub(crate) fn rare(&mut self) {
+        self.function[self.current].is_rare = true;
     }
 
     fn end(&mut self, terminator: Terminator, next: BlockId) {

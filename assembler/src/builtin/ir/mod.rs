@@ -93,8 +93,10 @@ pub(crate) struct Block {
     pub origin: Origin,
     /// Whether it holds `.pragma "nounroll"`, which applies to the loop that it heads.
     pub never_unroll: bool,
-    /// Whether it stays behind its branch however short it is.
-    pub never_predicate: bool,
+    /// Whether it is rarely run. It then stays behind its branch however short it is, and is laid out last.
+    pub is_rare: bool,
+    /// Whether the source ends it with a jump, and does not just go on.
+    pub has_written_jump: bool,
     /// Whether part of a warp may run it while the rest is elsewhere. Set once the blocks are final.
     pub may_diverge: bool,
 }

@@ -2,6 +2,7 @@
 
 use isa::compute::Opcode as Arithmetic;
 use isa::{AtomicOp, Compute, Op, Pipe, SpecialRegister};
+use rustc_hash::FxHashMap;
 
 use super::{Behaviour, Block, BlockId, Edge, Function, Instruction, Opcode, Reg, Source, Terminator, Word};
 
@@ -213,6 +214,23 @@ impl Function {
     /// A new register in the same file as `reg`.
     pub(crate) fn new_like(&mut self, reg: Reg) -> Reg {
         self.new_reg(self.files[reg.index()])
+    }
+
+    /// A copy of an instruction that writes new registers. `names` has what earlier copies have made of registers, and
+    /// gains this one's.
+    pub(crate) fn repeat(
+        &mut self,
+        mut instruction: Instruction,
+        names: &mut FxHashMap<Reg, Word>,
+    ) -> Instruction {
+        for word in instruction.reads_mut() {
+            *word = word.reg().and_then(|reg| names.get(&reg).copied()).unwrap_or(*word);
+        }
+        for reg in instruction.writes_mut() {
+            let new = self.new_like(*reg);
+            names.insert(std::mem::replace(reg, new), new.into());
+        }
+        instruction
     }
 
     /// How many times each register is read.

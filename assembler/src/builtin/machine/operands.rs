@@ -2,7 +2,8 @@
 //!
 //! Hopper's arithmetic reads no constant bank, so there a constant comes through a uniform register if the
 //! instruction has a slot for one, and otherwise through a general register. Inside a loop, the register is filled
-//! before the loop if there is room. Elsewhere it is filled in the block and reused for a while.
+//! before the loop if there is room. Elsewhere it is filled in the block and reused for a while. A few
+//! constants stay in their general registers for the blocks that follow.
 
 use isa::compute::Opcode as Arithmetic;
 use isa::{Op, Origin, Pipe, RegisterFile, Space, Width, abi};
@@ -19,17 +20,24 @@ const LASTING_UNIFORMS: usize = 24;
 /// The general registers of a loop's target that are left for the stack pointer, for alignment and for scheduling.
 const MARGIN: u32 = 4;
 /// How many filled registers of a file a block remembers, and for how many instructions since their last use.
+/// A convergent block also uses some of the lasting uniform registers that are left.
 const REMEMBERED: usize = 5;
 const REMEMBERED_FOR: usize = 96;
+/// The most general registers that keep a constant beyond the block that filled them.
+const RESIDENT: u32 = 4;
 /// Where sm_90 keeps the descriptor that every global access names.
-const GLOBAL_DESCRIPTOR: u32 = 0x208;
+pub(super) const DESCRIPTOR: [Word; 2] = [
+    Word::Constant { bank: abi::LAUNCH_BANK, offset: 0x208 },
+    Word::Constant { bank: abi::LAUNCH_BANK, offset: 0x20c },
+];
 
 type Words = SmallVec<[Word; 2]>;
 
 /// With `through_uniforms` off, an instruction may read one constant directly, as before Hopper.
 pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, through_uniforms: bool) {
     let pressures = Liveness::compute(function, cfg).pressures(function);
-    let target = u32::from(budget.snug(pressures.iter().copied().max().unwrap_or_default()));
+    let highest = pressures.iter().copied().max().unwrap_or_default();
+    let target = u32::from(budget.snug(highest));
     let mut peaks = vec![0; cfg.loops.len()];
     for block in function.block_ids() {
         cfg.loop_id(block).into_iter().for_each(|id| peaks[id] = peaks[id].max(pressures[block.index()]));
@@ -48,6 +56,8 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, through_u
         cfg,
         through_uniforms,
         uniform_room: LASTING_UNIFORMS,
+        resident_room: target.saturating_sub(highest + 2 * MARGIN).min(RESIDENT) as usize,
+        residents: FxHashMap::default(),
         hoisted: FxHashMap::default(),
         block: Function::ENTRY,
         code: Vec::new(),
@@ -73,9 +83,7 @@ fn load_descriptor(function: &mut Function, cfg: &Cfg) {
             home = cfg.dominator(home);
         }
     }
-    let words =
-        [0, 4].map(|word| Word::Constant { bank: abi::LAUNCH_BANK, offset: GLOBAL_DESCRIPTOR + word });
-    let (_, load) = fill(function, &words, RegisterFile::Uniform, function[home].origin);
+    let (_, load) = fill(function, &DESCRIPTOR, RegisterFile::Uniform, function[home].origin);
     let at =
         function[home].instructions.iter().position(is_global).unwrap_or(function[home].instructions.len());
     function[home].instructions.splice(at..at, load);
@@ -87,6 +95,14 @@ struct Filled {
     last_use: usize,
 }
 
+/// A constant in general registers.
+struct Resident {
+    home: BlockId,
+    regs: Destination,
+    /// Whether another block reads it.
+    lasts: bool,
+}
+
 struct Legaliser<'a> {
     function: &'a mut Function,
     cfg: &'a Cfg,
@@ -94,6 +110,8 @@ struct Legaliser<'a> {
     /// The general registers that each loop can spare.
     room: Vec<usize>,
     uniform_room: usize,
+    resident_room: usize,
+    residents: FxHashMap<Words, Resident>,
     /// The uniform registers that a loop writes.
     written_in_loops: FxHashSet<Reg>,
     hoisted: FxHashMap<(BlockId, RegisterFile, Words), Destination>,
@@ -156,7 +174,9 @@ impl Legaliser<'_> {
                 continue;
             }
             let file = if holds { RegisterFile::Uniform } else { own_file };
-            let regs = self.registers_for(source.words.clone(), file, instruction.origin);
+            let words = source.words.clone();
+            let resident = if is_scalar { None } else { self.resident(&words, file) };
+            let regs = resident.unwrap_or_else(|| self.registers_for(words, file, instruction.origin));
             instruction.sources[position].words = regs.into_iter().map(Word::Reg).collect();
         }
     }
@@ -171,6 +191,22 @@ impl Legaliser<'_> {
             return smallvec![self.registers_for(pair.into(), file, origin)[(offset / 4 % 2) as usize]];
         }
         self.hoist(&words, file, origin).unwrap_or_else(|| self.fill_here(words, file, origin))
+    }
+
+    /// The general registers in which an earlier block left a constant. A request for uniform ones takes them only
+    /// if that costs nothing more.
+    fn resident(&mut self, words: &Words, file: RegisterFile) -> Option<Destination> {
+        let resident = self.residents.get_mut(words)?;
+        if resident.home == self.block || !self.cfg.dominates(resident.home, self.block) {
+            return None;
+        }
+        if !resident.lasts {
+            self.resident_room =
+                self.resident_room.checked_sub(words.len()).filter(|_| !file.is_uniform())?;
+            self.room.iter_mut().for_each(|room| *room = room.saturating_sub(words.len()));
+            resident.lasts = true;
+        }
+        Some(resident.regs.clone())
     }
 
     fn hoist(&mut self, words: &Words, file: RegisterFile, origin: Origin) -> Option<Destination> {
@@ -219,12 +255,19 @@ impl Legaliser<'_> {
                 None => {
                     let (regs, code) = fill(self.function, &words, file, origin);
                     self.code.extend(code);
+                    if !file.is_uniform() && matches!(words[0], Word::Constant { .. }) {
+                        self.residents.insert(
+                            words.clone(),
+                            Resident { home: self.block, regs: regs.clone(), lasts: false },
+                        );
+                    }
                     regs
                 }
             };
         let alike: SmallVec<[usize; REMEMBERED]> =
             (0..self.recent.len()).filter(|&at| self.recent[at].0 == file).collect();
-        if alike.len() == REMEMBERED {
+        let is_roomy = file.is_uniform() && !self.function[self.block].may_diverge;
+        if alike.len() >= REMEMBERED + if is_roomy { self.uniform_room / 3 } else { 0 } {
             self.recent.remove(alike[0]);
         }
         self.recent.push((file, Filled { words, regs: regs.clone(), last_use }));
@@ -233,7 +276,7 @@ impl Legaliser<'_> {
 }
 
 /// New registers, and the code that gives them a literal.
-fn fill(
+pub(super) fn fill(
     function: &mut Function,
     words: &[Word],
     file: RegisterFile,

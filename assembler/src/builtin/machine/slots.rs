@@ -29,6 +29,7 @@ pub(super) fn slots(instruction: &Instruction) -> smallvec::SmallVec<[Slot; 8]> 
         {
             Slot::Base
         }
+        (Op::LoadConstant { .. }, _) if position == 0 => Slot::Base,
         (_, OperandKind::Address) if position > 0 => Slot::Free,
         (_, OperandKind::Address) | (Op::Store(_) | Op::Atomic(_), _) => Slot::Register,
         (Op::Texture(_), _) => [Slot::Shared, Slot::Register][position],

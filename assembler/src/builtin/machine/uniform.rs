@@ -80,6 +80,7 @@ fn has_uniform_form(instruction: &Instruction) -> bool {
                 | Permute
         ),
         Some(Op::ReadSpecial(_)) => true,
+        Some(Op::LoadConstant { width, .. }) => width.words() <= 2,
         _ => false,
     };
     supported && instruction.guard.is_none() && instruction.reads().all(|word| word != Word::Frame)

@@ -74,7 +74,7 @@ fn merge_blocks(function: &mut Function, cfg: &Cfg) {
             block.instructions.extend(next.instructions);
             (block.terminator, block.origin) = (next.terminator, next.origin);
             block.never_unroll |= next.never_unroll;
-            block.never_predicate |= next.never_predicate;
+            block.is_rare &= next.is_rare;
         }
     }
 }

@@ -4,8 +4,9 @@
 //! too. What a guarded instruction leaves in the other lanes is live only if something may read those lanes.
 
 use isa::compute::Opcode as Arithmetic;
+use isa::{Access, Op, Width};
 
-use crate::builtin::ir::{Condition, Function, Instruction, Reg, Word};
+use crate::builtin::ir::{Condition, Function, Instruction, Reg, Source, Word};
 
 pub(crate) fn run(function: &mut Function) {
     let demands = Marker::mark(function);
@@ -33,6 +34,7 @@ fn trim(instruction: &mut Instruction, demands: &[Demand]) {
         instruction.sources.iter_mut().for_each(|source| source.words.truncate(1));
         instruction.opcode = Arithmetic::Mad.into();
     }
+    narrow_load(instruction, demands);
     let (guard, is_call) = (instruction.guard, instruction.is_call());
     let mut previous = std::mem::take(&mut instruction.otherwise).into_iter();
     for destination in &mut instruction.destinations {
@@ -44,6 +46,26 @@ fn trim(instruction: &mut Instruction, demands: &[Demand]) {
         if !is_read {
             destination.clear();
         }
+    }
+}
+
+/// Halves a load while nothing reads one half. Whatever reused that half's registers would wait for the load.
+fn narrow_load(instruction: &mut Instruction, demands: &[Demand]) {
+    while let Some(Op::Load(access @ Access { width: Width::B64 | Width::B128, strong: None, .. })) =
+        instruction.op()
+        && let Some((_, offset)) = instruction.address()
+    {
+        let words = instruction.destinations[0].len() / 2;
+        let is_idle = |half: &[Reg]| half.iter().all(|reg| demands[reg.index()] == Demand::None);
+        let Some(idle) = instruction.destinations[0].chunks(words.max(1)).position(is_idle) else { return };
+        let dropped = idle * words..(idle + 1) * words;
+        if !instruction.otherwise.is_empty() {
+            instruction.otherwise.drain(dropped.clone());
+        }
+        instruction.destinations[0].drain(dropped);
+        instruction.sources[2] = Source::wide(offset.wrapping_add((4 * words * (1 - idle)) as i64) as u64);
+        let width = if words == 1 { Width::B32 } else { Width::B64 };
+        instruction.opcode = Op::Load(Access { width, ..access }).into();
     }
 }
 

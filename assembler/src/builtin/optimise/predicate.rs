@@ -29,7 +29,7 @@ pub(crate) fn run(function: &mut Function, is_kernel: bool) -> bool {
             let block = &function[edge.to];
             cfg.predecessors(edge.to) == [head]
                 && block.parameters.is_empty()
-                && !block.never_predicate
+                && !block.is_rare
                 && fits(&block.instructions, limit)
         };
         let sides =

@@ -1,11 +1,12 @@
 //! Repeats the body of a counted loop, so that the loads of several iterations can be in flight together.
 //!
 //! As in ptxas, the loop must be one block whose counter moves by a constant towards a fixed bound. A short
-//! known count is unrolled whole. Otherwise a loop of four copies runs while four iterations remain, then two
-//! copies if two do, and then the loop as it was. The size limits were measured on ptxas 13.0.
+//! known count is unrolled whole, and a long one by a number that divides it. Otherwise a loop of four copies runs
+//! while four iterations remain, then two copies if two do, and then the loop as it was.
+//! The size limits were measured on ptxas 13.0.
 
 use isa::compute::{Combine, Comparison, Opcode as Arithmetic, Type};
-use isa::{Compute, Modifier, Op, Pipe, RegisterFile, Space};
+use isa::{Compute, Modifier, Op, RegisterFile, Space};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -17,11 +18,18 @@ use crate::builtin::ir::{
 };
 
 const COPIES: i32 = 4;
-/// The largest body that is unrolled, with and without a load in it.
-const BODY_WITH_LOADS: f32 = 50.0;
-const BODY_WITHOUT_LOADS: f32 = 24.0;
-/// The largest that a loop with a known count may become.
-const WHOLE_LOOP: f32 = 640.0;
+/// The largest body that is unrolled with an unknown count: with a global load, with another load, and with none.
+const LARGEST_BODY: [f32; 3] = [44.0, 36.0, 24.0];
+/// A known count is unrolled whole if what its iterations have beyond `FREE_PER_TRIP` comes to at most `WHOLE_EXCESS`,
+/// and the result to at most `WHOLE_LOOP`.
+const FREE_PER_TRIP: f32 = 20.0;
+const WHOLE_EXCESS: f32 = 310.0;
+const WHOLE_LOOP: f32 = 1100.0;
+/// Otherwise a body of at most `LARGEST_REPEATED` is repeated up to about `REPEATED_LOOP`.
+const LARGEST_REPEATED: f32 = 50.0;
+const REPEATED_LOOP: f32 = 280.0;
+/// A higher count is treated as unknown.
+const MOST_TRIPS: usize = 4096;
 
 pub(crate) fn run(function: &mut Function, is_kernel: bool) {
     let cfg = shape_loops(function);
@@ -37,32 +45,53 @@ pub(crate) fn run(function: &mut Function, is_kernel: bool) {
         let Terminator::Jump(Edge { arguments: initial, .. }) = function[preheader].terminator.clone() else {
             continue;
         };
-        let mut unroller = Unroller::new(function, header, counted, &uses);
-        match unroller.counted.trips(&initial, (WHOLE_LOOP / size) as usize) {
-            Some(trips) => unroller.whole(preheader, initial, trips),
-            None => unroller.staged(preheader, initial),
+        let trips = counted.trips(&initial, MOST_TRIPS);
+        match trips.and_then(|trips| copies_for(trips, size)) {
+            Some(copies) => {
+                let is_whole = Some(copies) == trips;
+                Unroller::new(function, header, counted, &uses).exactly(preheader, initial, copies, is_whole);
+            }
+            None if size <= largest_body(&function[header]) => {
+                Unroller::new(function, header, counted, &uses).staged(preheader, initial);
+            }
+            None => {}
         }
     }
 }
 
-/// The size of a body that is worth unrolling.
+/// How many copies of its body a loop with a known count gets, if a good number divides the count.
+fn copies_for(trips: usize, size: f32) -> Option<usize> {
+    if trips as f32 * (size - FREE_PER_TRIP) <= WHOLE_EXCESS && trips as f32 * size <= WHOLE_LOOP {
+        return Some(trips);
+    }
+    let most = if size <= LARGEST_REPEATED { (REPEATED_LOOP / size) as usize } else { 0 };
+    (COPIES as usize..=most).rev().find(|&copies| trips.is_multiple_of(copies))
+}
+
+fn largest_body(body: &Block) -> f32 {
+    let limit = |one: &Instruction| match one.op() {
+        Some(Op::Load(access)) if access.space != Space::Shared => LARGEST_BODY[0],
+        Some(Op::Load(_) | Op::LoadConstant { .. }) => LARGEST_BODY[1],
+        _ => LARGEST_BODY[2],
+    };
+    body.instructions.iter().map(limit).fold(0.0, f32::max)
+}
+
+/// The size of a body that may be unrolled.
 fn size(body: &Block, is_convergent: bool) -> Option<f32> {
-    let (mut size, mut loads) = (1.0, false);
+    let mut size = 1.0;
     for instruction in &body.instructions {
-        let is_branchy = instruction.guard.is_some() && !instruction.is_pure();
         size += match instruction.op() {
-            _ if is_branchy || instruction.is_call() => return None,
-            Some(Op::Atomic(_)) => return None,
+            _ if instruction.is_call() => return None,
+            Some(Op::Atomic(_)) if instruction.polls() || instruction.guard.is_some() => return None,
             Some(Op::Barrier(_) | Op::WarpSync) if !is_convergent => return None,
             Some(Op::WarpSync) => 0.0,
             // Shared loads are often merged.
             Some(Op::Load(access)) if access.space == Space::Shared => 0.6,
-            Some(Op::Load(_)) => 2.0,
             _ => 1.0,
         };
-        loads |= matches!(instruction.op(), Some(Op::Load(_))) || instruction.pipe() == Pipe::Constant;
     }
-    (!body.never_unroll && size <= if loads { BODY_WITH_LOADS } else { BODY_WITHOUT_LOADS }).then_some(size)
+    (!body.never_unroll).then_some(size)
 }
 
 /// A loop that goes on while `parameter + lead` compares so with `bound`.
@@ -185,12 +214,23 @@ impl<'a> Unroller<'a> {
         Self { function, counted, body, exit: header, carried }
     }
 
-    fn whole(&mut self, preheader: BlockId, initial: Vec<Word>, trips: usize) {
+    /// For a count that is a multiple of `copies`.
+    fn exactly(&mut self, preheader: BlockId, initial: Vec<Word>, copies: usize, is_whole: bool) {
         let block = self.stage();
         self.function[preheader].terminator = Terminator::Jump(Edge { to: block, arguments: initial });
-        let renaming = self.repeat(block, trips);
-        self.function[block].terminator =
-            Terminator::Jump(Edge { to: self.exit, arguments: self.leave(&renaming) });
+        let renaming = self.repeat(block, copies);
+        if is_whole {
+            self.function[block].terminator =
+                Terminator::Jump(Edge { to: self.exit, arguments: self.leave(&renaming) });
+        } else {
+            self.close(block, &renaming);
+        }
+    }
+
+    /// Ends a block with the loop's own test.
+    fn close(&mut self, block: BlockId, renaming: &Renaming) {
+        let stays = self.stays(renamed(renaming, self.body.terminator.operands()[0]));
+        self.branch(block, stays, [(block, self.next(renaming)), (self.exit, self.leave(renaming))]);
     }
 
     /// Lanes meet after each stage, so that a warp runs each at most once.
@@ -231,8 +271,7 @@ impl<'a> Unroller<'a> {
         let results = self.leave(&names.filter_map(|(reg, word)| Some((reg?, word))).collect());
         self.branch(after_two, !self.stays(met[met.len() - 1]), [(self.exit, results), (one, state)]);
         let renaming = self.repeat(one, 1);
-        let stays = self.stays(renamed(&renaming, self.body.terminator.operands()[0]));
-        self.branch(one, stays, [(one, self.next(&renaming)), (self.exit, self.leave(&renaming))]);
+        self.close(one, &renaming);
     }
 
     /// A new block that takes the loop's state, what it carries, and the predicate of its test.
@@ -276,13 +315,9 @@ impl<'a> Unroller<'a> {
         let mut renaming = Renaming::default();
         for _ in 0..copies {
             renaming.extend(self.body.parameters.iter().copied().zip(state));
-            for mut instruction in self.body.instructions.iter().cloned() {
-                instruction.reads_mut().for_each(|word| *word = renamed(&renaming, *word));
-                for reg in instruction.writes_mut() {
-                    let new = self.function.new_like(*reg);
-                    renaming.insert(std::mem::replace(reg, new), new.into());
-                }
-                self.function[block].instructions.push(instruction);
+            for instruction in &self.body.instructions {
+                let copy = self.function.repeat(instruction.clone(), &mut renaming);
+                self.function[block].instructions.push(copy);
             }
             state = self.next(&renaming);
         }

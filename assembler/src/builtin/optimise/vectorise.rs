@@ -1,4 +1,4 @@
-//! Merges accesses to adjacent words of shared or local memory, where their alignment can be proved.
+//! Merges accesses to adjacent words of shared, local or constant memory, where their alignment can be proved.
 //!
 //! Loads that no effect separates move up to the first of them. Stores that nothing else in memory separates,
 //! and that share a base, move down to the last.
@@ -41,13 +41,25 @@ pub(crate) fn run(function: &mut Function) {
     }
 }
 
+/// The same access with a greater width, if it can have that, and the bytes that it has now.
+fn widened(op: Op, width: Width) -> Option<(Op, u32)> {
+    let may_merge =
+        |access: Access| access.strong.is_none() && matches!(access.space, Space::Shared | Space::Local);
+    let (wider, own) = match op {
+        Op::Load(access) if may_merge(access) => (Op::Load(Access { width, ..access }), access.width),
+        Op::Store(access) if may_merge(access) => (Op::Store(Access { width, ..access }), access.width),
+        Op::LoadConstant { bank, width: own } if width == Width::B64 => {
+            (Op::LoadConstant { bank, width }, own)
+        }
+        _ => return None,
+    };
+    (4..width.bytes()).contains(&own.bytes()).then_some((wider, own.bytes()))
+}
+
 fn stream_of(instruction: &Instruction) -> Option<(Stream, i64)> {
-    let op @ (Op::Load(access) | Op::Store(access)) = instruction.op()? else { return None };
-    let (base, offset) = instruction.address()?;
-    let is_plain =
-        access.strong.is_none() && instruction.otherwise.iter().all(|&word| word == Word::Undefined);
-    let is_candidate = matches!(access.space, Space::Shared | Space::Local)
-        && matches!(access.width, Width::B32 | Width::B64);
+    let (op, (base, offset)) = (instruction.op()?, instruction.address()?);
+    let is_plain = instruction.otherwise.iter().all(|&word| word == Word::Undefined);
+    let is_candidate = [Width::B128, Width::B64].into_iter().any(|width| widened(op, width).is_some());
     let has_data = instruction.has_effect() || instruction.writes().next().is_some();
     (is_plain && is_candidate && has_data)
         .then_some((Stream { op, base: base.plain()?, guard: instruction.guard }, offset))
@@ -86,14 +98,9 @@ fn merge_runs(
     offsets: &mut BTreeMap<i64, usize>,
     width: Width,
 ) {
-    let (Op::Load(access) | Op::Store(access)) = stream.op else { return };
-    let (part, whole) = (access.width.bytes() as usize, i64::from(width.bytes()));
-    for start in offsets
-        .keys()
-        .copied()
-        .filter(|offset| offset % whole == 0 && access.width != width)
-        .collect::<Vec<_>>()
-    {
+    let Some((wider, part)) = widened(stream.op, width) else { return };
+    let (part, whole) = (part as usize, i64::from(width.bytes()));
+    for start in offsets.keys().copied().filter(|offset| offset % whole == 0).collect::<Vec<_>>() {
         let run = (start..start + whole).step_by(part);
         let Some(places) =
             run.clone().map(|offset| offsets.get(&offset).copied()).collect::<Option<Vec<_>>>()
@@ -107,14 +114,12 @@ fn merge_runs(
         }
         run.for_each(|offset| _ = offsets.remove(&offset));
         let parts: Vec<_> = places.iter().filter_map(|&at| code[at].take()).collect();
-        let (mut merged, access) = (parts[0].clone(), Access { width, ..access });
+        let mut merged = Instruction { opcode: wider.into(), ..parts[0].clone() };
         if merged.has_effect() {
-            merged.opcode = Op::Store(access).into();
             merged.sources[3] =
                 Source::tuple(parts.iter().flat_map(|part| part.sources[3].words.iter().copied()));
             code[last] = Some(merged);
         } else {
-            merged.opcode = Op::Load(access).into();
             merged.destinations[0] = parts.iter().flat_map(Instruction::writes).collect();
             merged.otherwise = parts.iter().flat_map(|part| part.otherwise.iter().copied()).collect();
             code[first] = Some(merged);

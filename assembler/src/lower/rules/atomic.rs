@@ -93,7 +93,7 @@ fn update(l: &mut Lowering, atomic: Atomic, ty: Type, address: [Value; 3], [a, b
         return old;
     }
     let bits = atomic_type(if ty.bits() == 64 { B64 } else { B32 });
-    let load = Access { strong: Some(atomic.scope), ..Access::plain(Space::Shared, bits.width()) };
+    let load = Access::plain(Space::Shared, bits.width());
     let swap = Atomic { op: AtomicOp::CasSpin, ty: bits, ..atomic };
     let result = Value::new(l.new_words(ty.words()));
     l.branching_on_guard(|l| {

@@ -3,14 +3,16 @@
 //! That unit gives about 22 bits and treats subnormal numbers as zeros. So without `.ftz` small
 //! operands are scaled first, and an exactly rounded result takes Newton steps in FMAs, with a branch
 //! to a slow path for extreme operands. The sequences are ptxas's, so that they take the same time, but
-//! their last instruction and their slow path compute the exact result from the original operands.
+//! their last instruction computes the exact result from the original operands. So does the slow path, but for a zero.
 
 use isa::Compute;
 use isa::compute::{Comparison, Flags, Opcode, Rounding};
 
 use super::float::{FMA, MULTIPLY, flush, in_precision};
 use super::{FLOATS, HALVES, Rules, machine};
+use crate::builtin::ir::Terminator;
 use crate::diagnostic::Result;
+use crate::lower::emit::{A, B, C};
 use crate::lower::function::Lowering;
 use crate::lower::value::{TRUE, Value, ZERO, double, immediate, single};
 use crate::ptx::Type::{self, *};
@@ -75,11 +77,72 @@ fn is_outside(l: &mut Lowering, top: Value, start: u32, end: u32) -> Value {
 fn finish(l: &mut Lowering, exact: Compute, operands: &[Value], estimate: Value, is_extreme: Value) -> Value {
     let result = l.op(exact, &[operands, &[estimate]].concat());
     l.only_if(is_extreme, |l| {
-        l.builder.never_predicate();
+        let (general, done) = (l.builder.block(), l.builder.block());
+        l.builder.rare();
+        let mut unless = |l: &mut Lowering, is_general: Value| {
+            l.builder.branch(is_general.condition(), general);
+            l.builder.rare();
+        };
+        let zero = match *operands {
+            [a, b] => Some(zero_quotient(l, a, b, &mut unless)),
+            [a] if matches!(exact.opcode, Opcode::SqrtFinishF32 | Opcode::SqrtFinishF64) => {
+                let is_nonzero = is_nonzero(l, a);
+                unless(l, is_nonzero);
+                Some(a)
+            }
+            _ => None,
+        };
+        if let Some(zero) = zero {
+            l.assign(result, zero);
+            l.builder.terminate(None, Terminator::Jump(done.into()));
+        }
+        l.builder.enter(general);
+        l.builder.rare();
         let again = l.op(exact, &[operands, &[result]].concat());
         l.assign(result, again);
+        l.builder.enter(done);
     });
     result
+}
+
+fn top(a: Value) -> Value {
+    a.word(a.words().len() - 1)
+}
+
+fn is_nonzero(l: &mut Lowering, a: Value) -> Value {
+    let magnitude = l.mask(top(a), u32::MAX >> 1);
+    let bits = if a.is_wide() { l.op(Opcode::Or, &[magnitude, a.low()]) } else { magnitude };
+    l.compare(bits, Comparison::Ne, ZERO, U32)
+}
+
+/// Zero is the one extreme dividend that is common in real data. ptxas's routine comes to it after ruling out normal
+/// operands, NaNs and infinities one branch at a time, and so does this. `unless` sends away the lanes with those.
+fn zero_quotient(
+    l: &mut Lowering,
+    a: Value,
+    b: Value,
+    unless: &mut impl FnMut(&mut Lowering, Value),
+) -> Value {
+    let (fraction_bits, infinite) = if a.is_wide() { (20, 0x7ff) } else { (23, 0xff) };
+    let [a_exponent, b_exponent] = [a, b].map(|operand| {
+        let shifted = l.shift_right(top(operand), immediate(fraction_bits), U32);
+        l.mask(shifted, infinite)
+    });
+    let [a_extreme, b_extreme] =
+        [a_exponent, b_exponent].map(|exponent| is_outside(l, exponent, 1, infinite));
+    let are_normal = l.predicate_logic(!(A | B), [a_extreme, b_extreme]);
+    unless(l, are_normal);
+    let compare = if a.is_wide() { Opcode::SetPredicateF64 } else { Opcode::SetPredicateF32 };
+    let has_nan = l.op(Compute::new(compare).comparison(Comparison::Nan), &[a, b, TRUE]);
+    unless(l, has_nan);
+    for exponent in [0, infinite] {
+        let is_extreme_divisor = l.compare(b_exponent, Comparison::Eq, immediate(exponent), U32);
+        unless(l, is_extreme_divisor);
+    }
+    let is_nonzero = is_nonzero(l, a);
+    unless(l, is_nonzero);
+    let sign = l.logic((A ^ B) & C, [top(a), top(b), immediate(1 << 31)]);
+    if a.is_wide() { Value::pair(ZERO, sign) } else { sign }
 }
 
 fn div(l: &mut Lowering) -> Result<()> {
@@ -168,7 +231,7 @@ fn rcp(l: &mut Lowering) -> Result<()> {
                 F32 => (Opcode::ReciprocalFinishF32, [0x0080_0000, 0x7e80_0000]),
                 _ => (Opcode::ReciprocalFinishF64, [0x0010_0000, 0x7fd0_0000]),
             };
-            let magnitude = l.mask(a.word(ty.words() - 1), u32::MAX >> 1);
+            let magnitude = l.mask(top(a), u32::MAX >> 1);
             let (is_extreme, [_, error]) = (is_outside(l, magnitude, start, end), reciprocal_and_error(l, a));
             finish(l, Compute::new(opcode).rounding(rounding).with(flags), &[a], error, is_extreme)
         }
@@ -231,7 +294,7 @@ fn rsqrt(l: &mut Lowering) -> Result<()> {
     } else {
         let (result, is_extreme) = (reciprocal_root(l, a), is_outside(l, a.high(), 0x0010_0000, 0x7ff0_0000));
         l.only_if(is_extreme, |l| {
-            l.builder.never_predicate();
+            l.builder.rare();
             let root = l.op(Opcode::SqrtFinishF64, &[a, result]);
             let reciprocal = l.op(Opcode::ReciprocalFinishF64, &[root, root]);
             l.assign(result, reciprocal);

@@ -4,6 +4,7 @@ use isa::{Access, Atomic, CacheHint, Op, Space, Target};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::timing::latency;
 use crate::builtin::ir::{Instruction, Reg, Source, Word};
 
 /// How many earlier accesses one access is told apart from. It is taken to conflict with those before them.
@@ -20,9 +21,10 @@ pub(super) fn find(code: &[Instruction], successions: &FxHashMap<Reg, Reg>, targ
     let mut readers = FxHashMap::<Reg, SmallVec<[u32; 4]>>::default();
     let mut memory = Memory { code, spaces: Default::default() };
     for (instruction, at) in code.iter().zip(0..) {
-        let producers = instruction.read_regs().filter_map(|reg| definitions.get(&reg));
-        let mut before: SmallVec<_> =
-            producers.map(|&from| (from, target.nominal_latency(code[from as usize].pipe()))).collect();
+        let producers = instruction.read_regs().filter_map(|reg| Some((reg, *definitions.get(&reg)?)));
+        let mut before: SmallVec<_> = producers
+            .map(|(reg, from)| (from, latency(&code[from as usize], reg, instruction.guard, target)))
+            .collect();
         let succeeded = instruction.writes().filter_map(|reg| successions.get(&reg).copied());
         for replaced in succeeded.chain(instruction.otherwise.iter().copied().filter_map(Word::reg)) {
             before.extend(readers.remove(&replaced).into_iter().flatten().map(|reader| (reader, 0)));

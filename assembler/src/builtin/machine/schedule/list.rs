@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use isa::{Pipe, RegisterFile, Target};
+use isa::{Pipe, RegisterFile};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::dependences::Dependences;
+use super::Stretch;
 use crate::builtin::ir::{Instruction, Reg};
 
 /// How many instructions are weighed for one place.
@@ -16,14 +16,14 @@ const CHOICES: usize = 12;
 /// A count for each register file.
 pub(super) type Pressure = [i32; 5];
 
-const GENERAL: usize = RegisterFile::General as usize;
+pub(super) const GENERAL: usize = RegisterFile::General as usize;
 
 /// The registers that are live at the point that the scheduler has reached.
 #[derive(Clone)]
 pub(super) struct Live<'a> {
     files: &'a [RegisterFile],
     regs: FxHashSet<Reg>,
-    pressure: Pressure,
+    pub pressure: Pressure,
     /// The most general registers so far.
     pub peak: i32,
 }
@@ -33,6 +33,16 @@ impl<'a> Live<'a> {
         let mut pressure = Pressure::default();
         regs.iter().for_each(|reg| pressure[files[reg.index()] as usize] += 1);
         Self { files, regs: regs.iter().copied().collect(), pressure, peak: pressure[GENERAL] }
+    }
+
+    pub(super) fn holds(&self, reg: Reg) -> bool {
+        self.regs.contains(&reg)
+    }
+
+    pub(super) fn count(&self, regs: impl Iterator<Item = Reg>) -> Pressure {
+        let mut count = Pressure::default();
+        regs.for_each(|reg| count[self.files[reg.index()] as usize] += 1);
+        count
     }
 
     fn change(&self, instruction: &Instruction) -> Pressure {
@@ -73,20 +83,11 @@ impl<'a> Live<'a> {
 
 /// Returns the new order, last first, and leaves `live` as it is before the code. No instruction is placed while
 /// one that was written more than `window` instructions after it is still waiting.
-pub(super) fn order(
-    code: &[Instruction],
-    dependences: &Dependences,
-    live: &mut Live<'_>,
-    (limits, window): (Pressure, u32),
-    target: &Target,
-) -> Vec<u32> {
+pub(super) fn order(stretch: &Stretch<'_>, live: &mut Live<'_>, limits: Pressure, window: u32) -> Vec<u32> {
+    let Stretch { code, dependences, tails, .. } = stretch;
     let mut followers = vec![0u32; code.len()];
     dependences.iter().flatten().for_each(|&(before, _)| followers[before as usize] += 1);
-    // What is read after this code should be complete by its end.
-    let latency = |one: &Instruction| {
-        if one.writes().any(|reg| live.regs.contains(&reg)) { target.nominal_latency(one.pipe()) } else { 0 }
-    };
-    let mut due: Vec<u64> = code.iter().map(latency).map(u64::from).collect();
+    let mut due: Vec<u64> = tails.iter().copied().map(u64::from).collect();
     let mut queue = Queue { window, ..Queue::default() };
     (0..code.len()).filter(|&at| followers[at] == 0).for_each(|at| queue.add(at as u32, due[at]));
     let mut order = Vec::with_capacity(code.len());

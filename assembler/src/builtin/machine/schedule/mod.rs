@@ -3,20 +3,23 @@
 //! The schedule is built backwards. An instruction is placed as late as its latency allows, so loads rise just far
 //! enough ahead of their uses and everything else keeps its order. Where that would take more registers than the
 //! target, whatever frees the most goes first. The target is what the function needs in its thriftiest order,
-//! rounded up to the next count that costs no occupancy, or a little more if that is much faster.
+//! rounded up to the next count that costs no occupancy, or a little more if that is much faster. A last pass
+//! runs forwards, and fills the stalls that remain.
 
 mod dependences;
+mod fill;
 mod list;
+mod timing;
 
 use isa::{Op, Pipe, RegisterFile, Target};
 use rustc_hash::FxHashMap;
 
 use self::dependences::Dependences;
-use self::list::{Live, Pressure};
+use self::list::{GENERAL, Live, Pressure};
 use crate::builtin::allocate::FLEETING_UNIFORMS;
 use crate::builtin::analysis::{Cfg, Liveness};
 use crate::builtin::budget::Budget;
-use crate::builtin::ir::{Block, BlockId, Function, Instruction, Reg};
+use crate::builtin::ir::{Block, BlockId, Function, Instruction, Reg, Terminator};
 
 /// How often a block is scheduled again with a lower limit when it has overshot.
 const RETRIES: usize = 3;
@@ -26,29 +29,21 @@ const RETRIES: usize = 3;
 const WINDOWS: [u32; 7] = [14, 20, 28, 40, 56, 80, 120];
 const SEARCHED_BLOCK: usize = 2_000;
 
+/// Uniform registers cannot be spilled, so these are left for aligning their pairs.
+const UNIFORM_MARGIN: u16 = 6;
+
 /// More registers are taken only if they make the code this much faster.
 const WORTHWHILE: f32 = 1.15;
 
 /// Leaves `spare` registers of the target unused, and returns the target.
 pub(crate) fn run(function: &mut Function, budget: &Budget, target: &Target, spare: u16) -> u16 {
     let cfg = Cfg::arrange(function);
-    let liveness = Liveness::compute(function, &cfg);
-    let plans: Vec<_> = function
-        .block_ids()
-        .map(|block| Plan::new(function, block, liveness.live_out(block), target))
-        .collect();
-    // A block that fits the least target anyway need not be tried in another order.
-    let thriftiest = |(plan, pressure): (&Plan<'_>, u32)| {
-        let as_written =
-            Schedule { order: (0..plan.code.len() as u32).rev().collect(), peak: pressure as i32 };
-        let other = (budget.target(pressure) > budget.snug(0)).then(|| plan.schedule(0, u32::MAX));
-        other.filter(|other| other.peak < as_written.peak).unwrap_or(as_written)
-    };
-    let fallbacks: Vec<_> = plans.iter().zip(liveness.pressures(function)).map(thriftiest).collect();
+    let (plans, fallbacks) = thriftiest(function, &cfg, budget, target);
     let least = fallbacks.iter().map(|schedule| schedule.peak as u32).max().unwrap_or_default();
+    // One is the stack pointer.
+    let limit = |registers: u16| i32::from(registers) - 1 - i32::from(spare);
     let attempt = |registers: u16| {
-        // One is the stack pointer.
-        let limit = i32::from(registers) - 1 - i32::from(spare);
+        let limit = limit(registers);
         let schedules: Vec<_> =
             plans.iter().zip(&fallbacks).map(|(plan, fallback)| plan.within(limit, fallback)).collect();
         let cycles = |block: BlockId| {
@@ -62,11 +57,42 @@ pub(crate) fn run(function: &mut Function, budget: &Budget, target: &Target, spa
     let mut smaller = smaller.take_while(|&registers| registers < roomy.0).map(attempt);
     let (registers, _, schedules) =
         smaller.find(|snug| snug.1 <= roomy.1 * WORTHWHILE).unwrap_or(roomy.clone());
-    for (block, schedule) in function.blocks.iter_mut().zip(schedules) {
-        let mut code: Vec<_> = block.instructions.drain(..).map(Some).collect();
-        block.instructions = schedule.order.iter().rev().filter_map(|&at| code[at as usize].take()).collect();
-    }
+    let fill = |(plan, schedule): (&Plan<'_>, Schedule)| plan.fill(schedule.order, limit(registers));
+    let orders: Vec<_> = plans.iter().zip(schedules).map(fill).collect();
+    reorder(function, orders);
     registers
+}
+
+/// Puts each block in the order that needs the fewest registers.
+pub(super) fn save_registers(function: &mut Function, cfg: &Cfg, budget: &Budget, target: &Target) {
+    let (_, schedules) = thriftiest(function, cfg, budget, target);
+    reorder(function, schedules.into_iter().map(|schedule| schedule.order).collect());
+}
+
+fn thriftiest<'a>(
+    function: &'a Function,
+    cfg: &Cfg,
+    budget: &Budget,
+    target: &'a Target,
+) -> (Vec<Plan<'a>>, Vec<Schedule>) {
+    let liveness = Liveness::compute(function, cfg);
+    let plan = |(block, pressure): (BlockId, u32)| {
+        let plan = Plan::new(function, block, liveness.live_out(block), target);
+        let as_written =
+            Schedule { order: (0..plan.code.len() as u32).rev().collect(), peak: pressure as i32 };
+        // A block that fits the least target anyway need not be tried in another order.
+        let is_tight = budget.target(pressure) > budget.snug(0) || pressure >= budget.limit.into();
+        let other = is_tight.then(|| plan.schedule(0, u32::MAX));
+        (plan, other.filter(|other| other.peak < as_written.peak).unwrap_or(as_written))
+    };
+    function.block_ids().zip(liveness.pressures(function)).map(plan).unzip()
+}
+
+fn reorder(function: &mut Function, orders: Vec<Vec<u32>>) {
+    for (block, order) in function.blocks.iter_mut().zip(orders) {
+        let mut code: Vec<_> = block.instructions.drain(..).map(Some).collect();
+        block.instructions = order.iter().rev().filter_map(|&at| code[at as usize].take()).collect();
+    }
 }
 
 #[derive(Clone)]
@@ -77,11 +103,22 @@ struct Schedule {
     peak: i32,
 }
 
-/// A block, cut into the stretches within which instructions may move.
+/// A part of a block within which instructions may move.
+struct Stretch<'a> {
+    /// Its place in the block.
+    start: u32,
+    code: &'a [Instruction],
+    dependences: Dependences,
+    /// For each instruction, how long before the end it should issue for the code after to find its results ready.
+    tails: Vec<u32>,
+}
+
+/// A block, cut into stretches.
 struct Plan<'a> {
     code: &'a [Instruction],
-    /// Each with its place in the block, last first.
-    stretches: Vec<(u32, &'a [Instruction], Dependences)>,
+    /// Last first.
+    stretches: Vec<Stretch<'a>>,
+    may_diverge: bool,
     live_out: Live<'a>,
     target: &'a Target,
 }
@@ -93,15 +130,24 @@ impl<'a> Plan<'a> {
         let passed = edges.flat_map(|edge| edge.arguments.iter().zip(&function[edge.to].parameters));
         let successions: FxHashMap<_, _> =
             passed.filter_map(|(argument, &parameter)| Some((argument.reg()?, parameter))).collect();
-        let (mut stretches, mut start) = (Vec::new(), 0);
-        for code in
-            block.instructions.chunk_by(|first, second| !is_fixed(block, first) && !is_fixed(block, second))
-        {
-            stretches.push((start, code, dependences::find(code, &successions, target)));
-            start += code.len() as u32;
+        let branch =
+            if let Terminator::Branch(condition, _) = block.terminator { Some(condition) } else { None };
+        let live_out = Live::new(&function.files, live_out);
+        let (mut stretches, mut start, mut live) =
+            (Vec::new(), block.instructions.len() as u32, live_out.clone());
+        let moves = |one: &Instruction| !is_fixed(block, one);
+        for code in block.instructions.chunk_by(|first, second| moves(first) && moves(second)).rev() {
+            let tail = |one: &Instruction| {
+                let lasting = one.writes().filter(|&reg| live.holds(reg));
+                lasting.map(|reg| timing::latency(one, reg, branch, target)).max().unwrap_or_default()
+            };
+            start -= code.len() as u32;
+            let (dependences, tails) =
+                (dependences::find(code, &successions, target), code.iter().map(tail).collect());
+            stretches.push(Stretch { start, code, dependences, tails });
+            code.iter().rev().for_each(|instruction| live.step_over(instruction));
         }
-        stretches.reverse();
-        Self { code: &block.instructions, stretches, live_out: Live::new(&function.files, live_out), target }
+        Self { code: &block.instructions, stretches, may_diverge: block.may_diverge, live_out, target }
     }
 
     /// A schedule that needs no more registers than `limit`, or than the fallback does.
@@ -142,29 +188,48 @@ impl<'a> Plan<'a> {
         now
     }
 
-    fn schedule(&self, general_registers: i32, window: u32) -> Schedule {
+    fn limits(&self, general_registers: i32) -> Pressure {
+        const UNIFORM: usize = RegisterFile::Uniform as usize;
         let mut limits = Pressure::default();
-        limits[RegisterFile::General as usize] = general_registers;
-        limits[RegisterFile::Uniform as usize] = (RegisterFile::Uniform.size() - FLEETING_UNIFORMS).into();
+        limits[GENERAL] = general_registers;
+        limits[UNIFORM] = (RegisterFile::Uniform.size() - FLEETING_UNIFORMS - UNIFORM_MARGIN).into();
+        if self.may_diverge {
+            limits[UNIFORM] = self.live_out.pressure[UNIFORM] + i32::from(FLEETING_UNIFORMS - UNIFORM_MARGIN);
+        }
         for file in [RegisterFile::Predicate, RegisterFile::UniformPredicate, RegisterFile::Convergence] {
             limits[file as usize] = i32::from(file.size()) - 1;
         }
-        let (mut live, mut order) = (self.live_out.clone(), Vec::new());
-        for (start, code, dependences) in &self.stretches {
+        limits
+    }
+
+    fn schedule(&self, general_registers: i32, window: u32) -> Schedule {
+        let (mut live, mut order, limits) =
+            (self.live_out.clone(), Vec::new(), self.limits(general_registers));
+        for stretch in &self.stretches {
             order.extend(
-                list::order(code, dependences, &mut live, (limits, window), self.target)
-                    .into_iter()
-                    .map(|at| start + at),
+                list::order(stretch, &mut live, limits, window).into_iter().map(|at| stretch.start + at),
             );
         }
         Schedule { order, peak: live.peak }
+    }
+
+    fn fill(&self, mut order: Vec<u32>, general_registers: i32) -> Vec<u32> {
+        let (mut live, mut rest) = (self.live_out.clone(), &mut order[..]);
+        for stretch in &self.stretches {
+            let own;
+            (own, rest) = rest.split_at_mut(stretch.code.len());
+            own.iter_mut().for_each(|at| *at -= stretch.start);
+            fill::improve(stretch, own, &mut live, self.limits(general_registers));
+            own.iter_mut().for_each(|at| *at += stretch.start);
+        }
+        order
     }
 }
 
 /// Whether nothing may move past the instruction: the active lanes may change at it, or it reads the clock.
 fn is_fixed(block: &Block, instruction: &Instruction) -> bool {
     match instruction.op() {
-        Some(Op::ConvergeSetup) => false,
+        Some(Op::ConvergeSetup | Op::Nop) => false,
         Some(Op::ReadSpecial(_)) => !instruction.is_pure(),
         Some(Op::Barrier(_)) => block.may_diverge,
         _ => instruction.pipe() == Pipe::Control,

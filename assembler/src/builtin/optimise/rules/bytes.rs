@@ -71,6 +71,22 @@ pub(super) fn permutations(values: &mut Values<'_>, instruction: &mut Instructio
     false
 }
 
+/// One permutation does a shift by whole bytes and a mask of whole bytes.
+pub(super) fn extract(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {
+    let selected = || {
+        let [shifted, mask] = instruction.operands_of(Arithmetic::And)?;
+        let (shift, mask) = (values.private(shifted.plain()?)?, mask.plain()?.immediate()?);
+        let [word, _] = shift.operands_of(Arithmetic::ShiftRight)?;
+        let digit = |byte: u32| match mask >> (8 * byte) & 0xff {
+            0 => Some(4 << (4 * byte)),
+            0xff => Some(source_of(shift, byte)?.1 << (4 * byte)),
+            _ => None,
+        };
+        Some([word.clone(), 0.into(), (0..4).map(digit).sum::<Option<u32>>()?.into()])
+    };
+    selected().is_some_and(|sources| instruction.rewrite(Arithmetic::Permute, sources))
+}
+
 /// Widening can pick either half of a word.
 pub(super) fn halves(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {
     let Some([half]) = instruction.operands_of(Arithmetic::WidenHalf) else { return false };

@@ -40,6 +40,7 @@ pub(crate) const SELECTING: &[Rule] = &[
     select::multiply_add,
     select::three_inputs,
     select::extremes,
+    bytes::extract,
     logic::combine_comparison,
     logic::merge,
     logic::test_bits,

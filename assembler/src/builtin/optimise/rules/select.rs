@@ -81,6 +81,13 @@ pub(super) fn multiply_add(values: &mut Values<'_>, instruction: &mut Instructio
             return instruction
                 .rewrite(Arithmetic::Lea, [a.clone().with(term.modifier()), other, amount.clone()]);
         }
+        if let Some([a, factor]) = definition.operands_of(Arithmetic::Mul)
+            && let Some(factor) = factor.plain().and_then(Word::immediate)
+            && is_private
+            && term.modifier() == Modifier::NEGATE
+        {
+            return instruction.rewrite(Arithmetic::Mad, [a.clone(), factor.wrapping_neg().into(), other]);
+        }
         if !is_private || !term.modifier().is_empty() {
             continue;
         }
