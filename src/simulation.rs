@@ -1,5 +1,7 @@
 //! Runs a job on the simulated GPU.
 
+mod device;
+mod rehearsal;
 mod reuse;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,12 +9,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use isa::Program;
-use job::{Cache, Device, Job, Outputs, Role, Session};
-use report::{KernelFault, Listing, Report};
-use sim_core::{Address, Config, Engine, Gpu, LaunchError, ModuleId, Probe};
+use job::{Job, Outputs, Role, Session};
+use report::{Listing, Report};
+use sim_core::check::Checks;
+use sim_core::{Config, Probe};
 
-use crate::transcript::Transcript;
-use crate::{Code, Error, Plan, Result};
+pub(crate) use self::device::Machine;
+use self::device::{SimulatedGpu, Stop};
+use crate::{Code, Plan, Result};
 
 /// How to simulate.
 #[derive(Clone, Debug)]
@@ -34,6 +38,10 @@ pub struct Options {
     pub keep_launches: bool,
     /// A folder to save the buffers in, if the run passes.
     pub save: Option<PathBuf>,
+    /// The bugs to look for.
+    pub checks: Checks,
+    /// The optimisations that the built-in compiler makes in the kernels under test.
+    pub passes: assembler::Passes,
 }
 
 impl Default for Options {
@@ -47,6 +55,8 @@ impl Default for Options {
             window: None,
             keep_launches: true,
             save: None,
+            checks: Checks::empty(),
+            passes: assembler::Passes::ALL,
         }
     }
 }
@@ -54,10 +64,12 @@ impl Default for Options {
 /// A plan that has been compiled for a GPU, and whose arguments fit its kernels.
 #[derive(Clone)]
 pub struct Simulation<'a> {
-    job: &'a Job,
-    config: Config,
+    pub(crate) job: &'a Job,
+    pub(crate) config: Config,
     options: Options,
-    kernels: Kernels,
+    pub(crate) kernels: Kernels,
+    /// The same kernels as they are written, where a check needs what a compiler may have hidden.
+    literal: Option<Kernels>,
     /// The helpers' kernels, where they have a source of their own.
     helpers: Option<Kernels>,
     warnings: BTreeSet<String>,
@@ -68,6 +80,7 @@ pub struct Simulation<'a> {
 pub(crate) struct Kernels {
     pub(crate) program: Arc<Program>,
     pub(crate) listing: Arc<Listing>,
+    is_handwritten: bool,
     /// The index in the program of each kernel, under the name that launches give it.
     indices: BTreeMap<Option<String>, usize>,
 }
@@ -88,7 +101,8 @@ impl Kernels {
         let indices = names.iter().zip(&options.kernels);
         let indices =
             indices.filter_map(|(name, full)| Some((name.map(str::to_owned), index(full)?))).collect();
-        Ok(Self { listing: Arc::new(code.listing(&program)), program: Arc::new(program), indices })
+        let is_handwritten = isa::text::is_machine_text(&code.source.text);
+        Ok(Self { listing: Arc::new(code.listing(&program)), is_handwritten, program: Arc::new(program), indices })
     }
 
     pub(crate) fn index(&self, launch: &job::Launch) -> job::Result<usize> {
@@ -101,19 +115,23 @@ impl<'a> Simulation<'a> {
     pub fn new(plan: &'a Plan, config: Config, options: Options) -> Result<Self> {
         let (job, target) = (&plan.job, config.target());
         let helper_code = plan.helper_code(&target)?;
-        let compile = |code: &Code, own_source: bool, max_registers| {
+        let compile = |code: &Code, own_source: bool, options: assembler::Options| {
             let is_apart = |launch: &job::Launch| launch.role == Role::Helper && helper_code.is_some();
             let launches = job.launches.iter().filter(|launch| is_apart(launch) == own_source);
-            let options = assembler::Options {
-                max_registers,
-                assembler: options.assembler,
-                ..assembler::Options::new(target.clone())
-            };
             Kernels::compile(code, launches.map(|launch| launch.kernel.as_deref()).collect(), options)
         };
-        let kernels = compile(&plan.code(&target)?, false, options.max_registers)?;
-        let helpers = helper_code.as_ref().map(|code| compile(code, true, None)).transpose()?;
-        let mut simulation = Self { job, config, options, kernels, helpers, warnings: BTreeSet::new() };
+        let (code, plain) = (plan.code(&target)?, assembler::Options::new(target));
+        let Options { assembler, max_registers, passes, .. } = options;
+        let kernels = compile(&code, false, assembler::Options { assembler, max_registers, passes, ..plain.clone() })?;
+        let helpers = helper_code.as_ref().map(|code| compile(code, true, assembler::Options { assembler, ..plain.clone() }));
+        let (helpers, mut warnings) = (helpers.transpose()?, BTreeSet::new());
+        let literal = (options.checks.contains(Checks::UNINIT) && !kernels.is_handwritten)
+            .then(|| compile(&code, false, assembler::Options { passes: rehearsal::PASSES, ..plain }));
+        let literal = literal.transpose().unwrap_or_else(|_| {
+            warnings.insert("registers and masks are not checked, as the built-in compiler refuses this kernel".to_owned());
+            None
+        });
+        let mut simulation = Self { job, config, options, kernels, literal, helpers, warnings };
         for launch in &job.launches {
             let kernels = simulation.kernels_of(launch);
             let warnings =
@@ -161,13 +179,13 @@ impl<'a> Simulation<'a> {
             }
             Ok(checks)
         });
-        let mut report = device.report;
-        (report.output, report.output_dropped) = (device.probe.text, device.probe.dropped);
+        let mut report = device.into_report();
         match checks {
             Ok(checks) => report.checks = checks,
             Err(Stop::Fault(fault)) => report.fault = Some(*fault),
             Err(Stop::Refused(error)) => return Err(error.into()),
         }
+        self.rehearse(&mut report)?;
         if report.fault.is_none() && report.cycles().is_some() && !self.job.bounds.is_empty() {
             let figures = crate::sweep::figures(&report)?;
             let results = self.job.bounds.iter().map(|bound| bound.check(&self.job.parameters, &figures));
@@ -181,93 +199,5 @@ impl<'a> Simulation<'a> {
 
     fn kernels_of(&self, launch: &job::Launch) -> &Kernels {
         self.helpers.as_ref().filter(|_| launch.role == Role::Helper).unwrap_or(&self.kernels)
-    }
-}
-
-/// Why a job ended early.
-enum Stop {
-    Refused(job::Error),
-    Fault(Box<KernelFault>),
-}
-
-impl From<job::Error> for Stop {
-    fn from(error: job::Error) -> Self {
-        Self::Refused(error)
-    }
-}
-
-impl From<sim_core::MemoryError> for Stop {
-    fn from(error: sim_core::MemoryError) -> Self {
-        job::Error::new(error).into()
-    }
-}
-
-struct SimulatedGpu<'a> {
-    simulation: &'a Simulation<'a>,
-    gpu: Gpu,
-    module: ModuleId,
-    helper_module: ModuleId,
-    probe: Transcript<'a>,
-    report: Report,
-}
-
-impl<'a> SimulatedGpu<'a> {
-    fn new(simulation: &'a Simulation, probe: &'a mut dyn Probe) -> Result<Self> {
-        let Simulation { job, config, options, kernels, helpers, .. } = simulation;
-        let mut gpu = Gpu::new(config.clone()).map_err(Error::new)?;
-        gpu.set_threads(options.threads);
-        if let Some(cycles) = options.window {
-            gpu.set_window(cycles);
-        }
-        let mut load = |kernels: &Kernels| gpu.load(Arc::clone(&kernels.program)).map_err(Error::new);
-        let module = load(kernels)?;
-        let helper_module = helpers.as_ref().map_or(Ok(module), load)?;
-        let mut report = Report::new(Arc::new(config.clone()), Arc::clone(&kernels.listing));
-        report.parameters = job.parameters.clone();
-        report.launches = (options.keep_launches || !job.bounds.is_empty()).then(Vec::new);
-        Ok(Self { simulation, gpu, module, helper_module, probe: Transcript::new(probe), report })
-    }
-}
-
-impl Device for SimulatedGpu<'_> {
-    type Error = Stop;
-
-    fn allocate(&mut self, name: &str, bytes: u64) -> std::result::Result<u64, Stop> {
-        Ok(self.gpu.memory_mut().allocate(&format!("`{name}`"), bytes)?.0)
-    }
-
-    fn write(&mut self, address: u64, bytes: &[u8]) -> std::result::Result<(), Stop> {
-        Ok(self.gpu.memory_mut().write(Address(address), bytes)?)
-    }
-
-    fn read(&mut self, address: u64, bytes: &mut [u8]) -> std::result::Result<(), Stop> {
-        Ok(self.gpu.memory().read(Address(address), bytes)?)
-    }
-
-    fn launch(&mut self, launch: &job::Launch, addresses: &[u64]) -> std::result::Result<(), Stop> {
-        let (kernels, options) = (self.simulation.kernels_of(launch), &self.simulation.options);
-        let (index, is_helper) = (kernels.index(launch)?, launch.role == Role::Helper);
-        let arguments = launch.parameter_bytes(&kernels.program.kernels[index].signature, addresses)?;
-        let module = if is_helper { self.helper_module } else { self.module };
-        let mut request = sim_core::Launch::new(module, index, launch.grid, launch.block, arguments);
-        request.shared_bytes = launch.shared_bytes;
-        request.cold = launch.cache == Cache::Cold;
-        request.max_cycles = options.max_cycles.filter(|_| !is_helper);
-        if options.functional || launch.role != Role::Timed {
-            request.engine = Engine::Functional;
-        }
-        let result =
-            if is_helper { self.gpu.run(request, &mut ()) } else { self.gpu.run(request, &mut self.probe) };
-        match result {
-            Ok(_) if is_helper => {}
-            Ok(profile) => self.report.record(profile),
-            Err(LaunchError::Fault(fault)) => {
-                let (kernel, listing) =
-                    (kernels.listing.kernel_names[index].clone(), Arc::clone(&kernels.listing));
-                return Err(Stop::Fault(Box::new(KernelFault { fault: *fault, kernel, listing })));
-            }
-            Err(refusal) => return Err(launch.error(refusal).into()),
-        }
-        Ok(())
     }
 }

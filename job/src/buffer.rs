@@ -41,6 +41,8 @@ pub struct Layout {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Contents {
     Zeros,
+    /// Zeros that a kernel has no right to expect.
+    Uninitialised,
     Generated(Generator),
     File(npy::Data),
 }
@@ -122,6 +124,7 @@ impl Buffer {
             None if rest.trim().is_empty() => Contents::Zeros,
             None => refuse!("expected `:` before `{}`; a matrix is written f32[rows, columns]", rest.trim()),
             Some("zeros") => Contents::Zeros,
+            Some("uninit") => Contents::Uninitialised,
             Some(generator) => Contents::Generated(Generator::parse(generator, &layout, context)?),
         };
         Ok(Self { name: name.to_owned(), layout, contents })
@@ -133,10 +136,15 @@ impl Buffer {
         Ok(Self { name: name.to_owned(), layout, contents: Contents::File(data) })
     }
 
+    /// Whether it is to count as unwritten at first, like memory from `cudaMalloc`.
+    pub fn is_uninitialised(&self) -> bool {
+        self.contents == Contents::Uninitialised
+    }
+
     /// Starts reading what the buffer holds at first.
     pub(crate) fn stream(&self) -> Result<Stream<'_>> {
         Ok(match &self.contents {
-            Contents::Zeros => Box::new(|chunk| {
+            Contents::Zeros | Contents::Uninitialised => Box::new(|chunk| {
                 chunk.fill(0);
                 Ok(())
             }),

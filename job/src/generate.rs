@@ -8,8 +8,9 @@ use crate::buffer::{Context, Stream};
 use crate::error::refuse;
 use crate::{Element, Layout, Number, Result, expression, suggestion};
 
-const FORMS: [(&str, &str); 6] = [
+const FORMS: [(&str, &str); 7] = [
     ("zeros", "zeros"),
+    ("uninit", "uninit"),
     ("constant", "constant(VALUE)"),
     ("values", "values(A, B, ...)"),
     ("range", "range, range(START) or range(START, STEP)"),

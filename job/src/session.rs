@@ -43,7 +43,7 @@ impl<'a, D: Device> Session<'a, D> {
         let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
         let mut chunk = vec![0; CHUNK_BYTES];
         for (buffer, address) in job.buffers.iter().zip(&addresses) {
-            if buffer.contents == Contents::Zeros {
+            if matches!(buffer.contents, Contents::Zeros | Contents::Uninitialised) {
                 continue;
             }
             let mut stream = buffer.stream()?;

@@ -10,7 +10,7 @@ use crate::Listing;
 use crate::words::counted;
 
 const MOST_GROUPS_SHOWN: usize = 8;
-const QUOTE_WIDTH: usize = 100;
+pub(crate) const QUOTE_WIDTH: usize = 100;
 
 /// A fault with what is needed to explain it. `Display` gives the whole message.
 #[derive(Clone, Debug)]
@@ -86,10 +86,16 @@ impl KernelFault {
 }
 
 /// A variable's name without what C++ adds to one inside a function: `_ZZ6kernelE4tile` is `tile`.
-pub(crate) fn readable(name: &str) -> String {
-    let symbol =
-        cpp_demangle::Symbol::new(name.trim_matches('`')).ok().and_then(|symbol| symbol.demangle().ok());
-    symbol.map_or_else(|| name.to_owned(), |full| format!("`{}`", full.rsplit("::").next().unwrap_or(&full)))
+pub fn readable(name: &str) -> String {
+    let inner = name.strip_prefix("`_ZZ").and_then(|mangled| {
+        mangled.rmatch_indices('E').find_map(|(end, _)| {
+            let counted = &mangled[end + 1..];
+            let rest = counted.trim_start_matches(|c: char| c.is_ascii_digit());
+            let (own, suffix) = rest.split_at_checked(counted[..counted.len() - rest.len()].parse().ok()?)?;
+            suffix.chars().all(|c| c.is_ascii_digit() || "_`".contains(c)).then_some(own)
+        })
+    });
+    inner.map_or_else(|| name.to_owned(), |own| format!("`{own}`"))
 }
 
 impl fmt::Display for KernelFault {

@@ -10,8 +10,9 @@ use sim_core::MemorySpace::{Global, Local};
 use sim_core::{BlockSpan, Profile, Timing};
 
 use crate::bound::active_cycles;
+use crate::defect::deed_words;
 use crate::lines::{ranked_stalls, warp_cycles};
-use crate::{Bound, KernelFault, LineCost, Listing, Report, findings, line_costs, ratio, utilisations};
+use crate::{Bound, KernelDefect, KernelFault, LineCost, Listing, Report, findings, line_costs, ratio, utilisations};
 
 pub(crate) const SCHEMA: u32 = 1;
 
@@ -38,6 +39,7 @@ pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {
         "cycles": report.cycles(),
         "time_us": report.cycles().map(|cycles| report.config.microseconds(cycles as f64)),
         "checks": checks,
+        "defects": (!report.checked.is_empty()).then(|| report.defects.iter().map(defect).collect::<Value>()),
         "fault": report.fault.as_ref().map(fault),
         "output": report.output,
         "output_dropped": report.output_dropped,
@@ -168,6 +170,27 @@ fn line(LineCost { origin, counters }: &LineCost, listing: &Listing, timed: bool
         "wavefronts": of_memory(counters.traffic.wavefronts),
     });
     merged(fields, place(Some(*origin), listing))
+}
+
+fn defect(found: &KernelDefect) -> Value {
+    let sites = found.defect.sites.iter().map(|site| {
+        let (block, thread) = (axes(site.place.block), axes(site.place.thread));
+        let fields = json!({"action": deed_words(site.deed).0, "block": block, "thread": thread});
+        merged(fields, place(Some(site.place.origin), &found.listing))
+    });
+    let (variable, named) = (found.defect.variable.as_ref(), found.variable());
+    without_nulls(json!({
+        "kind": found.kind(),
+        "severity": found.defect.severity.to_string(),
+        "message": found.message(),
+        "help": found.help(),
+        "kernel": found.kernel,
+        "space": variable.map(|variable| variable.space.to_string()),
+        "address": variable.map(|variable| variable.address),
+        "variable": named.as_ref().map(|(name, _)| name.trim_matches('`')),
+        "offset": named.as_ref().map(|(_, offset)| offset),
+        "sites": sites.collect::<Value>(),
+    }))
 }
 
 fn fault(fault: &KernelFault) -> Value {

@@ -7,6 +7,7 @@
 mod bound;
 mod calculator;
 pub mod chart;
+mod defect;
 mod diff;
 mod fault;
 mod findings;
@@ -22,12 +23,14 @@ mod words;
 use std::sync::Arc;
 
 use job::{CheckResult, CounterResult, Parameters};
+use sim_core::check::Checks;
 use sim_core::{Config, Profile};
 
 pub use bound::{Bound, Resource, Utilisation, utilisations};
 pub use calculator::Calculation;
+pub use defect::KernelDefect;
 pub use diff::{Diff, SavedRun};
-pub use fault::KernelFault;
+pub use fault::{KernelFault, readable};
 pub use findings::{Finding, FindingKind, findings};
 pub use html::{Recorder, html};
 pub use json::json;
@@ -58,6 +61,10 @@ pub struct Report {
     pub checks: Vec<CheckResult>,
     /// How the counters compare with their bounds. There are none after a fault, or without timing.
     pub bounds: Vec<CounterResult>,
+    /// What the checkers were asked to look for.
+    pub checked: Checks,
+    /// What they found.
+    pub defects: Vec<KernelDefect>,
     /// What ended the run early.
     pub fault: Option<KernelFault>,
     /// What the kernels printed.
@@ -92,6 +99,8 @@ impl Report {
             launches: Some(Vec::new()),
             checks: Vec::new(),
             bounds: Vec::new(),
+            checked: Checks::empty(),
+            defects: Vec::new(),
             fault: None,
             output: String::new(),
             output_dropped: 0,
@@ -126,16 +135,22 @@ impl Report {
         self.kernels.iter().filter_map(|totals| totals.cycles).reduce(|sum, more| sum + more)
     }
 
-    /// Whether the run ended without a fault and every check passed.
+    /// Whether the run ended without a fault or a defect, and every check passed.
     pub fn passed(&self) -> bool {
         self.failures().next().is_none()
     }
 
-    /// A message for the fault, and for each check that failed.
+    /// A message for each defect that is an error, for the fault, and for each check that failed.
     pub fn failures(&self) -> impl Iterator<Item = String> {
         let checks = self.checks.iter().filter(|check| !check.passed).map(ToString::to_string);
         let bounds = self.bounds.iter().filter(|bound| !bound.passed).map(ToString::to_string);
-        self.fault.iter().map(ToString::to_string).chain(checks).chain(bounds)
+        let defects = self.defects.iter().filter(|defect| defect.is_error()).map(ToString::to_string);
+        defects.chain(self.fault.iter().map(ToString::to_string)).chain(checks).chain(bounds)
+    }
+
+    /// A message for each defect that is only a warning.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.defects.iter().filter(|defect| !defect.is_error()).map(ToString::to_string)
     }
 }
 

@@ -4,7 +4,7 @@ use isa::WARP_SIZE;
 use sim_core::AccessKind::{Atomic, Load, Store};
 use sim_core::MemorySpace::{Global, Local, Shared};
 use sim_core::counters::InstructionCounters;
-use sim_core::{Profile, Timing};
+use sim_core::{FaultKind, Profile, Timing};
 
 use crate::bound::{active_cycles, dram_bytes_per_second, running_cycles};
 use crate::lines::{ranked_stalls, warp_cycles};
@@ -239,6 +239,14 @@ pub(crate) fn notes(report: &Report) -> Vec<String> {
     }
     if !report.config.validated && report.cycles().is_some() {
         notes.push(format!("The timing of {} has not been checked against a real card", report.config.name));
+    }
+    if report.fault.as_ref().is_some_and(|fault| matches!(fault.fault.kind, FaultKind::Interrupted(_))) {
+        notes.push("Interrupted: these are the figures so far".to_owned());
+    }
+    if !report.checked.is_empty() {
+        let errors = report.defects.iter().filter(|defect| defect.is_error()).count();
+        let [errors, warnings] = [(errors, "error"), (report.defects.len() - errors, "warning")].map(|(count, noun)| counted(count as u64, noun));
+        notes.push(format!("Found by --check: {errors}, {warnings}"));
     }
     let checks = report.checks.iter().map(|check| (check.passed, check.to_string()));
     for (passed, text) in checks.chain(report.bounds.iter().map(|bound| (bound.passed, bound.to_string()))) {

@@ -4,6 +4,7 @@
 //! can watch. This crate touches no file, clock or driver.
 
 mod block;
+pub mod check;
 pub mod config;
 pub mod counters;
 mod decode;

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use assembler::Assembler;
-use clap::Args;
+use clap::{Args, ValueEnum};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use isa::{Dim3, Target};
 use job::{Job, Launch, Parameters, parse_dim3};
 use sim_core::ConfigFile;
+use sim_core::check::Checks;
 
 use crate::files::has_extension;
 use crate::{Error, Plan, Result, load_config};
@@ -71,6 +72,35 @@ pub(super) struct GpuFlags {
     /// Override one setting by its dotted path, such as sm.l1.ways=8
     #[arg(long = "set", value_name = "PATH=VALUE")]
     pub(super) overrides: Vec<String>,
+}
+
+/// Which bugs to look for.
+#[derive(Args, Clone)]
+pub(super) struct CheckFlags {
+    /// Look for bugs that a run can hide; this changes no result and no cycle count
+    #[arg(long = "check", value_name = "WHAT", value_delimiter = ',', help_heading = "Results")]
+    wanted: Vec<Check>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Check {
+    /// Accesses to shared and global memory that nothing orders
+    Races,
+    /// Uses of memory and registers that nothing set; barriers and masks that the threads do not match
+    Uninit,
+    /// Both
+    All,
+}
+
+impl CheckFlags {
+    pub(super) fn checks(&self) -> Checks {
+        let checks = |check: &Check| match check {
+            Check::Races => Checks::RACES,
+            Check::Uninit => Checks::UNINIT,
+            Check::All => Checks::all(),
+        };
+        self.wanted.iter().map(checks).collect()
+    }
 }
 
 impl GpuFlags {

@@ -33,7 +33,7 @@ Examples:
   warpsim run coalescing --param stride=2 --set sm_count=66
   warpsim run add.ptx --grid 4 --block 256 --arg @a.npy --arg 'f32[1024]' --arg i32:1024 --save out
 
-Exit codes: 0 done, 1 the kernel is at fault, 2 the input is.";
+Exit codes: 0 done, 1 the kernel is at fault, 2 the input is, 130 Ctrl-C.";
 
 /// A fast, cycle-level GPU simulator that runs PTX and explains what it sees
 #[derive(Parser)]
@@ -77,11 +77,14 @@ pub fn main() -> ExitCode {
         Command::Workloads(command) => command.execute(),
     };
     match verdict {
+        // As a shell reports a command that Ctrl-C has ended.
+        Ok(Verdict::KernelAtFault) if crate::is_interrupted() => ExitCode::from(130),
         Ok(Verdict::Done) => ExitCode::SUCCESS,
         Ok(Verdict::KernelAtFault) => ExitCode::from(1),
         Err(error) => {
             tell(&error);
-            ExitCode::from(if matches!(error, Error::Kernel(_)) { 1 } else { 2 })
+            let code = if matches!(error, Error::Kernel(_)) { 1 } else { 2 };
+            ExitCode::from(if crate::is_interrupted() { 130 } else { code })
         }
     }
 }

@@ -8,6 +8,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use job::{Job, Role};
 use sim_core::{Event, EventKind, Interests, Probe, Progress};
 
+pub(super) use crate::interrupt::catch_interrupt;
+
 const PATIENCE: Duration = Duration::from_millis(700);
 const REDRAW: Duration = Duration::from_millis(100);
 
@@ -24,7 +26,9 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
+    /// From now on Ctrl-C ends a run with its report so far.
     pub(super) fn new(job: &Job, owns_stdout: bool) -> Self {
+        catch_interrupt();
         let watched = job.launches.iter().filter(|launch| launch.role != Role::Helper);
         Self {
             owns_stdout,

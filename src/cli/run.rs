@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::flags::{GpuFlags, JobFlags};
+use super::flags::{CheckFlags, GpuFlags, JobFlags};
 use super::pictures::PictureFlags;
 use super::progress::Watcher;
 use super::{Verdict, print_with, tell};
@@ -47,6 +47,8 @@ pub(super) struct EngineFlags {
     /// The most cycles between exchanges of messages; results never depend on it
     #[arg(long, value_name = "N", hide_short_help = true)]
     window: Option<NonZero<u64>>,
+    #[command(flatten)]
+    check: CheckFlags,
 }
 
 impl EngineFlags {
@@ -61,6 +63,7 @@ impl EngineFlags {
                 .or_else(|| std::thread::available_parallelism().ok())
                 .map_or(1, NonZero::get),
             window: self.window.map(NonZero::get),
+            checks: self.check.checks(),
             ..Options::default()
         }
     }
@@ -95,6 +98,7 @@ impl Run {
                 "warning: {dropped} calls of printf came past the limit of {calls} calls or {mebibytes} MiB"
             ));
         }
+        report.warnings().for_each(|warning| tell(format_args!("warning: {warning}")));
         report.failures().for_each(|failure| tell(format_args!("error: {failure}")));
         Ok(if report.passed() { Verdict::Done } else { Verdict::KernelAtFault })
     }

@@ -14,6 +14,7 @@ mod reconverge;
 mod ssa;
 #[cfg(test)]
 mod tests;
+mod unset;
 mod verify;
 
 use std::collections::BTreeMap;

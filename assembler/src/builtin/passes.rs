@@ -49,11 +49,12 @@ pub enum Pass {
 pub struct Passes {
     enabled: u32,
     verify: bool,
+    pub(super) marks_unset: bool,
 }
 
 impl Passes {
     /// Every optimisation.
-    pub const ALL: Self = Self { enabled: u32::MAX, verify: cfg!(test) };
+    pub const ALL: Self = Self { enabled: u32::MAX, verify: cfg!(test), marks_unset: false };
     /// No optimisation.
     pub const NONE: Self = Self { enabled: 0, ..Self::ALL };
 
@@ -70,6 +71,11 @@ impl Passes {
     /// These, with a check after each that it has left well-formed code.
     pub const fn verified(self) -> Self {
         Self { verify: true, ..self }
+    }
+
+    /// These, with each register reading as `%unset` until it is set, for a checker to see.
+    pub const fn marking_unset(self) -> Self {
+        Self { marks_unset: true, ..self }
     }
 
     /// Whether `pass` is switched on.

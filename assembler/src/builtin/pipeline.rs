@@ -50,6 +50,9 @@ impl Pipeline<'_> {
         if slot_bytes > STACK_LIMIT {
             return Err(stack_too_large(&function.name, slot_bytes));
         }
+        if self.passes.marks_unset {
+            super::unset::mark(&mut function);
+        }
         self.step("ssa", &mut function, ssa::construct)?;
         self.optimise(&mut function)?;
         let (name, returns_together) =

@@ -2,7 +2,7 @@
 //! they agree.
 
 pub(crate) mod access;
-mod announce;
+pub(crate) mod announce;
 pub(crate) mod control;
 pub(crate) mod lanes;
 pub(crate) mod paths;

@@ -1,0 +1,199 @@
+//! What a location remembers of its accesses, in 28 bytes, and which of them a new one conflicts with.
+//!
+//! As in FastTrack (Flanagan and Freund, 2009), an access is kept as an epoch: a thread and a time. A location keeps
+//! its last store, and two of the loads and atomics since then. The two are the furthest apart, so that whichever
+//! thread comes next, one of them is not its own.
+
+use isa::{Intent, Op, Pc, Scope};
+
+use super::clock::Time;
+use super::order::{BlockOrder, levels};
+use super::shadow::Cell;
+use crate::check::{Conflict, Deed, Subject, Thread};
+
+/// The bits of a thread's number in its block.
+const THREAD_BITS: u32 = 10;
+
+/// An instruction that accesses memory.
+#[derive(Clone, Copy)]
+pub(super) struct Accessor {
+    pub pc: Pc,
+    pub deed: Deed,
+    /// `None` for a weak access.
+    pub scope: Option<Scope>,
+    pub intent: Option<Intent>,
+}
+
+/// An access: from the low bits up, its accessor counted from 1, its thread, its block and its time. Zero is none.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(C, packed(4))]
+pub(super) struct Epoch(u64);
+
+/// How a launch packs its epochs. The time has what is left, which is less only when there are more threads.
+pub(super) struct Epochs {
+    accessors: Vec<Accessor>,
+    /// By instruction: its accessor counted from 1.
+    numbers: Vec<u32>,
+    accessor_bits: u32,
+    block_bits: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct History {
+    store: Epoch,
+    others: [Epoch; 2],
+    value: u32,
+}
+
+/// The top bit of a store's epoch says that other threads stored the same value beside it.
+const UNANIMOUS: u64 = 1 << 63;
+
+impl Cell for History {
+    fn part(self, offset: u32, bytes: u32) -> Self {
+        Self { value: part(self.value, offset, bytes), ..self }
+    }
+}
+
+/// The `bytes` at `offset` in a word.
+#[inline(always)]
+pub(super) fn part(word: u32, offset: u32, bytes: u32) -> u32 {
+    word >> (8 * offset) & u32::MAX >> (32 - 8 * bytes)
+}
+
+impl Epochs {
+    pub(super) fn new(subject: &Subject) -> Self {
+        let mut accessors = Vec::new();
+        let numbers = subject.kernel().code.iter().zip(0..).map(|(instruction, pc)| {
+            let intent = subject.intent(Pc(pc));
+            let (deed, scope) = match instruction.op {
+                Op::Load(_) | Op::Store(_) if intent == Some(Intent::PartOfAtomic) => (Deed::Atomic, Some(Scope::Gpu)),
+                Op::Load(access) => (Deed::Read, access.strong),
+                Op::Store(access) => (Deed::Write, access.strong),
+                Op::Atomic(atomic) => (Deed::Atomic, Some(atomic.scope)),
+                _ => return 0,
+            };
+            // SASS has no strong access to shared memory, as all of them are.
+            let scope = scope.or(intent.map(|intent| if intent == Intent::Volatile { Scope::Sys } else { Scope::Cta }));
+            accessors.push(Accessor { pc: Pc(pc), deed, scope, intent });
+            accessors.len() as u32
+        });
+        let (numbers, bits) = (numbers.collect(), |count: u64| u64::BITS - count.leading_zeros());
+        let accessor_bits = bits(accessors.len() as u64);
+        let block_bits = bits(subject.grid.count() - 1).min(50 - accessor_bits);
+        Self { accessors, numbers, accessor_bits, block_bits }
+    }
+
+    pub(super) fn accessor_at(&self, pc: Pc) -> Option<Accessor> {
+        self.accessors.get((self.numbers[pc.index()] as usize).checked_sub(1)?).copied()
+    }
+
+    pub(super) fn accessors(&self) -> impl Iterator<Item = &Accessor> {
+        self.accessors.iter()
+    }
+
+    /// A time too late to fit is taken for an earlier one, which can only hide a race.
+    #[inline(always)]
+    pub(super) fn pack(&self, pc: Pc, thread: Thread, time: Time) -> Epoch {
+        let who = (u64::from(time) << self.block_bits | thread.block) << THREAD_BITS | u64::from(thread.number);
+        Epoch((who << self.accessor_bits | u64::from(self.numbers[pc.index()])) & !UNANIMOUS)
+    }
+
+    /// The same access by the thread so many further on.
+    #[inline(always)]
+    pub(super) fn in_lane(&self, first: Epoch, lane: usize) -> Epoch {
+        Epoch(first.0 + ((lane as u64) << self.accessor_bits))
+    }
+
+    #[inline(always)]
+    pub(super) fn unpack(&self, epoch: Epoch) -> (Thread, Time) {
+        let who = (epoch.0 & !UNANIMOUS) >> self.accessor_bits;
+        let (number, rest) = (who as u32 % (1 << THREAD_BITS), who >> THREAD_BITS);
+        (Thread { block: rest & ((1 << self.block_bits) - 1), number }, (rest >> self.block_bits) as Time)
+    }
+
+    #[inline(always)]
+    pub(super) fn accessor(&self, epoch: Epoch) -> &Accessor {
+        &self.accessors[(epoch.0 & ((1 << self.accessor_bits) - 1)) as usize - 1]
+    }
+}
+
+/// One thread's access, as it is compared with a history.
+pub(super) struct Visit<'a> {
+    pub epochs: &'a Epochs,
+    pub order: &'a BlockOrder,
+    pub accessor: &'a Accessor,
+    pub thread: Thread,
+    pub epoch: Epoch,
+}
+
+impl Visit<'_> {
+    #[inline(always)]
+    fn is_concurrent(&self, earlier: Epoch) -> bool {
+        earlier != Epoch(0) && !self.order.is_before(self.epochs.unpack(earlier), self.thread)
+    }
+
+    /// What to make of an earlier access that is concurrent with this one.
+    fn judge(&self, earlier: Epoch, is_same_value: bool) -> Option<Conflict> {
+        let (theirs, mine, when) = (self.epochs.accessor(earlier), self.accessor, self.epochs.unpack(earlier));
+        let reaches = |scope: Scope| when.0.block == self.thread.block || levels(scope) > 1;
+        let is_morally_strong = theirs.scope.is_some_and(reaches) && mine.scope.is_some_and(reaches);
+        Some(match (theirs.deed, mine.deed) {
+            (Deed::Read, Deed::Read) => return None,
+            _ if is_morally_strong && [theirs.intent, mine.intent].contains(&Some(Intent::Volatile)) => Conflict::Volatile,
+            _ if is_morally_strong => return None,
+            _ if is_same_value => Conflict::SameValue,
+            _ if self.order.has_gathered(when, self.thread) => Conflict::Shuffled,
+            _ => Conflict::Race,
+        })
+    }
+
+    /// How far a concurrent access is from this one: another lane, warp or block. One that is ordered is nearest.
+    #[inline(always)]
+    fn distance(&self, earlier: Epoch) -> u8 {
+        let (thread, _) = self.epochs.unpack(earlier);
+        if thread.block != self.thread.block { 3 } else { 1 + u8::from(thread.warp() != self.thread.warp()) }
+    }
+}
+
+impl History {
+    /// Remembers an access, and tells `found` of each earlier one that it conflicts with.
+    #[inline(always)]
+    pub(super) fn visit(&mut self, visit: &Visit<'_>, value: u32, mut found: impl FnMut(Epoch, Conflict)) {
+        let mut compare = |earlier, is_same_value| {
+            visit.judge(earlier, is_same_value).into_iter().for_each(|conflict| found(earlier, conflict))
+        };
+        let (deed, is_beside_store) = (visit.accessor.deed, visit.is_concurrent(self.store));
+        let agrees = is_beside_store && deed == Deed::Write && value == self.value;
+        if is_beside_store {
+            compare(self.store, agrees || deed == Deed::Read && self.store.0 & UNANIMOUS != 0);
+        }
+        let mut distances = [0; 2];
+        for (distance, &other) in distances.iter_mut().zip(&self.others) {
+            if visit.is_concurrent(other) {
+                *distance = visit.distance(other);
+                let other_reads = visit.epochs.accessor(other).deed == Deed::Read;
+                if deed != Deed::Read || !other_reads {
+                    compare(other, agrees && other_reads);
+                }
+            }
+        }
+        if deed == Deed::Write {
+            let store = Epoch(visit.epoch.0 | if agrees { UNANIMOUS } else { 0 });
+            let others = [0, 1].map(|k| if distances[k] > 0 { self.others[k] } else { Epoch(0) });
+            *self = Self { store, others, value };
+        } else {
+            self.replace(visit, distances);
+        }
+    }
+
+    /// Keeps the new access in place of the nearer of the two. But a load leaves an atomic, which others may conflict
+    /// with that do not with the load; and likewise an atomic leaves a weak load.
+    #[inline(always)]
+    fn replace(&mut self, visit: &Visit<'_>, distances: [u8; 2]) {
+        let is_unlike = |other: Epoch| {
+            other != Epoch(0) && visit.epochs.accessor(other).deed != visit.accessor.deed
+        };
+        let worth = |k: usize| distances[k] + 4 * u8::from(is_unlike(self.others[k]) && (distances[k] > 0 || visit.accessor.deed == Deed::Read));
+        self.others[usize::from(worth(1) < worth(0))] = visit.epoch;
+    }
+}

@@ -1,0 +1,180 @@
+//! The race checker: two accesses race if they overlap, one writes, and PTX's memory model orders neither first.
+//!
+//! [`order`] keeps what each thread is ordered after, and each location keeps a [`history`] in the [`shadow`] of its
+//! memory. The order is the program's and not the run's, so a race is found whether or not it did any harm this time.
+
+mod clock;
+mod history;
+mod order;
+mod shadow;
+
+use isa::{Intent, LaneMask, Op, Scope};
+use rustc_hash::FxHashMap;
+
+use self::history::{Accessor, Epoch, Epochs, History, Visit, part};
+use self::order::{BlockOrder, Signals, levels};
+use self::shadow::{Shadow, page_of};
+use super::defect::Log;
+use super::{Conflict, Deed, DefectKind, Remedy, Severity, Subject, Thread, Variable};
+use crate::{Actor, Event, EventKind, MemoryAccess, MemorySpace, SyncKind};
+
+pub(super) struct Races {
+    epochs: Epochs,
+    global: Shadow<History>,
+    /// Released to the whole GPU.
+    signals: Signals,
+    /// The blocks that are running.
+    blocks: FxHashMap<u64, Box<(BlockOrder, Shadow<History>)>>,
+    /// Whether the kernel can acquire at all. If not, its atomics need not be followed.
+    has_fences: bool,
+}
+
+impl Races {
+    pub(super) fn new(subject: &Subject) -> Self {
+        let has_fences = fences(subject).next().is_some();
+        let (global, signals, blocks) = Default::default();
+        Self { epochs: Epochs::new(subject), global, signals, blocks, has_fences }
+    }
+
+    pub(super) fn event(&mut self, event: &Event, subject: &Subject, log: &mut Log) {
+        let actor = &event.actor;
+        match &event.kind {
+            EventKind::BlockStart => {
+                let order = BlockOrder::new(actor.block, subject.warps());
+                self.blocks.insert(actor.block, Box::new((order, Shadow::default())));
+            }
+            EventKind::BlockEnd => drop(self.blocks.remove(&actor.block)),
+            EventKind::Access(access) if access.space != MemorySpace::Local => self.access(actor, access, subject, log),
+            &EventKind::Sync { lanes, kind, .. } => self.synchronise(actor, lanes, kind),
+            &EventKind::Barrier { number, waiting, .. } => {
+                self.blocks.get_mut(&actor.block).into_iter().for_each(|block| block.0.open(number as usize, waiting))
+            }
+            _ => {}
+        }
+    }
+
+    fn synchronise(&mut self, actor: &Actor, lanes: LaneMask, kind: SyncKind) {
+        let Some((order, _)) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else { return };
+        let warp = actor.warp as usize;
+        order.settle(warp, &self.signals, matches!(kind, SyncKind::Barrier { .. }));
+        match kind {
+            SyncKind::Fence(scope) => order.fence(warp, lanes, scope, true),
+            SyncKind::Acquire => order.fence(warp, lanes, Scope::Gpu, false),
+            SyncKind::Warp { mask, orders: true } => order.warp_barrier(warp, lanes, mask),
+            SyncKind::Collective => order.collective(warp, lanes),
+            SyncKind::Barrier { number, threads: 1.. } => order.arrive(warp, lanes, number as usize),
+            SyncKind::Exit => order.exit(warp, lanes),
+            SyncKind::Warp { .. } | SyncKind::Barrier { .. } => {}
+        }
+    }
+
+    fn access(&mut self, actor: &Actor, access: &MemoryAccess, subject: &Subject, log: &mut Log) {
+        let Some((order, shared)) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else { return };
+        let warp = actor.warp as usize;
+        order.settle(warp, &self.signals, false);
+        if let Op::Service(service) = subject.instruction(access.pc).op {
+            return order.use_heap(warp, access.lanes, service, (&mut self.signals, subject.is_timed));
+        }
+        let Some(accessor) = self.epochs.accessor_at(access.pc) else { return };
+        let shadow = if access.space == MemorySpace::Shared { shared } else { &mut self.global };
+        let found = |earlier, later, address, conflict| {
+            report((subject, &self.epochs), [earlier, later], (access, address), conflict, log)
+        };
+        visit(shadow, (&self.epochs, order, &accessor), actor, access, found);
+
+        let Some(scope) = accessor.scope.filter(|_| self.has_fences) else { return };
+        let scope = if access.space == MemorySpace::Shared { Scope::Cta } else { scope };
+        let mut last = None;
+        let words = access.lanes.lanes().map(|lane| access.addresses[lane] & !3);
+        for address in words.filter(|&address| last.replace(address) != Some(address)) {
+            if accessor.deed != Deed::Write {
+                order.observe(warp, address, scope, (&self.signals, subject.is_timed));
+            }
+            if accessor.deed != Deed::Read {
+                order.signal(warp, address, scope, &mut self.signals);
+            }
+        }
+        // A wider acquire has an instruction of its own to follow.
+        if accessor.intent == Some(Intent::Acquire) {
+            order.fence(warp, access.lanes, Scope::Cta, false);
+        }
+    }
+}
+
+/// Takes each lane's access to the histories of its locations, a page at a time.
+#[inline(always)]
+fn visit(
+    shadow: &mut Shadow<History>,
+    (epochs, order, accessor): (&Epochs, &BlockOrder, &Accessor),
+    actor: &Actor,
+    access: &MemoryAccess,
+    mut found: impl FnMut(Epoch, Epoch, u64, Conflict),
+) {
+    let MemoryAccess { addresses, bytes, lanes: mut left, .. } = *access;
+    let first = epochs.pack(access.pc, Thread::of(actor, 0), order.now);
+    while !left.is_empty() {
+        let number = page_of(addresses[left.first()]);
+        let lanes = left & LaneMask::from_fn(|lane| page_of(addresses[lane]) == number);
+        left &= !lanes;
+        let page = shadow.page(number, lanes.lanes().map(|lane| addresses[lane]), bytes);
+        let size = page.location_bytes();
+        for lane in lanes.lanes() {
+            let (thread, epoch) = (Thread::of(actor, lane), epochs.in_lane(first, lane));
+            let visit = Visit { epochs, order, accessor, thread, epoch };
+            for (history, offset) in page.cells(addresses[lane], bytes).iter_mut().zip((0..).step_by(size as usize)) {
+                let value = access.data.get(offset as usize / 4).map_or(0, |word| part(word[lane], offset % 4, size));
+                let address = addresses[lane] + u64::from(offset);
+                history.visit(&visit, value, |earlier, conflict| found(earlier, epoch, address, conflict));
+            }
+        }
+    }
+}
+
+#[cold]
+fn report(
+    (subject, epochs): (&Subject, &Epochs),
+    pair: [Epoch; 2],
+    (access, address): (&MemoryAccess, u64),
+    conflict: Conflict,
+    log: &mut Log,
+) {
+    let (accessors, threads) = (pair.map(|epoch| epochs.accessor(epoch)), pair.map(|epoch| epochs.unpack(epoch).0));
+    let severity = if conflict == Conflict::Race { Severity::Error } else { Severity::Warning };
+    log.add(subject, (accessors.map(|accessor| accessor.pc), severity), || {
+        let sites = (0..2).map(|k| subject.site(threads[k], accessors[k].pc, accessors[k].deed)).collect();
+        let kind = DefectKind::Unordered(conflict, remedy(subject, epochs, accessors, threads));
+        (kind, sites, Variable::at(access.space, address, access.bytes))
+    });
+}
+
+fn fences(subject: &Subject) -> impl Iterator<Item = Scope> {
+    subject.kernel().code.iter().filter_map(|one| if let Op::Fence(scope) = one.op { Some(scope) } else { None })
+}
+
+/// Guesses what the author meant from who races, and from what else the kernel holds.
+fn remedy(subject: &Subject, epochs: &Epochs, pair: [&Accessor; 2], [first, second]: [Thread; 2]) -> Remedy {
+    let flags = || epochs.accessors().filter(|accessor| pair.iter().all(|racer| racer.pc != accessor.pc));
+    let waits = |accessor: &Accessor| subject.instruction(accessor.pc).writes().next().is_some();
+    let signals = flags().any(|accessor| accessor.scope.is_some() && waits(accessor));
+    let is_narrow = |scope| levels(scope) == 1;
+    let has_barriers = subject.kernel().code.iter().any(|one| matches!(one.op, Op::Barrier(_)));
+    let origins = pair.map(|accessor| subject.kernel().origins.get(accessor.pc.index()).copied().unwrap_or_default());
+    let is_update = pair[0].pc == pair[1].pc || origins[0].source.is_some() && origins[0].source == origins[1].source;
+    let is_across = first.block != second.block;
+    if pair.iter().all(|accessor| accessor.scope.is_some()) && is_across && pair.iter().any(|one| one.scope.is_some_and(is_narrow)) {
+        Remedy::WiderScope
+    } else if signals && is_across {
+        let narrow_flags = flags().filter(|flag| waits(flag)).filter_map(|flag| flag.scope).all(is_narrow);
+        if narrow_flags || fences(subject).any(is_narrow) { Remedy::WiderScope } else { Remedy::Fences }
+    } else if signals && (!has_barriers || is_update) {
+        Remedy::BlockFences
+    } else if is_update && (is_across || pair[0].pc == pair[1].pc) {
+        Remedy::Atomic
+    } else if is_across {
+        Remedy::AnotherLaunch
+    } else if first.warp() == second.warp() {
+        Remedy::WarpBarrier
+    } else {
+        Remedy::BlockBarrier
+    }
+}
