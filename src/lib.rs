@@ -17,6 +17,7 @@
 pub mod cli;
 mod code;
 mod configs;
+mod debugger;
 mod error;
 mod explain;
 mod files;

@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use isa::Program;
-use job::{Job, Outputs, Role, Session};
+use job::{Argument, Job, Outputs, Role, Session};
 use report::{Listing, Report};
-use sim_core::check::Checks;
+use sim_core::check::{Checker, Checks};
 use sim_core::{Config, Probe};
 
 pub(crate) use self::device::Machine;
@@ -80,7 +80,7 @@ pub struct Simulation<'a> {
 pub(crate) struct Kernels {
     pub(crate) program: Arc<Program>,
     pub(crate) listing: Arc<Listing>,
-    is_handwritten: bool,
+    pub(crate) is_handwritten: bool,
     /// The index in the program of each kernel, under the name that launches give it.
     indices: BTreeMap<Option<String>, usize>,
 }
@@ -102,7 +102,12 @@ impl Kernels {
         let indices =
             indices.filter_map(|(name, full)| Some((name.map(str::to_owned), index(full)?))).collect();
         let is_handwritten = isa::text::is_machine_text(&code.source.text);
-        Ok(Self { listing: Arc::new(code.listing(&program)), is_handwritten, program: Arc::new(program), indices })
+        Ok(Self {
+            listing: Arc::new(code.listing(&program)),
+            is_handwritten,
+            program: Arc::new(program),
+            indices,
+        })
     }
 
     pub(crate) fn index(&self, launch: &job::Launch) -> job::Result<usize> {
@@ -122,13 +127,19 @@ impl<'a> Simulation<'a> {
         };
         let (code, plain) = (plan.code(&target)?, assembler::Options::new(target));
         let Options { assembler, max_registers, passes, .. } = options;
-        let kernels = compile(&code, false, assembler::Options { assembler, max_registers, passes, ..plain.clone() })?;
-        let helpers = helper_code.as_ref().map(|code| compile(code, true, assembler::Options { assembler, ..plain.clone() }));
+        let kernels =
+            compile(&code, false, assembler::Options { assembler, max_registers, passes, ..plain.clone() })?;
+        let helpers = helper_code
+            .as_ref()
+            .map(|code| compile(code, true, assembler::Options { assembler, ..plain.clone() }));
         let (helpers, mut warnings) = (helpers.transpose()?, BTreeSet::new());
         let literal = (options.checks.contains(Checks::UNINIT) && !kernels.is_handwritten)
             .then(|| compile(&code, false, assembler::Options { passes: rehearsal::PASSES, ..plain }));
         let literal = literal.transpose().unwrap_or_else(|_| {
-            warnings.insert("registers and masks are not checked, as the built-in compiler refuses this kernel".to_owned());
+            warnings.insert(
+                "registers and masks are not checked, as the built-in compiler refuses this kernel"
+                    .to_owned(),
+            );
             None
         });
         let mut simulation = Self { job, config, options, kernels, literal, helpers, warnings };
@@ -195,6 +206,23 @@ impl<'a> Simulation<'a> {
             outputs.commit()?;
         }
         Ok((report, samples))
+    }
+
+    pub(crate) fn is_timed(&self, launch: &job::Launch) -> bool {
+        !self.options.functional && launch.role == Role::Timed
+    }
+
+    pub(crate) fn checker(&self) -> Checker {
+        let checker = Checker::new(self.options.checks);
+        if self.kernels.is_handwritten { checker.for_handwritten_code() } else { checker }
+    }
+
+    /// Whether a buffer counts as unwritten at first. A helper is not checked, and is taken to fill what it is given.
+    pub(crate) fn starts_unwritten(&self, name: &str) -> bool {
+        let helpers = self.job.launches.iter().filter(|launch| launch.role == Role::Helper);
+        let is_it = |argument: &Argument| matches!(argument, Argument::Buffer(id) if self.job.buffers[id.0].name == name);
+        self.job.buffers.iter().any(|buffer| buffer.name == name && buffer.is_uninitialised())
+            && !helpers.flat_map(|launch| &launch.arguments).any(is_it)
     }
 
     fn kernels_of(&self, launch: &job::Launch) -> &Kernels {

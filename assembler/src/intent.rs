@@ -36,7 +36,9 @@ fn intent(op: Op, mnemonic: &str) -> Option<Intent> {
     let has = |wanted: &[&str]| modifiers.split('.').any(|modifier| wanted.contains(&modifier));
     Some(match (op, opcode) {
         (Op::Nop | Op::WarpSync | Op::WarpSyncExclusive, "bar") if has(&["warp"]) => Intent::WarpBarrier,
-        (Op::WarpSync | Op::WarpSyncExclusive, "shfl" | "vote" | "match" | "redux" | "elect") => Intent::Gather,
+        (Op::WarpSync | Op::WarpSyncExclusive, "shfl" | "vote" | "match" | "redux" | "elect") => {
+            Intent::Gather
+        }
         (Op::Barrier(_), "barrier") if !has(&["aligned"]) => Intent::Unaligned,
         (Op::Load(_), "ld") | (Op::Atomic(_), "atom") if has(&["acquire", "acq_rel"]) => Intent::Acquire,
         (Op::Load(_), "ld") | (Op::Store(_), "st") if has(&["volatile", "cv", "wt", "cg"]) => {

@@ -136,7 +136,7 @@ impl Element {
 
     /// The value of one element's bytes.
     #[inline]
-    pub(crate) fn decode(self, bytes: &[u8]) -> Number {
+    pub fn decode(self, bytes: &[u8]) -> Number {
         let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
         let unused = 64 - 8 * self.bytes();
         match self {

@@ -24,7 +24,11 @@ impl KernelDefect {
     /// `listing` is that of the defect's program.
     pub fn new(defect: Defect, listing: Arc<Listing>) -> Self {
         let plain = || defect.program.kernels[defect.kernel_index].signature.name.clone();
-        Self { kernel: listing.kernel_names.get(defect.kernel_index).cloned().unwrap_or_else(plain), defect, listing }
+        Self {
+            kernel: listing.kernel_names.get(defect.kernel_index).cloned().unwrap_or_else(plain),
+            defect,
+            listing,
+        }
     }
 
     /// Whether the kernel is at fault.
@@ -56,7 +60,9 @@ impl KernelDefect {
 
     fn location(&self) -> String {
         match (&self.defect.variable, self.variable()) {
-            (Some(Variable { space, .. }), Some((name, offset))) => format!("byte {offset} of {name} in {space} memory"),
+            (Some(Variable { space, .. }), Some((name, offset))) => {
+                format!("byte {offset} of {name} in {space} memory")
+            }
             (Some(Variable { space, address, .. }), None) => format!("{space} memory at {address:#x}"),
             (None, _) => "memory".to_owned(),
         }
@@ -67,18 +73,38 @@ impl KernelDefect {
         let location = self.location();
         let how = if self.is_error() { "goes round" } else { "exits without reaching" };
         match &self.defect.kind {
-            DefectKind::Unordered(Conflict::SameValue, _) => format!("threads store the same value, in no order, to {location}"),
-            DefectKind::Unordered(Conflict::Volatile, _) => format!("volatile accesses in no order to {location}"),
-            DefectKind::Unordered(Conflict::Shuffled, _) => format!("only a shuffle or a vote comes between two accesses to {location}"),
+            DefectKind::Unordered(Conflict::SameValue, _) => {
+                format!("threads store the same value, in no order, to {location}")
+            }
+            DefectKind::Unordered(Conflict::Volatile, _) => {
+                format!("volatile accesses in no order to {location}")
+            }
+            DefectKind::Unordered(Conflict::Shuffled, _) => {
+                format!("only a shuffle or a vote comes between two accesses to {location}")
+            }
             DefectKind::Unordered(..) => format!("race on {location}"),
             DefectKind::UnwrittenMemory => format!("uninitialised read of {location}, which nothing wrote"),
-            DefectKind::UnsetRegister(Some(name)) => format!("uninitialised read of register {name}, which was never set"),
-            DefectKind::UnsetRegister(None) => "uninitialised read of a register that was never set".to_owned(),
-            DefectKind::AbsentLane => "a shuffle reads a lane that takes no part in it, so its result is undefined".to_owned(),
-            DefectKind::NotInMask(mask) => format!("mask mismatch: a thread is not in its own `sync` mask {:#010x}", mask.0),
-            DefectKind::Absent { mask: Some(mask) } => format!("mask mismatch: a thread {how} a `sync` whose mask {:#010x} names it", mask.0),
-            DefectKind::Absent { mask: None } => format!("barrier mismatch: a thread {how} a barrier of its whole block"),
-            DefectKind::DifferentBarriers => "barrier mismatch: threads meet from different barriers, or give different counts".to_owned(),
+            DefectKind::UnsetRegister(Some(name)) => {
+                format!("uninitialised read of register {name}, which was never set")
+            }
+            DefectKind::UnsetRegister(None) => {
+                "uninitialised read of a register that was never set".to_owned()
+            }
+            DefectKind::AbsentLane => {
+                "a shuffle reads a lane that takes no part in it, so its result is undefined".to_owned()
+            }
+            DefectKind::NotInMask(mask) => {
+                format!("mask mismatch: a thread is not in its own `sync` mask {:#010x}", mask.0)
+            }
+            DefectKind::Absent { mask: Some(mask) } => {
+                format!("mask mismatch: a thread {how} a `sync` whose mask {:#010x} names it", mask.0)
+            }
+            DefectKind::Absent { mask: None } => {
+                format!("barrier mismatch: a thread {how} a barrier of its whole block")
+            }
+            DefectKind::DifferentBarriers => {
+                "barrier mismatch: threads meet from different barriers, or give different counts".to_owned()
+            }
             _ => "a defect".to_owned(),
         }
     }
@@ -86,15 +112,23 @@ impl KernelDefect {
     /// What would put it right.
     pub(crate) fn help(&self) -> &'static str {
         match self.defect.kind {
-            DefectKind::Unordered(Conflict::SameValue, _) => "this is harmless while the values agree; otherwise let one thread store",
+            DefectKind::Unordered(Conflict::SameValue, _) => {
+                "this is harmless while the values agree; otherwise let one thread store"
+            }
             DefectKind::Unordered(Conflict::Volatile, _) => {
                 "this suits a flag; for data add __syncwarp() or __syncthreads(), as volatile orders nothing"
             }
-            DefectKind::Unordered(Conflict::Shuffled, _) => "PTX does not promise that these order memory: add __syncwarp()",
+            DefectKind::Unordered(Conflict::Shuffled, _) => {
+                "PTX does not promise that these order memory: add __syncwarp()"
+            }
             DefectKind::Unordered(_, remedy) => remedy_text(remedy),
-            DefectKind::UnwrittenMemory => "write it first: shared and local memory, and a new buffer, hold whatever was there before",
+            DefectKind::UnwrittenMemory => {
+                "write it first: shared and local memory, and a new buffer, hold whatever was there before"
+            }
             DefectKind::UnsetRegister(_) => "set it on every path that leads here",
-            DefectKind::AbsentLane => "let every lane run the shuffle, with a neutral value, or ignore what comes from those that do not",
+            DefectKind::AbsentLane => {
+                "let every lane run the shuffle, with a neutral value, or ignore what comes from those that do not"
+            }
             DefectKind::NotInMask(_) | DefectKind::Absent { mask: Some(_) } => {
                 "name just the lanes that come here: take the mask from __ballot_sync() before the branch"
             }
@@ -119,7 +153,9 @@ fn remedy_text(remedy: Remedy) -> &'static str {
         Remedy::WiderScope => {
             "the scope of a block (.cta, _block) does not reach another block: widen the atomic or the fence to the GPU"
         }
-        Remedy::Atomic => "update it with an atomic such as atomicAdd(), or give each thread a place of its own",
+        Remedy::Atomic => {
+            "update it with an atomic such as atomicAdd(), or give each thread a place of its own"
+        }
         Remedy::AnotherLaunch => {
             "no barrier reaches across blocks: use atomics, another buffer, or a second launch for the later access"
         }
@@ -149,7 +185,10 @@ impl fmt::Display for KernelDefect {
         for site in &self.defect.sites {
             let place = site.place;
             write!(f, "\n  {} block {}, thread {}", deed_words(site.deed).1, place.block, place.thread)?;
-            for line in [self.listing.source_line(place.origin), self.listing.assembled_line(place.origin)].into_iter().flatten() {
+            for line in [self.listing.source_line(place.origin), self.listing.assembled_line(place.origin)]
+                .into_iter()
+                .flatten()
+            {
                 write!(f, "\n      {line}: {}", line.excerpt(QUOTE_WIDTH))?;
             }
         }

@@ -12,7 +12,9 @@ use sim_core::{BlockSpan, Profile, Timing};
 use crate::bound::active_cycles;
 use crate::defect::deed_words;
 use crate::lines::{ranked_stalls, warp_cycles};
-use crate::{Bound, KernelDefect, KernelFault, LineCost, Listing, Report, findings, line_costs, ratio, utilisations};
+use crate::{
+    Bound, KernelDefect, KernelFault, LineCost, Listing, Report, findings, line_costs, ratio, utilisations,
+};
 
 pub(crate) const SCHEMA: u32 = 1;
 

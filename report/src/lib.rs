@@ -39,7 +39,7 @@ pub use listing::{Listing, Quote, Text};
 pub use text::text;
 pub use trace::Trace;
 pub use view::View;
-pub use words::{grouped, wrapped};
+pub use words::{awaited, grouped, wrapped};
 
 /// Everything that came of a run.
 #[derive(Clone, Debug)]

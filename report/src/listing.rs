@@ -56,7 +56,7 @@ impl Text {
     }
 
     /// Its text, with its indentation.
-    pub(crate) fn line(&self, line: u32) -> Option<&str> {
+    pub fn line(&self, line: u32) -> Option<&str> {
         let start = *self.line_starts.get((line as usize).checked_sub(1)?)?;
         Some(self.text[start..].lines().next()?.trim_start_matches('\u{feff}'))
     }

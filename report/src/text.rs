@@ -245,7 +245,8 @@ pub(crate) fn notes(report: &Report) -> Vec<String> {
     }
     if !report.checked.is_empty() {
         let errors = report.defects.iter().filter(|defect| defect.is_error()).count();
-        let [errors, warnings] = [(errors, "error"), (report.defects.len() - errors, "warning")].map(|(count, noun)| counted(count as u64, noun));
+        let [errors, warnings] = [(errors, "error"), (report.defects.len() - errors, "warning")]
+            .map(|(count, noun)| counted(count as u64, noun));
         notes.push(format!("Found by --check: {errors}, {warnings}"));
     }
     let checks = report.checks.iter().map(|check| (check.passed, check.to_string()));

@@ -47,7 +47,7 @@ pub(crate) fn shape(size: Dim3, noun: &str) -> String {
 }
 
 /// What a warp that is stalled for this reason waits for.
-pub(crate) fn awaited(stall: Stall) -> &'static str {
+pub fn awaited(stall: Stall) -> &'static str {
     match stall {
         Stall::Wait => "an arithmetic result",
         Stall::ShortScoreboard => "shared memory or a special function",

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use assembler::Assembler;
-use clap::{Args, ValueEnum};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
 use isa::{Dim3, Target};
 use job::{Job, Launch, Parameters, parse_dim3};
 use sim_core::ConfigFile;

@@ -4,6 +4,7 @@ mod asm;
 mod card;
 mod compare;
 mod config;
+mod debug;
 mod diff;
 mod explain;
 mod flags;
@@ -41,6 +42,7 @@ Exit codes: 0 done, 1 the kernel is at fault, 2 the input is, 130 Ctrl-C.";
 enum Command {
     Run(Box<run::Run>),
     Explain(Box<explain::Explain>),
+    Debug(Box<debug::DebugCommand>),
     Sweep(Box<sweep::Sweep>),
     Occupancy(Box<occupancy::Occupancy>),
     Asm(Box<asm::Asm>),
@@ -65,6 +67,7 @@ pub fn main() -> ExitCode {
     let verdict = match Command::parse() {
         Command::Run(command) => command.execute(),
         Command::Explain(command) => command.execute(),
+        Command::Debug(command) => command.execute(),
         Command::Sweep(command) => command.execute(),
         Command::Occupancy(command) => command.execute(),
         Command::Asm(command) => command.execute(),

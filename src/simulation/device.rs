@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use job::{Argument, Cache, Device, Role, Session};
+use job::{Cache, Device, Role, Session};
 use report::{KernelDefect, KernelFault, Report};
 use sim_core::check::Checker;
 use sim_core::{Address, Engine, Fault, Gpu, LaunchError, ModuleId, Probe};
@@ -73,7 +73,7 @@ impl<'a> Machine<'a> {
         request.shared_bytes = launch.shared_bytes;
         request.cold = launch.cache == Cache::Cold;
         request.max_cycles = options.max_cycles.filter(|_| !is_helper);
-        if options.functional || launch.role != Role::Timed {
+        if !self.simulation.is_timed(launch) {
             request.engine = Engine::Functional;
         }
         Ok(request)
@@ -100,8 +100,7 @@ impl<'a, 'p> SimulatedGpu<'a, 'p> {
         let mut report = Report::new(Arc::new(config.clone()), Arc::clone(&kernels.listing));
         (report.parameters, report.checked) = (job.parameters.clone(), options.checks);
         report.launches = (options.keep_launches || !job.bounds.is_empty()).then(Vec::new);
-        let checker = Checker::new(options.checks);
-        let checker = if kernels.is_handwritten { checker.for_handwritten_code() } else { checker };
+        let checker = simulation.checker();
         Ok(Self { machine: Machine::new(simulation)?, probe: Transcript::new(probe), checker, report })
     }
 
@@ -109,7 +108,8 @@ impl<'a, 'p> SimulatedGpu<'a, 'p> {
         let mut report = self.report;
         (report.output, report.output_dropped) = (self.probe.text, self.probe.dropped);
         let defects = self.checker.take_defects(self.machine.gpu.memory()).into_iter();
-        report.defects = defects.map(|defect| KernelDefect::new(defect, Arc::clone(&report.listing))).collect();
+        report.defects =
+            defects.map(|defect| KernelDefect::new(defect, Arc::clone(&report.listing))).collect();
         report
     }
 }
@@ -119,7 +119,7 @@ impl Device for SimulatedGpu<'_, '_> {
 
     fn allocate(&mut self, name: &str, bytes: u64) -> std::result::Result<u64, Stop> {
         let address = self.machine.gpu.memory_mut().allocate(&format!("`{name}`"), bytes)?;
-        if self.machine.simulation.job.buffers.iter().any(|buffer| buffer.name == name && buffer.is_uninitialised()) {
+        if self.machine.simulation.starts_unwritten(name) {
             self.checker.allocated(address, bytes);
         }
         Ok(address.0)
@@ -137,23 +137,24 @@ impl Device for SimulatedGpu<'_, '_> {
         let (request, is_helper) = (self.machine.request(launch, addresses)?, launch.role == Role::Helper);
         let gpu = &mut self.machine.gpu;
         let result = if is_helper {
-            // A helper is not checked, and is taken to fill the buffers that it is given.
-            for argument in &launch.arguments {
-                if let Argument::Buffer(id) = argument {
-                    self.checker.freed(Address(addresses[id.0]));
-                }
-            }
             gpu.run(request, &mut Interruptible)
         } else {
-            let watchers: &mut dyn Probe = &mut (&mut self.probe as &mut dyn Probe, &mut Interruptible as &mut dyn Probe);
+            let watchers: &mut dyn Probe =
+                &mut (&mut self.probe as &mut dyn Probe, &mut Interruptible as &mut dyn Probe);
             gpu.run(request, &mut (&mut self.checker as &mut dyn Probe, watchers))
         };
         let fault = match result {
             Ok(_) if is_helper => return Ok(()),
-            Ok(profile) => return Ok(self.report.record(profile)),
+            Ok(profile) => {
+                self.report.record(profile);
+                return Ok(());
+            }
             Err(LaunchError::Fault(fault)) => fault,
             Err(LaunchError::Paused) if is_interrupted() => {
-                gpu.profiles().into_iter().filter(|_| !is_helper).for_each(|profile| self.report.record(profile));
+                gpu.profiles()
+                    .into_iter()
+                    .filter(|_| !is_helper)
+                    .for_each(|profile| self.report.record(profile));
                 Fault::interrupted(gpu.paths())
             }
             Err(refusal) => return Err(launch.error(refusal).into()),

@@ -18,14 +18,25 @@ impl Simulation<'_> {
     pub(super) fn rehearse(&self, report: &mut Report) -> Result<()> {
         let Some(kernels) = self.literal.clone() else { return Ok(()) };
         let mut code = kernels.program.kernels.iter().flat_map(|kernel| &kernel.code);
-        let has_more = code.any(|one| matches!(one.op, Op::WarpSync | Op::ReadSpecial(SpecialRegister::Unset)));
+        let has_more =
+            code.any(|one| matches!(one.op, Op::WarpSync | Op::ReadSpecial(SpecialRegister::Unset)));
         if !has_more || is_interrupted() {
             return Ok(());
         }
-        let options = Options { functional: true, checks: Checks::UNINIT, save: None, keep_launches: false, ..self.options.clone() };
+        let options = Options {
+            functional: true,
+            checks: Checks::UNINIT,
+            save: None,
+            keep_launches: false,
+            ..self.options.clone()
+        };
         // Unoptimised code may need more registers than a large block leaves it. What the first run found stands.
-        let Ok(rehearsed) = Self { kernels, literal: None, options, ..self.clone() }.run(&mut ()) else { return Ok(()) };
-        for found in rehearsed.defects.into_iter().filter(|found| found.defect.kind != DefectKind::UnwrittenMemory) {
+        let Ok(rehearsed) = Self { kernels, literal: None, options, ..self.clone() }.run(&mut ()) else {
+            return Ok(());
+        };
+        for found in
+            rehearsed.defects.into_iter().filter(|found| found.defect.kind != DefectKind::UnwrittenMemory)
+        {
             match report.defects.iter_mut().find(|known| known.defect.repeats(&found.defect)) {
                 Some(known) if found.is_error() && !known.is_error() => *known = found,
                 Some(_) => {}

@@ -13,14 +13,18 @@ pub(super) fn mark(function: &mut Function) {
     let named = function.names.iter().flat_map(|name| &name.words).filter_map(|word| word.reg());
     let named: Vec<_> = named.filter(|reg| !function[Function::ENTRY].parameters.contains(reg)).collect();
     let origin = Origin::default();
-    let unset = |reg: Reg| Instruction::new(Op::ReadSpecial(SpecialRegister::Unset), [smallvec![reg]], [], origin);
+    let unset =
+        |reg: Reg| Instruction::new(Op::ReadSpecial(SpecialRegister::Unset), [smallvec![reg]], [], origin);
     let mut code = Vec::new();
     for reg in named {
         if function.files[reg.index()] == RegisterFile::Predicate {
             let word = function.new_reg(RegisterFile::General);
             let test = Op::Compute(Compute::new(Arithmetic::SetPredicate).comparison(Comparison::Ne));
             let sources = [word.into(), Word::ZERO.into(), Word::TRUE.into()];
-            code.extend([unset(word), Instruction::new(test, [smallvec![reg], smallvec![]], sources, origin)]);
+            code.extend([
+                unset(word),
+                Instruction::new(test, [smallvec![reg], smallvec![]], sources, origin),
+            ]);
         } else {
             code.push(unset(reg));
         }

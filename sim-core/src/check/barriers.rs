@@ -72,7 +72,9 @@ impl BlockState {
     fn event(&mut self, actor: &Actor, kind: &EventKind, judge: &mut Judge<'_>) {
         let warp = &mut self.warps[actor.warp as usize];
         match *kind {
-            EventKind::Access(ref access) if access.kind != AccessKind::Load && access.space != MemorySpace::Local => {
+            EventKind::Access(ref access)
+                if access.kind != AccessKind::Load && access.space != MemorySpace::Local =>
+            {
                 access.lanes.lanes().for_each(|lane| warp.writes[lane] = Some(access.pc))
             }
             EventKind::Sync { pc, lanes, kind: SyncKind::Exit } => warp.exit(actor, pc, lanes, judge),
@@ -140,14 +142,20 @@ impl WarpState {
             let lane = absent.first();
             absent &= LaneMask::from_fn(|other| self.writes[other] != self.writes[lane]);
             // In a loop, a write may come after the barrier and still be one that the thread had a right to.
-            let mut is_beyond = |&write: &Pc| flow.reaches(subject, arrival.pc, write) && !flow.reaches(subject, write, arrival.pc);
+            let mut is_beyond = |&write: &Pc| {
+                flow.reaches(subject, arrival.pc, write) && !flow.reaches(subject, write, arrival.pc)
+            };
             let (pc, deed, severity) = match self.writes[lane].filter(&mut is_beyond) {
                 Some(write) => (write, Deed::Bypass, Severity::Error),
                 None => (self.exits[lane], Deed::Exit, Severity::Warning),
             };
             log.add(subject, ([arrival.pc, pc], severity), || {
                 let present = subject.site(arrival.thread, arrival.pc, Deed::Arrive);
-                (DefectKind::Absent { mask }, vec![present, subject.site(Thread::of(actor, lane), pc, deed)], None)
+                (
+                    DefectKind::Absent { mask },
+                    vec![present, subject.site(Thread::of(actor, lane), pc, deed)],
+                    None,
+                )
             });
         }
     }
@@ -160,7 +168,8 @@ impl Judge<'_> {
         let sites = [first, second].map(|Arrival { thread, pc }| subject.site(thread, pc, Deed::Arrive));
         let [a, b] = sites.map(|site| site.place.origin);
         let is_same_line = a.line == b.line || a.source.is_some() && a.source == b.source;
-        let is_aligned = [first, second].iter().all(|arrival| subject.intent(arrival.pc) != Some(Intent::Unaligned));
+        let is_aligned =
+            [first, second].iter().all(|arrival| subject.intent(arrival.pc) != Some(Intent::Unaligned));
         let whole = (subject.block.count() as u32).next_multiple_of(WARP_SIZE as u32);
         let [count_a, count_b] = [count, threads].map(|count| if count == 0 { whole } else { count });
         if count_a != count_b || count == 0 && threads == 0 && is_aligned && !is_same_line {
@@ -181,7 +190,8 @@ impl ControlFlow {
                     continue;
                 }
                 let instruction = &code[pc.index()];
-                let is_conditional = instruction.reads().any(|register| register.file != isa::RegisterFile::General);
+                let is_conditional =
+                    instruction.reads().any(|register| register.file != isa::RegisterFile::General);
                 let leaves = match instruction.op {
                     Op::Branch(kind) | Op::BranchIndirect(kind) => kind != isa::BranchKind::Call,
                     op => matches!(op, Op::Exit | Op::Trap),

@@ -166,7 +166,8 @@ impl Variable {
             MemorySpace::Shared => {
                 let (address, dynamic) = (self.address as u32, abi::SHARED_START + kernel.shared_bytes);
                 let holds = |region: &&isa::Region| {
-                    region.addresses.contains(&address) || address >= dynamic && region.addresses.start == dynamic
+                    region.addresses.contains(&address)
+                        || address >= dynamic && region.addresses.start == dynamic
                 };
                 match kernel.shared_variables.iter().find(holds) {
                     Some(region) => (format!("`{}`", region.name), region.addresses.start.into()),
@@ -196,7 +197,11 @@ impl Defect {
             DefectKind::Unordered(..) | DefectKind::DifferentBarriers => lines.sort(),
             _ => lines[1] = None,
         }
-        (self.program.kernels[self.kernel_index].signature.name.clone(), std::mem::discriminant(&self.kind), lines)
+        (
+            self.program.kernels[self.kernel_index].signature.name.clone(),
+            std::mem::discriminant(&self.kind),
+            lines,
+        )
     }
 }
 
@@ -206,7 +211,7 @@ pub(super) struct Log {
     fresh: Vec<Defect>,
     worst: FxHashMap<(String, std::mem::Discriminant<DefectKind>, [Option<Line>; 2]), Severity>,
     /// By severity.
-    counts: [usize; 2],
+    pub counts: [usize; 2],
     /// What the latest launches have come across, which a buggy kernel does millions of times.
     met: FxHashSet<(LaunchId, [Pc; 2], Severity)>,
 }
@@ -222,7 +227,8 @@ impl Log {
     ) {
         if self.met.insert((subject.launch, instructions, severity)) {
             let (kind, sites, variable) = describe();
-            let (launch, program, kernel_index) = (subject.launch, Arc::clone(&subject.program), subject.kernel_index);
+            let (launch, program, kernel_index) =
+                (subject.launch, Arc::clone(&subject.program), subject.kernel_index);
             self.keep(Defect { kind, severity, launch, program, kernel_index, sites, variable });
         }
     }

@@ -79,6 +79,11 @@ impl Checker {
         self.unwritten.copy(to.0, from.0, bytes);
     }
 
+    /// How many errors it has found in all.
+    pub fn errors(&self) -> usize {
+        self.log.counts[Severity::Error as usize]
+    }
+
     /// What has been found since the last call. A pair of lines comes once, or twice if a warning turns out worse.
     /// The buffers are named from `memory`.
     pub fn take_defects(&mut self, memory: &GlobalMemory) -> Vec<Defect> {
@@ -102,7 +107,8 @@ impl Probe for Checker {
         }
         let subject = Subject::of(profile, self.is_handwritten);
         let races = self.checks.contains(Checks::RACES).then(|| Races::new(&subject));
-        let uninit = self.checks.contains(Checks::UNINIT).then(|| (Uninit::new(&subject), Barriers::default()));
+        let uninit =
+            self.checks.contains(Checks::UNINIT).then(|| (Uninit::new(&subject), Barriers::default()));
         self.launches.push(Checked { subject, races, uninit });
     }
 
@@ -111,7 +117,9 @@ impl Probe for Checker {
     }
 
     fn event(&mut self, event: &Event) {
-        let Some(launch) = self.launches.iter_mut().find(|launch| launch.subject.launch == event.actor.launch) else {
+        let Some(launch) =
+            self.launches.iter_mut().find(|launch| launch.subject.launch == event.actor.launch)
+        else {
             return;
         };
         if let Some(races) = &mut launch.races {

@@ -56,7 +56,9 @@ impl Clock {
     #[inline]
     pub(super) fn covers(&self, thread: Thread, time: Time) -> bool {
         let Some(root) = &self.0 else { return false };
-        [WHOLE_BLOCK, thread.warp() as u64].iter().any(|entry| time < root.time(thread.block << 6 | entry, thread.lane()))
+        [WHOLE_BLOCK, thread.warp() as u64]
+            .iter()
+            .any(|entry| time < root.time(thread.block << 6 | entry, thread.lane()))
     }
 
     pub(super) fn join(&mut self, other: &Self) {
@@ -110,12 +112,20 @@ fn join(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
             }
             Below::Children(children)
         }
-        (Below::Children(x), _) if a.bit > b.bit && a.holds(b.prefix) => return replace(a, x, b, |child| join(child, b)),
-        (_, Below::Children(y)) if b.bit > a.bit && b.holds(a.prefix) => return replace(b, y, a, |child| join(a, child)),
+        (Below::Children(x), _) if a.bit > b.bit && a.holds(b.prefix) => {
+            return replace(a, x, b, |child| join(child, b));
+        }
+        (_, Below::Children(y)) if b.bit > a.bit && b.holds(a.prefix) => {
+            return replace(b, y, a, |child| join(a, child));
+        }
         _ => {
             let bit = 1 << (a.prefix ^ b.prefix).ilog2();
             let children = if a.prefix & bit == 0 { [a, b] } else { [b, a] };
-            return Rc::new(Node { prefix: above(a.prefix, bit), bit, below: Below::Children(children.map(Rc::clone)) });
+            return Rc::new(Node {
+                prefix: above(a.prefix, bit),
+                bit,
+                below: Below::Children(children.map(Rc::clone)),
+            });
         }
     };
     Rc::new(Node { prefix: a.prefix, bit: a.bit, below })

@@ -66,14 +66,17 @@ impl Epochs {
         let numbers = subject.kernel().code.iter().zip(0..).map(|(instruction, pc)| {
             let intent = subject.intent(Pc(pc));
             let (deed, scope) = match instruction.op {
-                Op::Load(_) | Op::Store(_) if intent == Some(Intent::PartOfAtomic) => (Deed::Atomic, Some(Scope::Gpu)),
+                Op::Load(_) | Op::Store(_) if intent == Some(Intent::PartOfAtomic) => {
+                    (Deed::Atomic, Some(Scope::Gpu))
+                }
                 Op::Load(access) => (Deed::Read, access.strong),
                 Op::Store(access) => (Deed::Write, access.strong),
                 Op::Atomic(atomic) => (Deed::Atomic, Some(atomic.scope)),
                 _ => return 0,
             };
             // SASS has no strong access to shared memory, as all of them are.
-            let scope = scope.or(intent.map(|intent| if intent == Intent::Volatile { Scope::Sys } else { Scope::Cta }));
+            let scope = scope
+                .or(intent.map(|intent| if intent == Intent::Volatile { Scope::Sys } else { Scope::Cta }));
             accessors.push(Accessor { pc: Pc(pc), deed, scope, intent });
             accessors.len() as u32
         });
@@ -94,7 +97,8 @@ impl Epochs {
     /// A time too late to fit is taken for an earlier one, which can only hide a race.
     #[inline(always)]
     pub(super) fn pack(&self, pc: Pc, thread: Thread, time: Time) -> Epoch {
-        let who = (u64::from(time) << self.block_bits | thread.block) << THREAD_BITS | u64::from(thread.number);
+        let who =
+            (u64::from(time) << self.block_bits | thread.block) << THREAD_BITS | u64::from(thread.number);
         Epoch((who << self.accessor_bits | u64::from(self.numbers[pc.index()])) & !UNANIMOUS)
     }
 
@@ -134,12 +138,15 @@ impl Visit<'_> {
 
     /// What to make of an earlier access that is concurrent with this one.
     fn judge(&self, earlier: Epoch, is_same_value: bool) -> Option<Conflict> {
-        let (theirs, mine, when) = (self.epochs.accessor(earlier), self.accessor, self.epochs.unpack(earlier));
+        let (theirs, mine, when) =
+            (self.epochs.accessor(earlier), self.accessor, self.epochs.unpack(earlier));
         let reaches = |scope: Scope| when.0.block == self.thread.block || levels(scope) > 1;
         let is_morally_strong = theirs.scope.is_some_and(reaches) && mine.scope.is_some_and(reaches);
         Some(match (theirs.deed, mine.deed) {
             (Deed::Read, Deed::Read) => return None,
-            _ if is_morally_strong && [theirs.intent, mine.intent].contains(&Some(Intent::Volatile)) => Conflict::Volatile,
+            _ if is_morally_strong && [theirs.intent, mine.intent].contains(&Some(Intent::Volatile)) => {
+                Conflict::Volatile
+            }
             _ if is_morally_strong => return None,
             _ if is_same_value => Conflict::SameValue,
             _ if self.order.has_gathered(when, self.thread) => Conflict::Shuffled,
@@ -190,10 +197,14 @@ impl History {
     /// with that do not with the load; and likewise an atomic leaves a weak load.
     #[inline(always)]
     fn replace(&mut self, visit: &Visit<'_>, distances: [u8; 2]) {
-        let is_unlike = |other: Epoch| {
-            other != Epoch(0) && visit.epochs.accessor(other).deed != visit.accessor.deed
+        let is_unlike =
+            |other: Epoch| other != Epoch(0) && visit.epochs.accessor(other).deed != visit.accessor.deed;
+        let worth = |k: usize| {
+            distances[k]
+                + 4 * u8::from(
+                    is_unlike(self.others[k]) && (distances[k] > 0 || visit.accessor.deed == Deed::Read),
+                )
         };
-        let worth = |k: usize| distances[k] + 4 * u8::from(is_unlike(self.others[k]) && (distances[k] > 0 || visit.accessor.deed == Deed::Read));
         self.others[usize::from(worth(1) < worth(0))] = visit.epoch;
     }
 }

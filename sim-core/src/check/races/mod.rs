@@ -44,11 +44,15 @@ impl Races {
                 self.blocks.insert(actor.block, Box::new((order, Shadow::default())));
             }
             EventKind::BlockEnd => drop(self.blocks.remove(&actor.block)),
-            EventKind::Access(access) if access.space != MemorySpace::Local => self.access(actor, access, subject, log),
-            &EventKind::Sync { lanes, kind, .. } => self.synchronise(actor, lanes, kind),
-            &EventKind::Barrier { number, waiting, .. } => {
-                self.blocks.get_mut(&actor.block).into_iter().for_each(|block| block.0.open(number as usize, waiting))
+            EventKind::Access(access) if access.space != MemorySpace::Local => {
+                self.access(actor, access, subject, log)
             }
+            &EventKind::Sync { lanes, kind, .. } => self.synchronise(actor, lanes, kind),
+            &EventKind::Barrier { number, waiting, .. } => self
+                .blocks
+                .get_mut(&actor.block)
+                .into_iter()
+                .for_each(|block| block.0.open(number as usize, waiting)),
             _ => {}
         }
     }
@@ -121,8 +125,11 @@ fn visit(
         for lane in lanes.lanes() {
             let (thread, epoch) = (Thread::of(actor, lane), epochs.in_lane(first, lane));
             let visit = Visit { epochs, order, accessor, thread, epoch };
-            for (history, offset) in page.cells(addresses[lane], bytes).iter_mut().zip((0..).step_by(size as usize)) {
-                let value = access.data.get(offset as usize / 4).map_or(0, |word| part(word[lane], offset % 4, size));
+            for (history, offset) in
+                page.cells(addresses[lane], bytes).iter_mut().zip((0..).step_by(size as usize))
+            {
+                let value =
+                    access.data.get(offset as usize / 4).map_or(0, |word| part(word[lane], offset % 4, size));
                 let address = addresses[lane] + u64::from(offset);
                 history.visit(&visit, value, |earlier, conflict| found(earlier, epoch, address, conflict));
             }
@@ -138,7 +145,8 @@ fn report(
     conflict: Conflict,
     log: &mut Log,
 ) {
-    let (accessors, threads) = (pair.map(|epoch| epochs.accessor(epoch)), pair.map(|epoch| epochs.unpack(epoch).0));
+    let (accessors, threads) =
+        (pair.map(|epoch| epochs.accessor(epoch)), pair.map(|epoch| epochs.unpack(epoch).0));
     let severity = if conflict == Conflict::Race { Severity::Error } else { Severity::Warning };
     log.add(subject, (accessors.map(|accessor| accessor.pc), severity), || {
         let sites = (0..2).map(|k| subject.site(threads[k], accessors[k].pc, accessors[k].deed)).collect();
@@ -148,7 +156,11 @@ fn report(
 }
 
 fn fences(subject: &Subject) -> impl Iterator<Item = Scope> {
-    subject.kernel().code.iter().filter_map(|one| if let Op::Fence(scope) = one.op { Some(scope) } else { None })
+    subject
+        .kernel()
+        .code
+        .iter()
+        .filter_map(|one| if let Op::Fence(scope) = one.op { Some(scope) } else { None })
 }
 
 /// Guesses what the author meant from who races, and from what else the kernel holds.
@@ -158,10 +170,15 @@ fn remedy(subject: &Subject, epochs: &Epochs, pair: [&Accessor; 2], [first, seco
     let signals = flags().any(|accessor| accessor.scope.is_some() && waits(accessor));
     let is_narrow = |scope| levels(scope) == 1;
     let has_barriers = subject.kernel().code.iter().any(|one| matches!(one.op, Op::Barrier(_)));
-    let origins = pair.map(|accessor| subject.kernel().origins.get(accessor.pc.index()).copied().unwrap_or_default());
-    let is_update = pair[0].pc == pair[1].pc || origins[0].source.is_some() && origins[0].source == origins[1].source;
+    let origins =
+        pair.map(|accessor| subject.kernel().origins.get(accessor.pc.index()).copied().unwrap_or_default());
+    let is_update =
+        pair[0].pc == pair[1].pc || origins[0].source.is_some() && origins[0].source == origins[1].source;
     let is_across = first.block != second.block;
-    if pair.iter().all(|accessor| accessor.scope.is_some()) && is_across && pair.iter().any(|one| one.scope.is_some_and(is_narrow)) {
+    if pair.iter().all(|accessor| accessor.scope.is_some())
+        && is_across
+        && pair.iter().any(|one| one.scope.is_some_and(is_narrow))
+    {
         Remedy::WiderScope
     } else if signals && is_across {
         let narrow_flags = flags().filter(|flag| waits(flag)).filter_map(|flag| flag.scope).all(is_narrow);

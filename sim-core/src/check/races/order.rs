@@ -104,7 +104,10 @@ impl BlockOrder {
         let warp = &self.warps[thread.warp()];
         earlier.block == self.number && earlier.warp() == thread.warp() && time < warp.synced_at
             || self.ordered.covers(earlier, time)
-            || warp.ordered.iter().any(|(lanes, clock)| lanes.contains(thread.lane()) && clock.covers(earlier, time))
+            || warp
+                .ordered
+                .iter()
+                .any(|(lanes, clock)| lanes.contains(thread.lane()) && clock.covers(earlier, time))
     }
 
     /// Whether the two are lanes of one warp that have both been through a shuffle or a vote since `time`.
@@ -188,9 +191,17 @@ impl BlockOrder {
     }
 
     /// A strong read. One whose answer `is_late` may see a write that issues after it, and is looked at again.
-    pub(super) fn observe(&mut self, warp: usize, address: u64, scope: Scope, (global, is_late): (&Signals, bool)) {
+    pub(super) fn observe(
+        &mut self,
+        warp: usize,
+        address: u64,
+        scope: Scope,
+        (global, is_late): (&Signals, bool),
+    ) {
         let state = &mut self.warps[warp];
-        for (observed, signals) in state.halves.observed.iter_mut().zip([&self.signals, global]).take(levels(scope)) {
+        for (observed, signals) in
+            state.halves.observed.iter_mut().zip([&self.signals, global]).take(levels(scope))
+        {
             signals.get(&address).into_iter().for_each(|released| observed.join(released));
         }
         if is_late && levels(scope) == LEVELS && !state.polled.contains(&address) {
@@ -204,7 +215,8 @@ impl BlockOrder {
 
     /// A strong write. What an address has released stays, as it does through a chain of atomics.
     pub(super) fn signal(&mut self, warp: usize, address: u64, scope: Scope, global: &mut Signals) {
-        let levels = self.warps[warp].halves.fenced.iter().zip([&mut self.signals, global]).take(levels(scope));
+        let levels =
+            self.warps[warp].halves.fenced.iter().zip([&mut self.signals, global]).take(levels(scope));
         for (fenced, signals) in levels.filter(|(fenced, _)| !fenced.is_empty()) {
             signals.entry(address).or_default().join(fenced);
         }
@@ -224,12 +236,20 @@ impl BlockOrder {
             let mut ordered = self.knowledge_of(warp, lanes).ordered;
             ordered.join(&Clock::of_block(self.number, self.synced_at));
             ordered.join(&self.ordered);
-            self.warps[warp].halves.fenced[..levels(scope)].iter_mut().for_each(|fenced| fenced.join(&ordered));
+            self.warps[warp].halves.fenced[..levels(scope)]
+                .iter_mut()
+                .for_each(|fenced| fenced.join(&ordered));
         }
     }
 
     /// What a thread did before a `free` comes before what is done after a `malloc`, which may give the same bytes.
-    pub(super) fn use_heap(&mut self, warp: usize, lanes: LaneMask, service: Service, (global, is_late): (&mut Signals, bool)) {
+    pub(super) fn use_heap(
+        &mut self,
+        warp: usize,
+        lanes: LaneMask,
+        service: Service,
+        (global, is_late): (&mut Signals, bool),
+    ) {
         const HEAP: u64 = 0;
         if service == Service::Free {
             self.fence(warp, lanes, Scope::Gpu, true);
@@ -266,7 +286,10 @@ impl WarpOrder {
 
     fn ordered_in(&self, lanes: LaneMask) -> Clock {
         let mut all = Clock::default();
-        self.ordered.iter().filter(|&&(some, _)| !(some & lanes).is_empty()).for_each(|(_, clock)| all.join(clock));
+        self.ordered
+            .iter()
+            .filter(|&&(some, _)| !(some & lanes).is_empty())
+            .for_each(|(_, clock)| all.join(clock));
         all
     }
 

@@ -35,7 +35,12 @@ pub(super) fn page_of(address: u64) -> u64 {
 
 impl<T: Cell> Shadow<T> {
     /// A page, with cells for accesses of `bytes` at each of `addresses`, which must be in it.
-    pub(super) fn page(&mut self, number: u64, addresses: impl Iterator<Item = u64>, bytes: u32) -> &mut Page<T> {
+    pub(super) fn page(
+        &mut self,
+        number: u64,
+        addresses: impl Iterator<Item = u64>,
+        bytes: u32,
+    ) -> &mut Page<T> {
         // A location is at most a word, so that a cell can keep the value that was stored.
         let grain = bytes.min(4).ilog2();
         let index = *self.indices.entry(number).or_insert_with(|| {
@@ -108,7 +113,11 @@ impl<T: Cell> Page<T> {
 
     fn refine(&mut self, grain: u32) {
         let (mut finer, parts) = (Self::new(grain), 1 << (self.grain - grain));
-        let locations = self.present.iter().enumerate().flat_map(|(word, &set)| bits(set).map(move |bit| 64 * word + bit));
+        let locations = self
+            .present
+            .iter()
+            .enumerate()
+            .flat_map(|(word, &set)| bits(set).map(move |bit| 64 * word + bit));
         for (location, cell) in locations.zip(&self.cells) {
             finer.present[location * parts / 64] |= ((1 << parts) - 1) << (location * parts % 64);
             finer.cells.extend((0..parts as u32).map(|part| cell.part(part << grain, 1 << grain)));

@@ -39,9 +39,12 @@ impl Step<'_> {
         let &MemoryAccess { space, kind, bytes, lanes, .. } = access;
         let has_data = kind != AccessKind::Load && !self.registers.is_clean();
         let data = if has_data { self.sources().split_off(DATA) } else { Vec::new() };
-        let replaces = kind == AccessKind::Store || matches!(self.instruction.op, Op::Atomic(atomic) if atomic.op == AtomicOp::Exch);
+        let replaces = kind == AccessKind::Store
+            || matches!(self.instruction.op, Op::Atomic(atomic) if atomic.op == AtomicOp::Exch);
         let mut loaded: Vec<Taints> = Vec::new();
-        for (lane, word) in lanes.lanes().flat_map(|lane| (0..bytes.div_ceil(4) as usize).map(move |word| (lane, word))) {
+        for (lane, word) in
+            lanes.lanes().flat_map(|lane| (0..bytes.div_ceil(4) as usize).map(move |word| (lane, word)))
+        {
             let address = access.addresses[lane] + 4 * word as u64;
             let owner = if space == MemorySpace::Local { Thread::of(self.actor, lane).number + 1 } else { 0 };
             let (written, stored) = match space {
@@ -54,8 +57,12 @@ impl Step<'_> {
             let old = if kind == AccessKind::Store { None } else { self.load(&part) };
             match (&old, kind) {
                 _ if replaces => part.store(data.get(word).and_then(|taints| taints[lane].as_ref())),
-                (Some(old), AccessKind::Atomic) if space == MemorySpace::Global => self.report_one(old, lane, Use::Result),
-                (Some(old), AccessKind::Atomic) => part.store(Some(&Taint { is_computed: true, ..old.clone() })),
+                (Some(old), AccessKind::Atomic) if space == MemorySpace::Global => {
+                    self.report_one(old, lane, Use::Result)
+                }
+                (Some(old), AccessKind::Atomic) => {
+                    part.store(Some(&Taint { is_computed: true, ..old.clone() }))
+                }
                 _ => {}
             }
             if old.is_some() {
@@ -72,11 +79,15 @@ impl Step<'_> {
     }
 
     fn load(&self, part: &Part<'_>) -> Option<Taint> {
-        let missing = Some(!part.written.get(part.key) & all_of(part.bytes)).filter(|&missing| missing != 0)?;
-        let taint = part.stored.as_ref().and_then(|stored| stored.get(&(part.key & !3))).cloned().unwrap_or_else(|| {
-            let variable = Variable::at(part.space, part.address, part.bytes);
-            Taint { cause: self.cause(DefectKind::UnwrittenMemory, part.lane, variable), ..UNSET }
-        });
+        let missing =
+            Some(!part.written.get(part.key) & all_of(part.bytes)).filter(|&missing| missing != 0)?;
+        let taint =
+            part.stored.as_ref().and_then(|stored| stored.get(&(part.key & !3))).cloned().unwrap_or_else(
+                || {
+                    let variable = Variable::at(part.space, part.address, part.bytes);
+                    Taint { cause: self.cause(DefectKind::UnwrittenMemory, part.lane, variable), ..UNSET }
+                },
+            );
         Some(Taint { bytes: if missing == all_of(part.bytes) { WHOLE } else { missing }, ..taint })
     }
 

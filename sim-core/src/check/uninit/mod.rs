@@ -50,9 +50,11 @@ struct Step<'a> {
 impl Uninit {
     pub(super) fn new(subject: &Subject) -> Self {
         let mut at_start = Registers::default();
-        let read = subject.kernel().code.iter().filter(|_| subject.is_handwritten).flat_map(Instruction::reads);
+        let read =
+            subject.kernel().code.iter().filter(|_| subject.is_handwritten).flat_map(Instruction::reads);
         for register in read.filter(|register| register.file != isa::RegisterFile::Convergence) {
-            (0..register.count.into()).for_each(|k| at_start.set(register, k, LaneMask::ALL, &everywhere(UNSET)));
+            (0..register.count.into())
+                .for_each(|k| at_start.set(register, k, LaneMask::ALL, &everywhere(UNSET)));
         }
         Self { blocks: FxHashMap::default(), at_start }
     }
@@ -61,7 +63,8 @@ impl Uninit {
         let actor = &event.actor;
         let pc = match &event.kind {
             EventKind::BlockStart => {
-                let (warps, memory) = (subject.warps().map(|_| self.at_start.clone()).collect(), Default::default());
+                let (warps, memory) =
+                    (subject.warps().map(|_| self.at_start.clone()).collect(), Default::default());
                 return drop(self.blocks.insert(actor.block, BlockState { warps, memory }));
             }
             EventKind::BlockEnd => return drop(self.blocks.remove(&actor.block)),
@@ -75,7 +78,9 @@ impl Uninit {
         match &event.kind {
             &EventKind::Issue { active, enabled, .. } => step.issue(active, enabled),
             EventKind::Operands { lanes, values, .. } => step.route(*lanes, values),
-            EventKind::Access(access) if matches!(instruction.op, Op::Load(_) | Op::Store(_) | Op::Atomic(_)) => {
+            EventKind::Access(access)
+                if matches!(instruction.op, Op::Load(_) | Op::Store(_) | Op::Atomic(_)) =>
+            {
                 step.access(access, memory, global)
             }
             _ => {}
@@ -103,14 +108,20 @@ impl Step<'_> {
             Op::Compute(_) if shows_operands(op) => {}
             Op::Compute(_) if self.is_copy() => {
                 let position = self.instruction.sources.iter().position(|source| source.register().is_some());
-                self.write(lanes, |word| position.and_then(|first| sources.get(first + word).cloned()).unwrap_or(CLEAN))
+                self.write(lanes, |word| {
+                    position.and_then(|first| sources.get(first + word).cloned()).unwrap_or(CLEAN)
+                })
             }
             Op::Compute(compute) => self.write(lanes, |_| spread(compute, &sources, lanes)),
             Op::Load(_) | Op::Store(_) | Op::Atomic(_) => {
                 sources[..DATA].iter().for_each(|word| self.report(word, lanes, Use::Address))
             }
             _ => {
-                let usage = if op.pipe() == Pipe::Control || op.pipe() == Pipe::Barrier { Use::Branch } else { Use::Address };
+                let usage = if op.pipe() == Pipe::Control || op.pipe() == Pipe::Barrier {
+                    Use::Branch
+                } else {
+                    Use::Address
+                };
                 sources.iter().for_each(|word| self.report(word, lanes, usage));
                 self.write(lanes, |_| CLEAN);
             }
@@ -127,7 +138,9 @@ impl Step<'_> {
 
     /// Whether it is a move, or the multiply-add of zero that stands for one.
     fn is_copy(&self) -> bool {
-        let (Op::Compute(compute), sources) = (self.instruction.op, &self.instruction.sources) else { return false };
+        let (Op::Compute(compute), sources) = (self.instruction.op, &self.instruction.sources) else {
+            return false;
+        };
         matches!(compute.opcode, Opcode::Move | Opcode::Move64)
             || compute.opcode == Opcode::Mad && sources[..2] == [isa::Operand::ZERO; 2]
     }
@@ -160,7 +173,9 @@ impl Step<'_> {
         for (source, kind) in self.instruction.sources.iter().zip(self.instruction.op.shape().sources) {
             let word = |k| source.register().map_or(CLEAN, |register| self.read(register, k));
             all.extend((0..words(kind)).map(word));
-            if let (OperandKind::Address, Some(Register { count: 2, .. }), Some(low)) = (kind, source.register(), all.last_mut()) {
+            if let (OperandKind::Address, Some(Register { count: 2, .. }), Some(low)) =
+                (kind, source.register(), all.last_mut())
+            {
                 low.iter_mut().zip(word(1)).for_each(|(low, high)| *low = low.take().or(high));
             }
         }
@@ -173,11 +188,17 @@ impl Step<'_> {
         let kernel = self.subject.kernel();
         let origin = kernel.origins.get(self.pc.index()).copied().unwrap_or_default();
         let mut taints = taints.clone();
-        if origin.line == 0 || origin.is_spill || self.is_copy() || taints.iter().flatten().all(|taint| taint.cause.is_some()) {
+        if origin.line == 0
+            || origin.is_spill
+            || self.is_copy()
+            || taints.iter().flatten().all(|taint| taint.cause.is_some())
+        {
             return taints;
         }
         let holds = |home: &&isa::RegisterHome| {
-            home.code.contains(&self.pc) && home.register.file == register.file && home.register.indices().contains(&(register.index + k as u16))
+            home.code.contains(&self.pc)
+                && home.register.file == register.file
+                && home.register.indices().contains(&(register.index + k as u16))
         };
         let name = match kernel.register_homes.iter().find(holds) {
             Some(home) => Some(home.name.clone()),
@@ -194,8 +215,14 @@ impl Step<'_> {
     /// Sets each word of the results in turn.
     fn write(&mut self, lanes: LaneMask, taints: impl Fn(usize) -> Taints) {
         let mut first = 0;
-        for (result, kind) in self.instruction.destinations.iter().zip(self.instruction.op.shape().destinations) {
-            for (register, k) in result.iter().filter(|_| !lanes.is_empty()).flat_map(|&to| (0..words(kind)).map(move |k| (to, k))) {
+        for (result, kind) in
+            self.instruction.destinations.iter().zip(self.instruction.op.shape().destinations)
+        {
+            for (register, k) in result
+                .iter()
+                .filter(|_| !lanes.is_empty())
+                .flat_map(|&to| (0..words(kind)).map(move |k| (to, k)))
+            {
                 self.registers.set(register, k, lanes, &taints(first + k));
             }
             first += words(kind);
@@ -210,10 +237,17 @@ impl Step<'_> {
 
     fn report_one(&mut self, taint: &Taint, lane: usize, usage: Use) {
         let (subject, user) = (self.subject, Thread::of(self.actor, lane));
-        let Some(cause) = taint.cause.clone().or_else(|| self.cause(DefectKind::UnsetRegister(None), lane, None)) else { return };
+        let Some(cause) =
+            taint.cause.clone().or_else(|| self.cause(DefectKind::UnsetRegister(None), lane, None))
+        else {
+            return;
+        };
         self.log.add(subject, ([cause.pc, self.pc], Severity::Error), || {
             let reader = if cause.kind == DefectKind::AbsentLane { user } else { cause.thread };
-            let sites = vec![subject.site(reader, cause.pc, Deed::Read), subject.site(user, self.pc, Deed::Use(usage))];
+            let sites = vec![
+                subject.site(reader, cause.pc, Deed::Read),
+                subject.site(user, self.pc, Deed::Use(usage)),
+            ];
             (cause.kind.clone(), sites, cause.variable.clone())
         });
     }

@@ -64,14 +64,19 @@ impl Registers {
 
 /// The results of an instruction that is taken to depend on all its sources, given word by word.
 pub(super) fn spread(compute: Compute, sources: &[Taints], lanes: LaneMask) -> Taints {
-    let carries = matches!(compute.pipe(), Pipe::IntAdd | Pipe::IntMul) || matches!(compute.opcode, Opcode::Add3);
+    let carries =
+        matches!(compute.pipe(), Pipe::IntAdd | Pipe::IntMul) || matches!(compute.opcode, Opcode::Add3);
     // These read one half or one byte of a word.
     let reads_part = matches!(compute.pipe(), Pipe::Fp16 | Pipe::Convert | Pipe::ConvertWide);
     let in_lane = |lane: usize| {
         let tainted = || sources.iter().filter_map(|word| word[lane].as_ref());
         let first = tainted().find(|taint| !reads_part || taint.bytes == WHOLE)?;
         let lowest = tainted().fold(0, |all, taint| all | taint.bytes).trailing_zeros();
-        Some(Taint { bytes: if carries { WHOLE << lowest & WHOLE } else { WHOLE }, is_computed: true, ..first.clone() })
+        Some(Taint {
+            bytes: if carries { WHOLE << lowest & WHOLE } else { WHOLE },
+            is_computed: true,
+            ..first.clone()
+        })
     };
     let across = if compute.is_pure() { None } else { lanes.lanes().find_map(in_lane) };
     std::array::from_fn(|lane| across.clone().or_else(|| in_lane(lane)))
@@ -81,7 +86,12 @@ pub(super) fn spread(compute: Compute, sources: &[Taints], lanes: LaneMask) -> T
 ///
 /// It is run again with other values in the tainted bytes: the bytes of its results that then change are tainted. So
 /// no rule is needed for each way in which a compiler selects, masks and packs.
-pub(super) fn route(instruction: &Instruction, compute: Compute, (values, taints): (&[Row], &[Taints]), lanes: LaneMask) -> Vec<Taints> {
+pub(super) fn route(
+    instruction: &Instruction,
+    compute: Compute,
+    (values, taints): (&[Row], &[Taints]),
+    lanes: LaneMask,
+) -> Vec<Taints> {
     let trial = Trial::new(instruction, compute, lanes);
     let run = |value: &dyn Fn(usize, usize) -> u32| {
         let changed = |(word, (row, taints)): (usize, (&Row, &Taints))| {
@@ -94,7 +104,12 @@ pub(super) fn route(instruction: &Instruction, compute: Compute, (values, taints
         trial.run(values.iter().zip(taints).enumerate().map(changed).collect())
     };
     let actual = trial.run(values.to_vec());
-    let others = [run(&|_, _| 0), run(&|_, _| u32::MAX), run(&|word, _| (word as u32 & 1).wrapping_neg()), run(&|word, _| (!word as u32 & 1).wrapping_neg())];
+    let others = [
+        run(&|_, _| 0),
+        run(&|_, _| u32::MAX),
+        run(&|word, _| (word as u32 & 1).wrapping_neg()),
+        run(&|word, _| (!word as u32 & 1).wrapping_neg()),
+    ];
     let compared = comparison(instruction, compute, (values, taints));
     let source_lanes = (compute.pipe() == Pipe::Shuffle).then(|| {
         let numbered = std::iter::once(Row::from_fn(|lane| lane as u32)).chain(values[1..].iter().copied());
@@ -112,7 +127,11 @@ pub(super) fn route(instruction: &Instruction, compute: Compute, (values, taints
 }
 
 /// The lanes in which a comparison of tainted values decides the result. No few trials would show that.
-fn comparison(instruction: &Instruction, compute: Compute, (values, taints): (&[Row], &[Taints])) -> LaneMask {
+fn comparison(
+    instruction: &Instruction,
+    compute: Compute,
+    (values, taints): (&[Row], &[Taints]),
+) -> LaneMask {
     let words = match compute.opcode {
         Opcode::SetPredicate | Opcode::SetPredicateExtended | Opcode::SetPredicateF32 => 2,
         Opcode::SetPredicateF64 => 4,
@@ -154,7 +173,13 @@ impl Trial {
         let slots = || self.predicates.iter().enumerate().filter_map(|(row, slot)| Some((row, (*slot)?)));
         slots().for_each(|(row, slot)| predicates[slot] = LaneMask::from_fn(|lane| rows[row].0[lane] != 0));
         let (active, written) = (self.lanes, self.lanes);
-        self.routine.run(&mut Frame { rows: &mut rows, predicates: &mut predicates, literals: &[], active, written });
+        self.routine.run(&mut Frame {
+            rows: &mut rows,
+            predicates: &mut predicates,
+            literals: &[],
+            active,
+            written,
+        });
         for (row, slot) in slots() {
             rows[row] = Row::from_fn(|lane| u32::from(predicates[slot].contains(lane)).wrapping_neg());
         }
