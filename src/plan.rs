@@ -47,6 +47,14 @@ impl Plan {
         Ok(Self { files, ..Self::new(workload.job(parameters)?) })
     }
 
+    /// A workload file, which may be built in outside the library.
+    pub(crate) fn from_file(files: Files, path: &Path) -> Result<Self> {
+        Ok(Self {
+            files,
+            ..Self::new(Workload::parse(path, &files.read(path)?.text)?.job(&Parameters::new())?)
+        })
+    }
+
     /// The PTX or machine code of the kernels under test.
     pub fn code(&self, target: &Target) -> Result<Code> {
         let (files, path) =

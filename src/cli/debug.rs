@@ -15,14 +15,10 @@ use super::flags::{GpuFlags, JobFlags};
 use super::progress::catch_interrupt;
 use super::run::EngineFlags;
 use super::{Verdict, print_with, tell};
-use crate::debugger::{Debugger, completions, repeats};
+use crate::debugger::{Debugger, PROMPT, UNOPTIMISED, completions, repeats};
 use crate::files::{Files, has_extension};
 use crate::interrupt::take_interrupt;
 use crate::{Error, Options, Result, Simulation};
-
-const PROMPT: &str = "(warpsim) ";
-/// As with `nvcc -G`, every line keeps its instructions, in order, and every register its value.
-const UNOPTIMISED: Passes = Passes::NONE.with(Pass::Reconverge);
 
 /// Step through a kernel, forwards and backwards, with gdb's commands
 #[derive(Args)]

@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 use job::Outputs;
 
 use super::{Verdict, deliver, tell};
+use crate::files::folder_of;
 use crate::lab::{Findings, Lab, labs};
 use crate::sweep::{Failure, Sweep};
 use crate::{Error, Result};
@@ -36,7 +37,7 @@ pub(super) struct LabCommand {
     /// Write a handout to DIR/NAME.md, and its plots to DIR/NAME-1.svg and so on
     #[arg(long, value_name = "DIR", requires = "which")]
     save: Option<PathBuf>,
-    /// Copy the lab's file, to change it, and run nothing
+    /// Copy the lab's file, with any that it needs, to change them, and run nothing
     #[arg(long, value_name = "FILE", requires = "name", conflicts_with_all = ["save", "predict", "config", "overrides"])]
     out: Option<PathBuf>,
     /// Run on this preset or config.ron, where the lab does not compare GPUs
@@ -68,7 +69,17 @@ impl LabCommand {
         let lab = Lab::load(name, &self.overrides)?;
         self.save.iter().try_for_each(|folder| Outputs::check_folder(folder))?;
         deliver(&lab.opening(), None)?;
-        let prediction = self.predict.or_else(|| (!self.all).then(ask).flatten());
+        let prediction =
+            self.predict.or_else(|| (!self.all && lab.asks_for_prediction()).then(ask).flatten());
+        let hunts = lab.hunt()?;
+        for [puzzle, solution] in hunts.iter().map(|hunted| hunted.text()) {
+            deliver(&puzzle, None)?;
+            if !self.all && has_reader() {
+                tell("Press Enter to see the bug.");
+                io::stdin().lines().next();
+            }
+            deliver(&solution, None)?;
+        }
 
         let mut sweep = Sweep::default();
         sweep.threads = self.threads.map_or(sweep.threads, NonZero::get);
@@ -91,7 +102,7 @@ impl LabCommand {
         deliver(&findings.text(prediction), None)?;
         if let Some(folder) = &self.save {
             let flags: String = self.overrides.iter().map(|text| format!(" --set {text}")).collect();
-            save(findings.handout(&format!("warpsim lab {}{flags}", name.display())), folder)?;
+            save(findings.handout(&format!("warpsim lab {}{flags}", name.display()), &hunts)?, folder)?;
         }
         Ok(Verdict::Done)
     }
@@ -102,9 +113,13 @@ fn list() -> Result<String> {
     labs().map(|name| Ok(format!("{name:width$}  {}\n", Lab::load(name.as_ref(), &[])?.title()))).collect()
 }
 
+fn has_reader() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
 /// Asks until it gets a number or an empty line, if there is anyone to ask.
 fn ask() -> Option<f64> {
-    while io::stdin().is_terminal() && io::stdout().is_terminal() {
+    while has_reader() {
         tell("Type a number, or just press Enter:");
         let line = io::stdin().lines().next()?.ok()?;
         let answer = line.trim().trim_end_matches(['x', '%']);
@@ -117,14 +132,27 @@ fn ask() -> Option<f64> {
 
 /// The copy is there to be edited, so one that differs is never replaced.
 fn copy(name: &Path, file: &Path) -> Result<Verdict> {
-    let text = Lab::load(name, &[])?.text;
-    if std::fs::read(file).is_ok_and(|existing| existing != text.as_bytes()) {
+    let lab = Lab::load(name, &[])?;
+    let companions = lab.companions()?.into_iter().map(|(name, text)| (folder_of(file).join(name), text));
+    let copies: Vec<_> = companions.chain([(file.to_owned(), lab.text.clone())]).collect();
+    let differs = |(file, text): &&(PathBuf, String)| {
+        std::fs::read(file).is_ok_and(|existing| existing != text.as_bytes())
+    };
+    if let Some((file, _)) = copies.iter().find(differs) {
         return Err(Error::new(format!(
             "{} exists and differs; move it, or choose another name",
             file.display()
         )));
     }
-    deliver(&text, Some(file))
+    let mut outputs = Outputs::default();
+    for (copy, text) in &copies {
+        if copy != file {
+            std::fs::create_dir_all(folder_of(copy)).map_err(|error| job::Error::in_file(copy, error))?;
+        }
+        outputs.write(copy, text)?;
+    }
+    outputs.commit()?;
+    Ok(Verdict::Done)
 }
 
 fn save(files: Vec<(String, String)>, folder: &Path) -> Result<()> {

@@ -108,7 +108,7 @@ impl Debugger<'_> {
             let line = if location.is_empty() {
                 self.current_line()?
             } else {
-                self.next_with_code(self.line_named(location)?)?
+                self.line_named(location).and_then(|line| self.next_with_code(line))?
             };
             (Target::Line(line), format!("at {}", self.quote(line)))
         };
@@ -146,7 +146,7 @@ impl Debugger<'_> {
         let numbers =
             text.split([' ', ',']).filter(|word| !word.is_empty()).map(number).collect::<Result<Vec<_>>>()?;
         if let Some(unknown) =
-            numbers.iter().find(|&&number| self.breakpoints.iter().all(|one| number != one.number.into()))
+            numbers.iter().find(|&&number| self.breakpoints.iter().all(|one| number != u64::from(one.number)))
         {
             return Err(Error::new(format!("there is no breakpoint {unknown}; see `info breakpoints`")));
         }

@@ -15,6 +15,7 @@ mod replay;
 mod tape;
 mod warps;
 
+use assembler::{Pass, Passes};
 use isa::{Dim3, Kernel, WARP_SIZE};
 use report::Listing;
 use sim_core::{Actor, ResidentWarp};
@@ -25,6 +26,10 @@ use self::memory::RecentStores;
 use self::replay::{Moment, Replay};
 use self::tape::{Position, Step, Tape};
 use crate::{Error, Result, Simulation};
+
+pub(crate) const PROMPT: &str = "(warpsim) ";
+/// As with `nvcc -G`, every line keeps its instructions, in order, and every register its value.
+pub(crate) const UNOPTIMISED: Passes = Passes::NONE.with(Pass::Reconverge);
 
 pub(crate) struct Debugger<'a> {
     simulation: &'a Simulation<'a>,

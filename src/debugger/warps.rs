@@ -110,7 +110,8 @@ impl Debugger<'_> {
     pub(super) fn warps(&mut self, text: &str) -> Result<String> {
         let (moment, (scene, focus)) = (self.position().moment, self.focus()?);
         let sm = if text.is_empty() { self.warp_at(moment, focus)?.actor.sm.into() } else { number(text)? };
-        let on_sm = self.replay_to(moment)?.0.machine.gpu.warps().filter(|warp| sm == warp.actor.sm.into());
+        let on_sm =
+            self.replay_to(moment)?.0.machine.gpu.warps().filter(|warp| sm == u64::from(warp.actor.sm));
         let warps: Vec<_> = on_sm.filter_map(|warp| Some((warp.actor, *warp.paths().first()?))).collect();
         let Some(&(Actor { sm, .. }, _)) = warps.first() else {
             return Err(Error::new(format!("no warp is running on SM {sm} now; see `info blocks`")));

@@ -16,11 +16,17 @@ pub(super) struct File {
     pub(super) title: String,
     #[serde(default)]
     pub(super) introduction: String,
-    pub(super) prediction: Prediction,
+    pub(super) prediction: Option<Prediction>,
     /// Names for formulas, each of which may use those before it.
     #[serde(default)]
     pub(super) definitions: Vec<(String, String)>,
+    #[serde(default)]
     pub(super) plots: Vec<Plot>,
+    /// What the hunts' workloads need beside them. The handout shows the CUDA source among these.
+    #[serde(default)]
+    pub(super) files: Vec<String>,
+    #[serde(default)]
+    pub(super) hunts: Vec<Hunt>,
     #[serde(default)]
     pub(super) explanation: String,
     /// Questions, each with a command that helps to answer it.
@@ -35,6 +41,19 @@ pub(super) struct Prediction {
     pub(super) question: String,
     pub(super) of: Pick,
     pub(super) over: Option<Pick>,
+}
+
+/// A kernel with a bug to find.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Hunt {
+    pub(super) title: String,
+    pub(super) workload: String,
+    pub(super) story: String,
+    /// The debugger's commands that show the bug. With none, `--check all` does.
+    #[serde(default)]
+    pub(super) session: Vec<String>,
+    pub(super) answer: String,
 }
 
 /// A curve's name, and one of the values that its plot varies.
@@ -108,6 +127,11 @@ impl File {
         }
         let options = ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME);
         let file = options.from_str(text.trim_start_matches('\u{feff}'));
-        file.map_err(|error| Error::new(format!("{name}:{}: {}", error.span.end.line, error.code)))
+        let file: Self =
+            file.map_err(|error| Error::new(format!("{name}:{}: {}", error.span.end.line, error.code)))?;
+        if file.plots.is_empty() && file.hunts.is_empty() {
+            return Err(Error::new(format!("{name}: a lab needs `plots` or `hunts`")));
+        }
+        Ok(file)
     }
 }

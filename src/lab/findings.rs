@@ -61,12 +61,12 @@ impl<'a> Findings<'a> {
     }
 
     /// The answer to the lab's question.
-    pub(super) fn answer(&self) -> Value {
+    pub(super) fn answer(&self) -> Option<Value> {
         let at = |Place { plot, curve, step }| self.plots[plot].values[curve][step];
         let one = Value { simulated: 1.0, measured: Some(1.0) };
-        let (of, over) = (at(self.lab.answer.0), self.lab.answer.1.map_or(one, at));
+        let (of, over) = self.lab.answer.map(|(of, over)| (at(of), over.map_or(one, at)))?;
         let measured = of.measured.zip(over.measured).map(|(of, over)| of / over);
-        Value { simulated: of.simulated / over.simulated, measured }
+        Some(Value { simulated: of.simulated / over.simulated, measured })
     }
 }
 

@@ -2,10 +2,11 @@
 //!
 //! A lab asks for a prediction and then draws plots. A plot is a small sweep: one thing varies along x, each curve
 //! fixes others, and y is a formula on the counters. Where y needs only a run's time, and a real H100 was measured
-//! at that point, the same formula on the measured time gives the card's curve.
+//! at that point, the same formula on the measured time gives the card's curve. A lab may also set bugs to [`hunt`].
 
 mod file;
 mod findings;
+mod hunt;
 mod show;
 
 use std::collections::BTreeMap;
@@ -33,6 +34,7 @@ pub(crate) struct Lab {
     /// The file as it was written.
     pub(crate) text: String,
     path: String,
+    files: Files,
     file: File,
     plots: Vec<Layout>,
     /// The simulations. Points that differ only in their formulas share one.
@@ -40,7 +42,7 @@ pub(crate) struct Lab {
     /// The index in `runs` of each set of choices.
     known: BTreeMap<Choices, usize>,
     /// The points that answer the prediction: a value, and what it is divided by.
-    answer: (Place, Option<Place>),
+    answer: Option<(Place, Option<Place>)>,
 }
 
 /// The value of each path.
@@ -88,7 +90,12 @@ impl Lab {
             find(&file, &plots, pick)
                 .map_err(|error| error.at(format_args!("{}: the prediction", source.name)))
         };
-        let answer = (find(&file.prediction.of)?, file.prediction.over.as_ref().map(find).transpose()?);
+        let answer = match &file.prediction {
+            Some(prediction) => {
+                Some((find(&prediction.of)?, prediction.over.as_ref().map(find).transpose()?))
+            }
+            None => None,
+        };
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let Planner { runs, known, .. } = planner;
         Ok(Self {
@@ -97,6 +104,7 @@ impl Lab {
             known,
             text: source.text.clone(),
             path: source.name.clone(),
+            files,
             file,
             plots,
             answer,
@@ -105,6 +113,10 @@ impl Lab {
 
     pub(crate) fn title(&self) -> &str {
         &self.file.title
+    }
+
+    pub(crate) fn asks_for_prediction(&self) -> bool {
+        self.answer.is_some()
     }
 
     /// Which simulation a run is, for a message.

@@ -8,6 +8,9 @@ use report::chart::{Axis, BarChart, Chart, short};
 use super::Lab;
 use super::file::{PlotAxis, Scale};
 use super::findings::{Findings, Plotted};
+use super::hunt::{Hunted, block};
+use crate::Result;
+use crate::files::{Files, has_extension};
 
 const WIDTH: usize = 80;
 const CARD: &str = "real H100";
@@ -15,8 +18,17 @@ const CARD: &str = "real H100";
 impl Lab {
     /// What a student reads before anything runs.
     pub(crate) fn opening(&self) -> String {
-        let question = format!("Predict: {}", self.file.prediction.question);
-        format!("{}\n\n{}{}", self.file.title, prose(&self.file.introduction), prose(&question))
+        let question = self.file.prediction.as_ref().map(|it| prose(&format!("Predict: {}", it.question)));
+        let introduction = prose(&self.file.introduction) + &self.how_to_copy().unwrap_or_default();
+        format!("{}\n\n{introduction}{}", self.file.title, question.unwrap_or_default())
+    }
+
+    fn how_to_copy(&self) -> Option<String> {
+        let has_files = self.files == Files::BuiltIn && !self.file.hunts.is_empty();
+        has_files.then(|| {
+            prose("This puts the files in your folder:")
+                + &code(&format!("warpsim lab {0} --out {0}.ron", self.name))
+        })
     }
 }
 
@@ -30,7 +42,7 @@ impl Findings<'_> {
             .map(|plot| format!("{}\n{}\n\n", plot.drawing().text(), plot.table(str::to_owned)))
             .collect();
         let guess = prediction.map(|guess| format!("You predicted {}. ", short(guess))).unwrap_or_default();
-        text += &prose(&format!("{guess}{}", self.verdict()));
+        text.extend(self.verdict().map(|verdict| prose(&format!("{guess}{verdict}"))));
         text += &prose(&file.explanation);
         for (question, command) in &file.exercises {
             let _ = writeln!(text, "{}\n    {command}\n", prose(question).trim_end());
@@ -39,27 +51,36 @@ impl Findings<'_> {
     }
 
     /// The handout and its plots, each with its file's name. `command` runs the lab.
-    pub(crate) fn handout(&self, command: &str) -> Vec<(String, String)> {
+    pub(crate) fn handout(&self, command: &str, hunts: &[Hunted<'_>]) -> Result<Vec<(String, String)>> {
         let (file, name) = (&self.lab.file, &self.lab.name);
         let markdown = |text: &str| escaped(&prose(text));
         let mut page = format!("# {}\n\n{}", escaped(&file.title), markdown(&file.introduction));
-        page += &markdown(&format!("**Predict:** {}", file.prediction.question));
-        page += &format!("{}## Results\n\n", code(command));
+        page.extend(file.prediction.iter().map(|it| markdown(&format!("**Predict:** {}", it.question))));
+        page += &(code(command) + &self.lab.how_to_copy().unwrap_or_default());
+        for source in file.files.iter().filter(|name| has_extension(name.as_ref(), "cu")) {
+            let text = self.lab.files.read(&self.lab.beside(source))?.text;
+            let numbered: String =
+                text.lines().zip(1..).map(|(line, number)| format!("{number:2}  {line}\n")).collect();
+            page += &format!("`{}`:\n\n{}", escaped(source), block(&numbered));
+        }
+        page.extend(hunts.iter().map(Hunted::markdown));
+        page += if self.plots.is_empty() { "" } else { "## Results\n\n" };
         let mut files = Vec::new();
         for (number, plotted) in (1..).zip(&self.plots) {
             let (picture, title) = (format!("{name}-{number}.svg"), escaped(&plotted.plot.title));
             let _ = write!(page, "![{title}](<{picture}>)\n\n{}\n\n", plotted.table(escaped));
             files.push((picture, plotted.drawing().svg() + "\n"));
         }
-        page += &markdown(&format!("**Answer:** {}\n\n{}", self.verdict(), file.explanation));
+        page.extend(self.verdict().map(|verdict| markdown(&format!("**Answer:** {verdict}"))));
+        page += &markdown(&file.explanation);
         page += if file.exercises.is_empty() { "" } else { "## Going further\n\n" };
         page.extend(file.exercises.iter().map(|(question, command)| markdown(question) + &code(command)));
         files.push((format!("{name}.md"), format!("{}\n", page.trim_end())));
-        files
+        Ok(files)
     }
 
-    fn verdict(&self) -> String {
-        let answer = self.answer();
+    fn verdict(&self) -> Option<String> {
+        let answer = self.answer()?;
         let card =
             answer.measured.map(|value| format!(", and a {CARD} {}", short(value))).unwrap_or_default();
         let mut unchecked: Vec<_> = self
@@ -76,7 +97,7 @@ impl Findings<'_> {
             [] => String::new(),
             names => format!(" The timing of {} has not been checked against a real card.", names.join(", ")),
         };
-        format!("The simulator gives {}{card}.{caveat}", short(answer.simulated))
+        Some(format!("The simulator gives {}{card}.{caveat}", short(answer.simulated)))
     }
 }
 
@@ -171,14 +192,14 @@ impl PlotAxis {
 }
 
 /// Fills each paragraph again, however the file indents it, and leaves a blank line after it.
-fn prose(text: &str) -> String {
+pub(super) fn prose(text: &str) -> String {
     let lines: Vec<_> = text.lines().map(str::trim).collect();
     let paragraphs = lines.split(|line| line.is_empty()).filter(|lines| !lines.is_empty());
     paragraphs.map(|lines| report::wrapped(&lines.join(" "), WIDTH).join("\n") + "\n\n").collect()
 }
 
 /// Keeps the author's emphasis, but lets nothing become HTML, a link or a table's border.
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let escape = |character| match character {
         '\\' | '<' | '[' | ']' | '|' => format!("\\{character}"),
         _ => character.to_string(),

@@ -130,3 +130,44 @@ fn the_exercises_commands_work_needs_release() {
         }
     }
 }
+
+#[test]
+fn the_three_bugs_show_as_the_book_says_and_in_a_copy() {
+    let folder = Folder::new();
+    let text = folder.run("lab bugs --save out").succeeds().stdout;
+    for part in ["race on byte", "uninitialised read of byte 128 of `bins`", "hang: ", "best[0] = 50"] {
+        assert!(text.contains(part), "{text}");
+    }
+    let read = |folder: PathBuf| fs::read_to_string(folder.join("bugs.md")).unwrap();
+    assert!(read(folder.path("out")) == read(chapters()), "run `warpsim lab bugs --save book/src/labs`");
+
+    folder.run("lab bugs --out bugs.ron").succeeds();
+    assert!(folder.run("lab bugs.ron").succeeds().stdout.contains("race on byte"));
+    folder.run("run bugs/prefix-sum.ron").succeeds();
+    folder.run("run bugs/prefix-sum.ron --param n=1024").exits(1, &["does not match"]);
+    folder.run("run bugs/histogram.ron --param threads=256 --check all").succeeds();
+    folder.run("run bugs/auction.ron").exits(1, &["hang", "`lock`"]);
+    folder.write("bugs/bugs.cu", "// mine");
+    folder.run("lab bugs --out bugs.ron").exits(2, &["bugs.cu exists and differs"]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn the_three_cures_work_needs_nvcc() {
+    let folder = Folder::new();
+    folder.run("lab bugs --out bugs.ron").succeeds();
+    let cured = fs::read_to_string(folder.path("bugs/bugs.cu"))
+        .unwrap()
+        .replace("sums[t] += below;", "__syncthreads(); sums[t] += below;")
+        .replace(
+            "if (t < 64) bins[t] = 0;",
+            "for (unsigned bin = t; bin < 64; bin += blockDim.x) bins[bin] = 0;",
+        )
+        .replace("if (bid <= best[0]) return;", "if (bid > best[0]) {")
+        .replace("best[1] = blockIdx.x;", "best[1] = blockIdx.x; }");
+    for name in ["prefix-sum", "histogram", "auction"] {
+        folder.write("cured.cu", &cured);
+        folder.run(&format!("run bugs/{name}.ron --check all --source bugs/bugs.cu")).exits(1, &[]);
+        folder.run(&format!("run bugs/{name}.ron --check all --source cured.cu")).succeeds();
+    }
+}

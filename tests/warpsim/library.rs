@@ -81,13 +81,16 @@ fn read(name: &str) -> Workload {
     Workload::parse(&path, &fs::read_to_string(&path).unwrap()).unwrap()
 }
 
+pub(crate) fn small_sizes(name: &str) -> Parameters {
+    let sizes = SMALL.iter().find(|(start, _)| name.starts_with(start)).map_or("", |small| small.1);
+    sizes.split_whitespace().map(|size| parse_parameter(size).unwrap()).collect()
+}
+
 #[test]
 fn every_workload_checks_its_result_and_passes() {
     let names: Vec<_> = workloads().collect();
     let outcomes = Sweep::default().run(names.len(), |index| {
-        let sizes =
-            SMALL.iter().find(|(start, _)| names[index].starts_with(start)).map_or("", |small| small.1);
-        let sizes: Parameters = sizes.split_whitespace().map(|size| parse_parameter(size).unwrap()).collect();
+        let sizes = small_sizes(names[index]);
         let mut options = Options::default();
         options.functional = true;
         Point::new(|_| Plan::workload(names[index], &sizes), load_config("h100", &[])?.config, options, &[])

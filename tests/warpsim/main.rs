@@ -2,11 +2,13 @@
 
 mod book;
 mod browser;
+mod debugger;
 mod diff;
 mod explain;
 mod faults;
 mod findings;
 mod grading;
+mod hangs;
 mod inputs;
 mod labs;
 mod library;
@@ -15,10 +17,12 @@ mod needs_gpu;
 mod occupancy;
 mod page;
 mod presets;
+mod races;
 mod reports;
 mod results;
 mod sweep;
 mod trace;
+mod uninit;
 mod validation;
 mod workloads;
 

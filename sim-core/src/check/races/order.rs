@@ -176,9 +176,11 @@ impl BlockOrder {
         }
     }
 
-    /// A barrier opens for the warps that waited. If it had no count, even threads that have ended come before it.
+    /// A barrier opens for the warps that waited. If those are all that are left, even threads that have ended come before it.
     pub(super) fn open(&mut self, number: usize, waiting: u32) {
-        if let Some(knowledge) = self.arrivals[number].take() {
+        let is_whole =
+            self.warps.iter().zip(0..).all(|(warp, n)| warp.live.is_empty() || waiting >> n & 1 != 0);
+        if let Some(knowledge) = self.arrivals[number].take().filter(|_| !is_whole) {
             return bits(waiting.into()).for_each(|warp| self.learn(warp, LaneMask::ALL, &knowledge));
         }
         self.synced_at = self.tick();
