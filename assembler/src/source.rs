@@ -17,9 +17,9 @@ pub struct Source {
 }
 
 impl Source {
-    /// A source from text in memory.
+    /// A source from text in memory. Lines may end in LF, CR LF or CR.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into() }
+        Self { name: name.into(), text: text.into().replace("\r\n", "\n").replace('\r', "\n") }
     }
 
     /// Reads a file of at most [`limits::SOURCE_BYTES`].

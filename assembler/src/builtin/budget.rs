@@ -13,9 +13,13 @@ const RESERVED: u32 = 2;
 const GRANULE: u32 = 8;
 /// ptxas raises any lower limit to this.
 const LEAST_LIMIT: u32 = 24;
+/// The registers beyond its least that a function is given to hide latency with, before rounding up.
 const ELBOW_ROOM: u32 = 3;
 /// ptxas computes nothing again to get down to a higher count than this.
 const MOST_WORTH_SAVING: u16 = 128;
+/// A device function is given this many beyond its need, but no fewer than the second in all.
+const CALLEE_ROOM: u16 = 2;
+const LEAST_FOR_CALLEE: u16 = 20;
 /// The shared memory that ptxas assumes of an SM, and what a block takes besides its own.
 const SHARED_PER_SM: u32 = 228 << 10;
 const SHARED_PER_BLOCK: u32 = 1 << 10;
@@ -35,11 +39,11 @@ pub(super) struct Budget {
     pub limit: u16,
     /// Fewer resident warps than this are worth saving registers for.
     wanted_warps: u32,
-    /// The registers beyond its least that a function may take to hide latency with, before rounding up.
-    elbow_room: u32,
     /// Warps become resident this many at a time.
     block_warps: u32,
     registers_per_sm: u32,
+    /// Whether the function is a device function, above whose registers its callers must keep theirs.
+    is_called: bool,
 }
 
 impl Budget {
@@ -57,25 +61,26 @@ impl Budget {
             limit: asked.max(LEAST_LIMIT).min(target.max_registers_per_thread).saturating_sub(RESERVED)
                 as u16,
             wanted_warps: warps_of(unit.min_blocks_per_sm.unwrap_or(resident)).unwrap_or(WARPS_PER_SM),
-            elbow_room: ELBOW_ROOM,
             block_warps: block_warps.unwrap_or(1),
             registers_per_sm: target.registers_per_sm,
+            is_called: false,
         }
+    }
+
+    pub(super) fn for_device_function(self) -> Self {
+        Self { is_called: true, ..self }
     }
 
     /// The registers that come free with `pressure` live values and the stack pointer.
     pub(super) fn snug(&self, pressure: u32) -> u16 {
-        self.affordable((pressure + 1).min(self.limit.into()) as u16).max(self.for_warps(self.wanted_warps))
+        let needed = (pressure + 1).min(self.limit.into()) as u16;
+        let free = self.affordable(needed).max(self.for_warps(self.wanted_warps));
+        if self.is_called { free.min((needed + CALLEE_ROOM).max(LEAST_FOR_CALLEE)) } else { free }
     }
 
     /// The most registers to schedule for, in a function that cannot do with fewer than `pressure` live values.
     pub(super) fn target(&self, pressure: u32) -> u16 {
-        self.snug(pressure + self.elbow_room)
-    }
-
-    /// For a function that has paid for its occupancy in instructions.
-    pub(super) fn without_elbow_room(self) -> Self {
-        Self { elbow_room: 0, ..self }
+        self.snug(pressure + ELBOW_ROOM)
     }
 
     /// The counts of live values that are worth some work to get down to from `pressure`, the lowest first.
@@ -83,6 +88,9 @@ impl Budget {
         let fitting = |registers: u16| u32::from(registers).saturating_sub(1 + ELBOW_ROOM);
         if pressure >= self.limit.into() {
             return vec![fitting(self.limit)];
+        }
+        if self.is_called {
+            return Vec::new();
         }
         let lowest = self.snug((reported(pressure as u16 + 1) * 3 / 4).saturating_sub(RESERVED + 1));
         let counts = std::iter::successors(Some(lowest), |&registers| Some(self.snug(registers.into())));

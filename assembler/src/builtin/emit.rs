@@ -212,7 +212,7 @@ impl<'a> Emitter<'a> {
 
     fn copy(&mut self, guard: Option<Guard>, to: Register, from: Operand, origin: Origin) {
         const FIRST_INPUT: Operand = Operand::immediate(0xf0);
-        if from == to.into() && !(self.compiled.keeps_copies && to.file == RegisterFile::General) {
+        if from == to.into() && (!self.compiled.keeps_copies || to.file.is_uniform()) {
             return;
         }
         let (opcode, sources): (_, &[_]) = match to.file {

@@ -172,6 +172,7 @@ impl Driver<'_> {
             if self.debug { footprint.scratch() } else { footprint }
         };
         let Self { target, passes, debug, budget, frame_alignment, .. } = *self;
+        let budget = if is_kernel { budget } else { budget.for_device_function() };
         let compiled =
             Pipeline { target, passes, debug, budget, frame_alignment, is_kernel, clobbers: &clobbers }
                 .run(function)?;

@@ -29,8 +29,7 @@ pub(super) fn drop_needless_syncs(function: &mut Function) {
                     Some((instruction.guard, instruction.sources[0].words[0])).filter(|_| is_for_collective);
                 let repeats = lanes.is_some() && std::mem::replace(&mut gathered, lanes) == lanes;
                 if repeats || !block.may_diverge {
-                    let precedes_barrier = code.peek().is_some_and(|next| next.pipe() == Pipe::Barrier);
-                    if !is_for_collective && !precedes_barrier {
+                    if !is_for_collective {
                         block.instructions.push(Instruction::new(Op::Nop, [], [], instruction.origin));
                     }
                     continue;

@@ -70,7 +70,6 @@ fn mistakes_in_a_file_are_named() {
         "",
         "// Never compiled.\n#include <cstdint>\n__global__ void k() {}",
         "\u{fffd}\u{fffd}.\0v\0e\0r\0",
-        "// Saved on an old Mac.\r.version 8.0\r",
         ".version 8.0\n.address_size 32",
         ".file 1 \"k.cu\"\n.entry k() {\n    .loc 1 12 3\n    cp.async.wait_all;\n}",
         ".verison 8.0",

@@ -233,7 +233,8 @@ fn allocate_file(
                 u16::MAX
             });
             if solution.homeless.is_empty() {
-                let budget = request.budget.affordable(solution.used).min(solution.used + SPARE_FOR_BANKS);
+                let spare = if request.is_kernel { SPARE_FOR_BANKS } else { 1 };
+                let budget = request.budget.affordable(solution.used).min(solution.used + spare);
                 let spread = (is_general && request.choose_banks).then(|| problem.spread_over_banks(budget));
                 return Ok(spread.flatten().unwrap_or(solution));
             }
@@ -250,7 +251,7 @@ fn allocate_file(
     }
 }
 
-/// How many more registers may be used to keep operands in different banks, and to leave those of queued
+/// How many more registers a kernel may use to keep operands in different banks, and to leave those of queued
 /// instructions alone.
 const SPARE_FOR_BANKS: u16 = 6;
 

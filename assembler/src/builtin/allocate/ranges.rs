@@ -19,7 +19,7 @@ pub(crate) const POINTS_PER_INSTRUCTION: Point = 4;
 pub(crate) struct Segment {
     pub start: Point,
     pub end: Point,
-    /// Where what it holds was first computed. Two copies of one value may share a register while both live.
+    /// Names what it holds, usually by the register that it was first computed in. Two copies of one value may share a register while both live.
     pub value: Reg,
 }
 
@@ -73,7 +73,10 @@ fn collect_events(
             let copied =
                 instruction.as_copy().and_then(|(_, from)| from.reg()).map(|from| values[from.index()]);
             for reg in instruction.writes() {
-                record(reg, point + WRITE, Some(copied.unwrap_or(reg)));
+                // What a parameter's carrier is given for the next iteration is not what it brought to this one.
+                let is_literal_carried = instruction.as_copy().is_some() && assignments[reg.index()] > 1;
+                let own = if is_literal_carried { Reg(u32::MAX - point) } else { reg };
+                record(reg, point + WRITE, Some(copied.unwrap_or(own)));
                 if assignments[reg.index()] == 1 {
                     values[reg.index()] = copied.unwrap_or(reg);
                 }

@@ -2,7 +2,7 @@
 //!
 //! A spilled value is put away after each assignment and fetched before each read. General registers go to the
 //! stack, and those of the other files to general registers. A value that is cheap to compute from nothing is
-//! computed again instead.
+//! computed again instead, and so is a comparison of one register with a literal.
 
 use std::collections::BTreeSet;
 
@@ -62,7 +62,7 @@ enum Home {
 /// stand in for them. The frame grows as needed.
 pub(super) fn rewrite(function: &mut Function, spilled: &[Bundle], frame_bytes: &mut u32) -> Vec<Bundle> {
     let homes = choose_homes(function, spilled, frame_bytes);
-    let mut this = Rewriter { function, homes, stand_ins: Vec::new(), code: Vec::new() };
+    let mut this = Rewriter { function, homes, stand_ins: Vec::new(), code: Vec::new(), fresh: None };
     for id in this.function.block_ids() {
         for instruction in std::mem::take(&mut this.function[id].instructions) {
             this.instruction(instruction);
@@ -72,6 +72,7 @@ pub(super) fn rewrite(function: &mut Function, spilled: &[Bundle], frame_bytes: 
         terminator.reads_mut().for_each(|word| this.fetch(std::slice::from_mut(word), origin));
         this.function[id].terminator = terminator;
         this.function[id].instructions = std::mem::take(&mut this.code);
+        this.fresh = None;
     }
     this.stand_ins
 }
@@ -80,10 +81,17 @@ fn choose_homes(function: &mut Function, spilled: &[Bundle], frame_bytes: &mut u
     let mut recipes: FxHashMap<Reg, Option<Instruction>> = FxHashMap::default();
     let singles: rustc_hash::FxHashSet<_> =
         spilled.iter().filter(|one| one.regs.len() == 1).map(|one| one.regs[0]).collect();
+    let mut assignments = vec![0u32; function.files.len()];
+    function.blocks.iter().flat_map(|block| block.writes()).for_each(|reg| assignments[reg.index()] += 1);
+    let is_steady =
+        |reg: Reg| function.files[reg.index()] == RegisterFile::General && assignments[reg.index()] == 1;
     for instruction in function.instructions() {
-        let is_recipe = instruction.is_pure()
-            && instruction.read_regs().next().is_none()
-            && instruction.writes().count() == 1;
+        let is_cheap = match instruction.read_regs().collect::<Destination>()[..] {
+            [] => true,
+            [compared] => instruction.is(Arithmetic::SetPredicate) && is_steady(compared),
+            _ => false,
+        };
+        let is_recipe = is_cheap && instruction.is_pure() && instruction.writes().count() == 1;
         for reg in instruction.writes().filter(|reg| singles.contains(reg)) {
             recipes
                 .entry(reg)
@@ -114,6 +122,8 @@ struct Rewriter<'a> {
     homes: FxHashMap<Reg, Home>,
     stand_ins: Vec<Bundle>,
     code: Vec<Instruction>,
+    /// The predicate that has just been put away, its stand-in, and the length of `code` after that.
+    fresh: Option<(Reg, Reg, usize)>,
 }
 
 impl Rewriter<'_> {
@@ -126,6 +136,7 @@ impl Rewriter<'_> {
         if let Some(guard) = &mut instruction.guard {
             self.fetch(std::slice::from_mut(&mut guard.predicate), origin);
         }
+        let written = instruction.only_result().filter(|reg| self.homes.contains_key(reg));
         let is_undefined = instruction.as_copy().is_some_and(|(_, from)| from == Word::Undefined);
         let (mut after, mut position) = (Vec::new(), 0);
         for regs in &mut instruction.destinations {
@@ -147,13 +158,21 @@ impl Rewriter<'_> {
             }
             after.extend(self.transfers(&spilled, regs, Direction::PutAway, origin));
         }
+        let result = instruction
+            .only_result()
+            .filter(|reg| self.function.files[reg.index()] == RegisterFile::Predicate);
         self.code.push(instruction);
         self.code.extend(after);
+        self.fresh = written.zip(result).map(|(written, result)| (written, result, self.code.len()));
     }
 
     /// The words of a tuple are in one bundle, so all are spilled or none is.
     fn fetch(&mut self, words: &mut [Word], origin: Origin) {
-        if words[0].reg().is_some_and(|reg| self.homes.contains_key(&reg)) {
+        if let Some((_, stand_in, _)) =
+            self.fresh.filter(|&(reg, _, end)| words[0] == reg.into() && end == self.code.len())
+        {
+            words[0] = stand_in.into();
+        } else if words[0].reg().is_some_and(|reg| self.homes.contains_key(&reg)) {
             let spilled: Destination = words.iter().filter_map(|word| word.reg()).collect();
             let regs = self.stand_in(&spilled);
             let fetches = self.transfers(&spilled, &regs, Direction::Fetch, origin);

@@ -6,7 +6,6 @@
 
 use std::ops::Range;
 
-use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
 use smallvec::SmallVec;
@@ -74,9 +73,7 @@ impl Cfg {
                 }
             }
         }
-        let tree = dominators::simple_fast(&graph(function), node(Function::ENTRY));
-        let parent = |block| tree.immediate_dominator(node(block)).map_or(Function::ENTRY, block_of);
-        let dominators: Vec<_> = function.block_ids().map(parent).collect();
+        let dominators = find_dominators(&predecessors);
         let subtrees = number_subtrees(&dominators);
         let mut cfg =
             Self { predecessors, dominators, subtrees, loops: Vec::new(), innermost: vec![None; count] };
@@ -184,6 +181,29 @@ impl Cfg {
     pub(crate) fn frequency(&self, block: BlockId) -> f32 {
         8f32.powi(self.depth(block).min(8) as i32)
     }
+}
+
+/// Cooper, Harvey and Kennedy's iteration. Taking a block's predecessors from the last keeps it linear where thousands
+/// of branches lead to one exit; petgraph's is quadratic there.
+fn find_dominators(predecessors: &[SmallVec<[BlockId; 2]>]) -> Vec<BlockId> {
+    let mut dominators = vec![Function::ENTRY];
+    let mut has_changed = true;
+    while std::mem::take(&mut has_changed) {
+        for (block, predecessors) in predecessors.iter().enumerate().skip(1) {
+            let common = |mut a: BlockId, mut b: BlockId| {
+                while a != b {
+                    (a, b) = (dominators[a.max(b).index()], a.min(b));
+                }
+                a
+            };
+            let seen = predecessors.iter().copied().filter(|from| from.index() < dominators.len());
+            let dominator = seen.rev().reduce(common).unwrap_or(Function::ENTRY);
+            has_changed |= dominators.get(block) != Some(&dominator);
+            dominators.resize(dominators.len().max(block + 1), dominator);
+            dominators[block] = dominator;
+        }
+    }
+    dominators
 }
 
 fn node(block: BlockId) -> NodeIndex {

@@ -204,6 +204,8 @@ pub(crate) struct Instruction {
     pub otherwise: Vec<Word>,
     /// Whether a floating-point multiply or add may become part of a fused multiply-add.
     pub fusable: bool,
+    /// Whether it is done even where an equal instruction has the result already.
+    pub is_unshared: bool,
     /// For a call, what the callee may do to the warp.
     pub callee: Behaviour,
     pub origin: Origin,
@@ -225,6 +227,7 @@ impl Instruction {
             sources: sources.into_iter().collect(),
             otherwise: Vec::new(),
             fusable: false,
+            is_unshared: false,
             callee: Behaviour::default(),
             origin,
             point: None,

@@ -1,11 +1,12 @@
 //! What ptxas adds to code that it compiles for a debugger, which is most of why such code is slow.
 //!
-//! Each access computes its address in full, and copies the descriptor of global memory into uniform registers.
+//! Each parameter is loaded and then copied. Each access computes its address in full, and copies the descriptor of global memory into uniform registers.
 //! A thread makes its writes visible before it ends. A device function follows the standard calling convention:
 //! it saves and restores every register from [`FIRST_PRESERVED`] up that it uses.
 
 use isa::compute::Opcode as Arithmetic;
 use isa::{Access, Atomic, Op, RegisterFile, Scope, Space, Width};
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::operands::{DESCRIPTOR, fill};
@@ -26,12 +27,18 @@ fn needs_descriptor(instruction: &Instruction) -> bool {
 
 /// On SSA form, after the last removal of dead code.
 pub(crate) fn spell_out(function: &mut Function) {
+    write_directly(function);
     let is_used = function.instructions().any(needs_descriptor);
     let (descriptor, load) =
         fill(function, &DESCRIPTOR, RegisterFile::General, function[Function::ENTRY].origin);
     for id in function.block_ids() {
         let mut code = if id == Function::ENTRY && is_used { load.clone() } else { Vec::new() };
         for mut instruction in std::mem::take(&mut function[id].instructions) {
+            if let Some((_, constant @ Word::Constant { .. })) = instruction.as_copy() {
+                let (loaded, load) = fill(function, &[constant], RegisterFile::General, instruction.origin);
+                code.extend(load);
+                instruction.sources[0] = loaded[0].into();
+            }
             if needs_descriptor(&instruction) {
                 add_offset(function, &mut instruction, &mut code);
                 for &word in &descriptor {
@@ -50,6 +57,31 @@ pub(crate) fn spell_out(function: &mut Function) {
             code.push(Instruction::new(Op::Fence(Scope::Gpu), [], [], function[id].origin));
         }
         function[id].instructions = code;
+    }
+}
+
+/// Lowering computes into a new register and copies it. ptxas has that copy only for a value that leaves its block.
+fn write_directly(function: &mut Function) {
+    let uses = function.use_counts();
+    for block in &mut function.blocks {
+        let mut local_uses = FxHashMap::<Reg, u32>::default();
+        let reads = block
+            .instructions
+            .iter()
+            .flat_map(Instruction::reads)
+            .chain(block.terminator.operands().iter().copied());
+        reads.filter_map(Word::reg).for_each(|reg| *local_uses.entry(reg).or_default() += 1);
+        block.instructions.dedup_by(|copy, computed| {
+            let Some((to, Word::Reg(from))) = copy.as_copy() else { return false };
+            let is_direct = computed.compute().is_some()
+                && computed.only_result() == Some(from)
+                && uses[from.index()] == 1
+                && function.files[to.index()] == function.files[from.index()]
+                && (local_uses.get(&to) == Some(&uses[to.index()])
+                    || function.files[to.index()] == RegisterFile::Predicate);
+            computed.writes_mut().filter(|_| is_direct).for_each(|result| *result = to);
+            is_direct
+        });
     }
 }
 

@@ -24,13 +24,12 @@ const NEARBY: usize = 12;
 /// The most work that is added for the sake of occupancy, as a share of the function's.
 const MOST_ADDED: f32 = 0.15;
 
-/// Returns whether it changed anything.
-pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, target: &Target) -> bool {
+pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, target: &Target) {
     let highest = |function: &Function| {
         Liveness::compute(function, cfg).pressures(function).into_iter().max().unwrap_or_default()
     };
     if function.size() > LARGEST_FUNCTION || budget.leaner_pressures(highest(function)).is_empty() {
-        return false;
+        return;
     }
     let mut thrifty = function.clone();
     schedule::save_registers(&mut thrifty, cfg, budget, target);
@@ -40,10 +39,9 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, target: &
     let would_spill = need >= budget.limit.into();
     let plans = budget.leaner_pressures(need).into_iter().map(|goal| survey.plan(goal));
     let mut plans = plans.filter(|plan| would_spill || plan.fits && plan.cost <= MOST_ADDED * work);
-    let Some(plan) = plans.next().filter(|plan| !plan.repeats.is_empty()) else { return false };
+    let Some(plan) = plans.next().filter(|plan| !plan.repeats.is_empty()) else { return };
     plan.apply(&mut thrifty);
     *function = thrifty;
-    true
 }
 
 /// Instructions and terminators are numbered through the whole function.

@@ -1,14 +1,15 @@
 //! Moves pure instructions whose operands do not change out of loops, inner loops first.
 //!
 //! Only what runs on every iteration moves, and only while the values that then live through the loop leave it
-//! within the registers that it would be given anyway.
+//! within the registers that it would be given anyway. As in ptxas, nothing leaves a loop with a call in it, which
+//! the slow path of a division or a root counts as.
 
 use isa::{Op, RegisterFile};
 
 use super::control_flow::shape_loops;
 use crate::builtin::analysis::Liveness;
 use crate::builtin::budget::Budget;
-use crate::builtin::ir::{Function, Instruction};
+use crate::builtin::ir::{Block, Function, Instruction};
 
 /// An instruction leaves at most this many nested loops, which keeps the pass linear.
 const LEVELS: u8 = 4;
@@ -33,6 +34,10 @@ pub(crate) fn run(function: &mut Function, budget: &Budget) {
         let (&[preheader, latch], ..LEVELS) = (cfg.predecessors(around.header), heights[id]) else {
             continue;
         };
+        let calls = |block: &Block| block.is_rare || block.instructions.iter().any(Instruction::is_call);
+        if function.blocks[around.span()].iter().any(calls) {
+            continue;
+        }
         let pressure = pressures[around.span()].iter().copied().max().unwrap_or_default();
         let (room, mut added) = (target.saturating_sub(pressure + 1), 0);
         for block in around.blocks().filter(|&block| cfg.dominates(block, latch)) {

@@ -267,7 +267,10 @@ impl<'a> Values<'a> {
 
     /// Takes the results from an equal instruction that dominates this one, or else remembers this one.
     fn reuse(&mut self, instruction: &mut Instruction) -> bool {
-        if !instruction.is_pure() || instruction.guard.is_some() && instruction.only_result().is_none() {
+        if !instruction.is_pure()
+            || instruction.is_unshared
+            || instruction.guard.is_some() && instruction.only_result().is_none()
+        {
             return false;
         }
         let hash = FxBuildHasher.hash_one((instruction.opcode, &instruction.sources, &instruction.otherwise));

@@ -102,7 +102,7 @@ fn multiplication(
     wide(low, sum, [a, b, c.clone()])
 }
 
-fn funnel_left() -> Compute {
+pub(crate) fn funnel_left() -> Compute {
     Compute::new(Arithmetic::FunnelLeft).with(Flags::HI).ty(Type::U64)
 }
 

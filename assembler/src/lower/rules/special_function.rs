@@ -189,13 +189,20 @@ fn approximate_quotient(l: &mut Lowering, mut operands: [Value; 2], is_full: boo
     quotient
 }
 
+/// ptxas expands a division after it has optimised, so divisions by one value share nothing.
+fn first_estimate(l: &mut Lowering, opcode: Opcode, b: Value) -> Value {
+    let ([estimate], instruction) = l.emit(opcode.into(), &[b]);
+    instruction.is_unshared = true;
+    estimate
+}
+
 /// An estimate of `1 / b`, and `1 - b * estimate`.
 fn reciprocal_and_error(l: &mut Lowering, b: Value) -> [Value; 2] {
     if !b.is_wide() {
-        let estimate = l.op(Opcode::Reciprocal, &[b]);
+        let estimate = first_estimate(l, Opcode::Reciprocal, b);
         return [estimate, fma(l, [-b, estimate, single(1.0)])];
     }
-    let estimate = Value::pair(ZERO, l.op(Opcode::Reciprocal64High, &[b.high()]));
+    let estimate = Value::pair(ZERO, first_estimate(l, Opcode::Reciprocal64High, b.high()));
     let error = fma(l, [-b, estimate, double(1.0)]);
     let series = fma(l, [error, error, error]);
     let estimate = fma(l, [estimate, series, estimate]);

@@ -3,7 +3,6 @@
 use super::{Parser, Token};
 use crate::diagnostic::{Error, Result};
 use crate::ptx::ast::{Function, Module, Tuning, Variable};
-use crate::source::Span;
 
 const DIRECTIVES: [&str; 13] = [
     ".address_size",
@@ -40,10 +39,6 @@ impl<'s> Parser<'s> {
         let not_ptx = |what: &str| Error::new(self.span, format!("this is not PTX: it looks like {what}"));
         let start = &text[..text.floor_char_boundary(16)];
         match self.token {
-            _ if !text.contains('\n') && text.contains('\r') => Err(Error::new(
-                Span::default(),
-                "the lines of this file end in CR alone: expected LF or CRLF",
-            )),
             Token::End => {
                 Err(Error::new(self.after_previous(), "the file is empty: expected PTX with an `.entry`"))
             }

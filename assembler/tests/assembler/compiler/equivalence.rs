@@ -1,6 +1,6 @@
 //! Random programs compute the same however they are compiled and run.
 //!
-//! `WARPSIM_RANDOM_PROGRAMS=5000` tries more than the usual few.
+//! `WARPSIM_RANDOM_PROGRAMS=5000` tries more than the usual few, and `=5000..6000` goes on from there.
 
 use isa::{Dim3, Program};
 use sim_core::Engine;
@@ -29,26 +29,35 @@ fn results(program: &Program, engine: Engine) -> Result<Vec<u8>, String> {
     Ok(buffer)
 }
 
+fn seeds() -> Vec<u64> {
+    let Ok(wanted) = std::env::var("WARPSIM_RANDOM_PROGRAMS") else {
+        return (0..USUAL_PROGRAMS).chain([UNEVEN_RECURSION]).collect();
+    };
+    let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
+    (first.parse().unwrap()..end.parse().unwrap()).collect()
+}
+
 #[test]
 fn no_pass_register_limit_or_engine_changes_a_result() {
-    let programs =
-        std::env::var("WARPSIM_RANDOM_PROGRAMS").map_or(USUAL_PROGRAMS, |count| count.parse().unwrap());
-    for seed in (0..programs).chain([UNEVEN_RECURSION]) {
+    for seed in seeds() {
         let source = Source::new(format!("seed {seed}"), program(seed));
         let expected = results(&compile(&source, Passes::NONE, None), Engine::Functional).unwrap();
         let pass = Pass::VARIANTS[seed as usize % Pass::VARIANTS.len()];
-        for (what, passes, max_registers, engine) in [
-            ("every pass", Passes::ALL, None, Engine::Functional),
-            ("every pass, 24 registers and timing", Passes::ALL, Some(24), Engine::Timed),
-            (&format!("all but `{pass}`"), Passes::ALL.without(pass), None, Engine::Functional),
+        let debug = Source::new(&source.name, source.text.replace("sm_90", "sm_90, debug"));
+        for (what, source, passes, max_registers, engine) in [
+            ("a debug build", &debug, Passes::ALL, Some(32), Engine::Functional),
+            ("every pass", &source, Passes::ALL, None, Engine::Functional),
+            ("every pass, 24 registers and timing", &source, Passes::ALL, Some(24), Engine::Timed),
+            (&format!("all but `{pass}`"), &source, Passes::ALL.without(pass), None, Engine::Functional),
             (
                 &format!("only `{pass}`, and 24 registers"),
+                &source,
                 Passes::NONE.with(pass),
                 Some(24),
                 Engine::Functional,
             ),
         ] {
-            let actual = results(&compile(&source, passes, max_registers), engine);
+            let actual = results(&compile(source, passes, max_registers), engine);
             if actual.as_ref() != Ok(&expected) {
                 let path = format!("{}/random-{seed}.ptx", env!("CARGO_TARGET_TMPDIR"));
                 std::fs::write(&path, &source.text).unwrap();

@@ -24,7 +24,8 @@ pub(super) fn program(seed: u64) -> String {
     let mut this = Generator {
         random: Xoshiro256PlusPlus::seed_from_u64(seed),
         text: String::from(
-            ".version 8.0\n.target sm_90\n.address_size 64\n.shared .align 16 .b8 tile[3072];\n",
+            ".version 8.0\n.target sm_90\n.address_size 64\n.shared .align 16 .b8 tile[3072];
+            .const .align 8 .b32 table[10] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 35};\n",
         ),
         names: 0,
         callable: 0,
@@ -280,9 +281,12 @@ impl Generator {
         };
         emit!(self, ".reg .b32 {counter}, {bound}; mov.b32 {counter}, {start};");
         let most = if depth == 0 { 15 } else { 3 };
-        self.write(&format!(
-            "and.b32 %t, $r, {most}; add.s32 %t, %t, 1; mad.lo.s32 {bound}, %t, {step}, {counter};"
-        ));
+        let trips = if depth == 0 && self.below(4) == 0 {
+            "mov.b32 %t, <5 47 119>".into()
+        } else {
+            format!("and.b32 %t, $r, {most}")
+        };
+        self.write(&format!("{trips}; add.s32 %t, %t, 1; mad.lo.s32 {bound}, %t, {step}, {counter};"));
         if is_irreducible {
             self.branch(middle);
         }
@@ -325,6 +329,8 @@ const ARITHMETIC: &[&str] = &[
     "cvt.<s64.s32 u64.u32> %a, $R; cvt.<s64.s32 u64.u32> %b, $R; mad.lo.s64 $D, %a, <%b 12 -3 4>, $d;",
     "cvt.<s64.s32 u64.u32> %a, $R; shl.b64 %a, %a, <0 2 33>; add.s64 $D, $d, %a;",
     "mul.wide.<s32 u32> %a, $R, $r; add.s64 $D, %a, $d;",
+    "mov.b64 %b, $D; shl.b64 %a, %b, 7; shr.<u64 u64 s64> %b, %b, <57 57 56>; add.u64 $D, %a, %b;",
+    "mov.b64 %b, $D; shl.b64 %a, %b, 45; shr.<u64 u64 s64> %b, %b, 19; add.u64 $D, %a, %b;",
     "mov.b64 $D, {$R, $R};",
     "mov.b64 {%t, %u}, $D; add.cc.u32 %t, %t, $r; addc.u32 $R, %u, %t;",
     "cvt.u32.u64 $R, $D;",
@@ -333,6 +339,13 @@ const ARITHMETIC: &[&str] = &[
     "cvt.rn.f16.f32 %h, $F; cvt.u32.u16 %t, %h; cvt.rn.f16.f32 %h, $F; cvt.u32.u16 %u, %h; prmt.b32 $R, %t, %u, 0x5410;",
     "fma.rn.f32 %g, $F, $F, $F; cvt.sat.f32.f32 $F, %g;",
     "<add sub mul div>.<rn rz>.f32 $F, $F, $F;",
+    "mul.rn.f32 %g, $F, <0f00000000 0f80000000 0f7f800000>; div.<rn rm>.f32 $F, %g, $F;",
+    "mul.rn.f32 %g, $F, <0f00000000 0f3f800000>; <sqrt rcp>.rn.f32 $F, %g;",
+    "and.b32 %t, $R, 3; cvt.rn.f64.s32 %a, %t; cvt.rn.f64.s32 %b, $r; div.rn.f64 %a, %a, %b; sqrt.rn.f64 $D, %a;",
+    "and.b32 %t, $u, 24; cvt.u64.u32 %a, %t; mov.u64 %b, table; add.s64 %a, %a, %b; ld.const.b32 %u, [%a+<0 4>]; ld.const.b32 %t, [%a+<4 8>]; add.s32 $U, %t, %u;",
+    "<shr.u32 shr.s32> %t, $R, <8 16 24>; and.b32 $R, %t, <255 65535 0xff00>;",
+    "mul.lo.s32 %t, $R, <3 -7>; sub.s32 $R, $r, %t;",
+    "cvt.u64.u32 %a, $U; mad.wide.u32 %a, $U, $U, %a; shr.u64 %a, %a, 9; cvt.u32.u64 $U, %a;",
     "<neg abs>.f32 %g, $F; fma.rn.f32 $F, %g, $F, 0f3fc00000;",
     "cvt.rn.f32.s32 $F, $R;",
     "cvt.rzi.s32.f32 $R, $F;",
@@ -346,6 +359,7 @@ const MEMORY: &[&str] = &[
     "st.global.v4.b32 [%own+<0 16>], {$R, $R, $R, $R};",
     "and.b32 %t, $r, 7; add.s64 %b, %own, 8; mad.wide.u32 %a, %t, 4, %b; ld.global.b32 $R, [%a];",
     "ld.global.u64 $D, [%own+<0 8>];",
+    "ld.global.v4.b32 {%t, %u, %r13, %r14}, [%own+<0 16>]; mov.b32 <%r13 %r14>, $r;",
     "st.global.u64 [%own+<0 8>], $D;",
     "and.b32 %t, $r, 15; mul.wide.u32 %a, %t, 4; add.s64 %a, %own, %a; add.s64 %a, %a, 8; ld.u32 $R, [%a+-4];",
     "and.b32 %t, $r, 15; mul.wide.u32 %a, %t, 4; add.s64 %a, %own, %a; st.u32 [%a], $R;",

@@ -3,3 +3,4 @@
 mod equivalence;
 mod generator;
 mod shapes;
+mod timing;

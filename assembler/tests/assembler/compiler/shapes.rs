@@ -6,7 +6,7 @@ use warpsim_assembler::{Options, Pass, Passes, Source, assemble};
 use crate::harness::{ENGINES, options, words_of};
 
 /// A kernel in which `%own` points to the thread's word, `%r0` is the thread's number, and `%r1` is uniform.
-fn source(directives: &str, body: &str) -> Source {
+pub(super) fn source(directives: &str, body: &str) -> Source {
     let text = format!(
         ".version 8.0\n.target sm_90\n.address_size 64\n.entry k(.param .u64 out) {directives} {{
         .reg .pred %p<40>; .reg .b32 %r<200>; .reg .f32 %f<200>; .reg .b64 %all, %own;
@@ -16,20 +16,20 @@ fn source(directives: &str, body: &str) -> Source {
     Source::new("test.ptx", text)
 }
 
-fn build(source: &Source, passes: Passes) -> isa::Program {
+pub(super) fn build(source: &Source, passes: Passes) -> isa::Program {
     let options = Options { passes: passes.verified(), ..options("k") };
     assemble(source, &options).unwrap_or_else(|error| panic!("{error}"))
 }
 
-fn kernel(body: &str) -> Kernel {
+pub(super) fn kernel(body: &str) -> Kernel {
     build(&source("", body), Passes::ALL).kernels.remove(0)
 }
 
-fn count(kernel: &Kernel, mnemonic: &str) -> usize {
+pub(super) fn count(kernel: &Kernel, mnemonic: &str) -> usize {
     kernel.code.iter().filter(|instruction| instruction.op.to_string() == mnemonic).count()
 }
 
-fn repeated(times: usize, line: impl Fn(usize) -> String) -> String {
+pub(super) fn repeated(times: usize, line: impl Fn(usize) -> String) -> String {
     (0..times).map(|index| line(index) + "\n").collect()
 }
 
@@ -66,6 +66,7 @@ fn counted_loops_are_unrolled_unless_they_forbid_it() {
     let loads = |pragma, bound| count(&kernel(&sum_loop(pragma, bound)), "ld.global.b32");
     assert_eq!(loads("", "%r1"), 4 + 2 + 1);
     assert_eq!(loads("", "10"), 10);
+    assert_eq!(loads("", "1000"), 40);
     assert_eq!(loads(".pragma \"nounroll\";", "%r1"), 1);
 }
 
@@ -195,4 +196,12 @@ fn too_large_a_frame_is_refused() {
         source("", &repeated(2, |at| format!(".local .b8 a{at}[400000]; st.local.u32 [a{at}], %r0;")));
     let error = assemble(&source, &options("k")).unwrap_err().to_string();
     assert!(error.contains("800000 bytes of local memory"), "{error}");
+}
+
+#[test]
+fn a_value_that_a_loop_resets_keeps_its_old_value_for_the_exit() {
+    let body =
+        "mov.u32 %r2, 0; add.s32 %r3, %r0, 7; L: .pragma \"nounroll\"; mov.u32 %r4, %r3; mov.u32 %r3, 0;
+        add.s32 %r2, %r2, 1; setp.le.s32 %p0, %r2, %r0; @%p0 bra L; st.global.u32 [%own], %r4;";
+    assert_eq!(words_of(&build(&source("", body), Passes::ALL), ENGINES[0], 1, 2), [7, 0]);
 }

@@ -5,7 +5,7 @@ use isa::{Access, Compute, Modifier, Op, Width};
 
 use crate::builtin::ir::{Instruction, Opcode, Source, Word};
 use crate::builtin::optimise::simplify::Values;
-use crate::builtin::optimise::wide::sign_source;
+use crate::builtin::optimise::wide::{funnel_left, sign_source};
 
 /// An addition whose carries are neither given nor wanted is a plain one.
 pub(super) fn drop_carries(_: &mut Values<'_>, instruction: &mut Instruction) -> bool {
@@ -188,14 +188,49 @@ pub(super) fn wide_sums(values: &mut Values<'_>, instruction: &mut Instruction) 
             && let [x, y, none] = &definition.sources[..]
             && none.bits() == Some(0)
             && (definition.is(Arithmetic::MadWide)
-                || definition.opcode == Opcode::WideMad
-                    && values.nearby(product.words[0]).is_some()
-                    && (y.bits().is_some_and(u64::is_power_of_two) || values.uses(product.words[0]) == 1))
+                || definition.opcode == Opcode::WideMad && values.private(product.words[0]).is_some())
         {
             return instruction.rewrite(definition.opcode, [x.clone(), y.clone(), addend.clone()]);
         }
     }
     false
+}
+
+/// nvcc spells a 64-bit rotation as the sum of two shifts. It takes a funnel shift for each word.
+pub(super) fn wide_rotation(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {
+    let rotated = || {
+        let [whole, factor, wrapped] = wide_operands(instruction)?;
+        let (left, [low, high]) =
+            (factor.bits().filter(|bits| bits.is_power_of_two())?.ilog2(), *whole.words.as_array()?);
+        let is_shift = |word: Word, opcode, ty, operands: &[Word]| {
+            values.definition(word).is_some_and(|one| {
+                one.opcode == Compute::new(opcode).ty(ty).into()
+                    && one.sources.iter().map(Source::plain).eq(operands.iter().copied().map(Some))
+            })
+        };
+        let is_top =
+            |word, right: u32| is_shift(word, Arithmetic::ShiftRight, Type::U32, &[high, right.into()]);
+        match (left, &wrapped.words[..]) {
+            (1..=31, &[bottom, Word::ZERO]) if is_top(bottom, 32 - left) => Some((left, [low, high])),
+            (33.., &[bottom, top])
+                if is_top(top, 64 - left)
+                    && is_shift(
+                        bottom,
+                        Arithmetic::FunnelRight,
+                        Type::U64,
+                        &[low, (64 - left).into(), high],
+                    ) =>
+            {
+                Some((left - 32, [high, low]))
+            }
+            _ => None,
+        }
+    };
+    let Some((left, [low, high])) = rotated() else { return false };
+    let words = [[high, low], [low, high]].map(|[below, word]| {
+        values.emit(funnel_left(), [below.into(), left.into(), word.into()], instruction.origin)
+    });
+    values.forward(instruction, words)
 }
 
 pub(super) fn wide_products(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {

@@ -184,8 +184,13 @@ pub(super) fn combine_comparison(values: &mut Values<'_>, instruction: &mut Inst
     };
     // The later comparison goes last, so that the earlier need not wait.
     let later = usize::from(logic.inputs[1] > logic.inputs[0]);
-    for position in [later, 1 - later] {
-        let Some(definition) = values.private(logic.inputs[position]) else { continue };
+    // One that others read too is repeated, which takes no more instructions than the logic did.
+    let mut positions = [later, 1 - later];
+    positions.sort_by_key(|&position| values.uses(logic.inputs[position]) > 1);
+    for position in positions {
+        let is_cheap =
+            |one: &&Instruction| one.is(Arithmetic::SetPredicate) || values.uses(logic.inputs[position]) == 1;
+        let Some(definition) = values.nearby(logic.inputs[position]).filter(is_cheap) else { continue };
         let Some(plain) = lone_comparison(definition) else { continue };
         let (own, other) = (INPUTS[position], INPUTS[1 - position]);
         for (compute, own) in

@@ -20,6 +20,7 @@ pub(crate) const CANONICAL: &[Rule] = &[
     integer::sums,
     integer::products,
     integer::bits,
+    integer::wide_rotation,
     integer::wide_sums,
     integer::wide_products,
     bytes::permutations,
