@@ -28,6 +28,11 @@ pub struct Code {
 }
 
 impl Code {
+    /// Code whose source files are on disk, perhaps in `folder`.
+    pub(crate) fn new(source: Source, compiler: Option<String>, folder: &Path) -> Self {
+        Self { source, compiler, files: Files::Disk, folder: folder.to_owned() }
+    }
+
     fn load(files: Files, path: &Path, defines: Vec<String>, target: &Target) -> Result<Self> {
         let (source, compiler) = if has_extension(path, "cu") {
             let compute_capability = Some(target.compute_capability);

@@ -25,6 +25,8 @@ pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {
         schema: u32,
         #[serde(flatten)]
         fields: Value,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        program: &'a Option<crate::ProgramRun>,
         #[serde(serialize_with = "kernels")]
         kernels: &'a Report,
     }
@@ -48,7 +50,12 @@ pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {
     });
     serde_json::to_writer(
         &mut out,
-        &Document { schema: SCHEMA, fields: without_nulls(fields), kernels: report },
+        &Document {
+            schema: SCHEMA,
+            fields: without_nulls(fields),
+            program: &report.program,
+            kernels: report,
+        },
     )?;
     writeln!(out)
 }

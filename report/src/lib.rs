@@ -15,6 +15,7 @@ mod html;
 mod json;
 mod lines;
 mod listing;
+mod program;
 mod text;
 mod trace;
 mod view;
@@ -36,7 +37,8 @@ pub use html::{Recorder, html};
 pub use json::json;
 pub use lines::{LineCost, line_costs};
 pub use listing::{Listing, Quote, Text};
-pub use text::text;
+pub use program::{Activity, Ending, ProgramRun, Span, Streams, Total, program_text};
+pub use text::{kernels_text, text};
 pub use trace::Trace;
 pub use view::View;
 pub use words::{awaited, grouped, wrapped};
@@ -71,6 +73,8 @@ pub struct Report {
     pub output: String,
     /// The calls of `printf` that came past the limit, and are not in `output`.
     pub output_dropped: u64,
+    /// What else a whole program did.
+    pub program: Option<ProgramRun>,
 }
 
 /// The launches of one kernel together.
@@ -79,6 +83,8 @@ pub struct Report {
 pub struct KernelTotals {
     /// How many there were.
     pub launches: u64,
+    /// How many of them were timed.
+    pub timed_launches: u64,
     /// Their cycles, if any was timed.
     pub cycles: Option<u64>,
     /// Their warp instructions.
@@ -104,6 +110,7 @@ impl Report {
             fault: None,
             output: String::new(),
             output_dropped: 0,
+            program: None,
         }
     }
 
@@ -117,12 +124,14 @@ impl Report {
         let Some(totals) = self.kernels.iter_mut().find(same_kernel) else {
             return self.kernels.push(KernelTotals {
                 launches: 1,
+                timed_launches: cycles.is_some().into(),
                 cycles,
                 warp_instructions,
                 longest: profile,
             });
         };
         totals.launches += 1;
+        totals.timed_launches += u64::from(cycles.is_some());
         totals.cycles = totals.cycles.into_iter().chain(cycles).reduce(|sum, more| sum + more);
         totals.warp_instructions += warp_instructions;
         if (cycles, warp_instructions) > length(&totals.longest) {

@@ -20,14 +20,24 @@ pub(crate) const LEAST_SHOWN: f64 = 0.005;
 
 /// The report as text. Faults and the details of failed checks are messages, and are not part of it.
 pub fn text(report: &Report) -> String {
-    let mut paragraphs = Vec::new();
-    for totals in &report.kernels {
-        paragraphs.extend(kernel(report, totals));
-    }
+    let mut paragraphs = screens(report);
     if report.kernels.iter().map(|totals| totals.launches).sum::<u64>() > 1 {
         paragraphs.push(launches(report));
     }
     paragraphs.push(notes(report));
+    joined(paragraphs)
+}
+
+/// Each kernel's screen, without the totals and notes.
+pub fn kernels_text(report: &Report) -> String {
+    joined(screens(report))
+}
+
+fn screens(report: &Report) -> Vec<Vec<String>> {
+    report.kernels.iter().flat_map(|totals| kernel(report, totals)).collect()
+}
+
+pub(crate) fn joined(mut paragraphs: Vec<Vec<String>>) -> String {
     paragraphs.retain(|lines| !lines.is_empty());
     paragraphs.iter().map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
 }

@@ -11,12 +11,16 @@ use isa::Pc;
 use serde::Serialize;
 use serde_json::json;
 use sim_core::counters::{DramCounters, L2Counters};
-use sim_core::{Actor, Event, EventKind, Interests, Probe, Profile, Progress};
+use sim_core::{Actor, Event, EventKind, Interests, LaunchId, Probe, Profile, Progress};
 
-use crate::{View, ratio};
+use crate::program::stream_name;
+use crate::{Report, View, ratio};
 
 /// The process of what belongs to no SM. SM `n` is process `n + 1`.
 const GPU: u32 = 0;
+/// Its threads for launches that run beside others, and for a program's streams. No SM's have these numbers.
+const FIRST_LANE: u32 = 50_000_000;
+const FIRST_STREAM: u32 = 60_000_000;
 /// Counters are sampled this many cycles apart at first. In a long launch the samples spread out, so that each
 /// doubling of its length adds only about as many.
 const LEAST_SPACING: u64 = 100;
@@ -30,13 +34,17 @@ pub struct Trace<W> {
     view: View,
     demangle: fn(&str) -> String,
     launches: u64,
-    running: Option<Running>,
+    running: BTreeMap<LaunchId, Running>,
     /// The processes and threads that have been given their names.
     named: BTreeSet<(u32, Option<u32>)>,
 }
 
-/// The launch in flight.
+/// A launch in flight.
 struct Running {
+    /// Its number in the run.
+    number: u64,
+    /// Slices of one thread must nest, so launches in flight together each have a lane.
+    lane: u32,
     profile: Profile,
     start: u64,
     /// The cycles to write, in the GPU's time.
@@ -109,15 +117,33 @@ impl<W: Write> Trace<W> {
             view,
             demangle,
             launches: 0,
-            running: None,
+            running: BTreeMap::new(),
             named: BTreeSet::new(),
+        }
+    }
+
+    /// Adds a track for each stream, if the run was a whole program's.
+    pub fn add_streams(&mut self, report: &Report) {
+        let cycle = |microseconds: f64| (microseconds * report.config.sm_clock_mhz).round() as u64;
+        for (stream, spans) in report.program.iter().flat_map(|run| run.streams.lanes()) {
+            let (tid, name) = (FIRST_STREAM + stream, json!({"name": stream_name(stream)}));
+            self.out.event(&json!({"ph": "M", "name": "thread_name", "pid": GPU, "tid": tid, "args": name}));
+            for span in spans {
+                let (start, end) = (cycle(span.start_us), cycle(span.end_us));
+                self.out.event(&json!({
+                    "ph": "X", "cat": "stream", "name": span.activity.name(), "ts": start, "dur": end - start,
+                    "pid": GPU, "tid": tid, "args": {"bytes": span.bytes},
+                }));
+            }
         }
     }
 
     /// Ends the trace, with a launch that faulted as far as it came. A failure to write stops the GPU, and is
     /// returned here.
     pub fn finish(mut self) -> io::Result<()> {
-        self.end_launch(None);
+        while let Some((_, running)) = self.running.pop_first() {
+            self.end_launch(running, None);
+        }
         let Writer { mut out, result } = self.out;
         result.and_then(|()| out.write_all(b"\n]}\n")).and_then(|()| out.flush())
     }
@@ -147,13 +173,13 @@ impl<W: Write> Trace<W> {
     ) {
         let is_shown = self.view.sms.as_ref().map_or(actor.sm == 0, |sms| sms.contains(&actor.sm));
         let Some(cycles) =
-            self.running.as_ref().filter(|_| is_shown).and_then(|running| running.clip(cycles))
+            self.running.get(&actor.launch).filter(|_| is_shown).and_then(|running| running.clip(cycles))
         else {
             return;
         };
         self.name(actor.sm, None);
         self.name(actor.sm, Some(actor.slot));
-        let Some(running) = &self.running else { return };
+        let Some(running) = self.running.get(&actor.launch) else { return };
         let instruction = &running.instructions[pc.index()];
         let origin = running.profile.kernel().origins[pc.index()];
         let mnemonic = instruction.split([' ', ';']).find(|word| !word.starts_with('@'));
@@ -178,7 +204,7 @@ impl<W: Write> Trace<W> {
     }
 
     /// Blocks overlap without nesting, so each is a pair of asynchronous events.
-    fn block(&mut self, block: u64, sm: u32, cycles: Option<Range<u64>>) {
+    fn block(&mut self, (lane, block): (u32, u64), sm: u32, cycles: Option<Range<u64>>) {
         let Some(cycles) = cycles.filter(|_| self.view.sms.as_ref().is_none_or(|sms| sms.contains(&sm)))
         else {
             return;
@@ -186,29 +212,29 @@ impl<W: Write> Trace<W> {
         self.name(sm, None);
         for (phase, cycle) in [("b", cycles.start), ("e", cycles.end)] {
             self.out.event(&json!({
-                "ph": phase, "cat": "block", "name": "block", "id2": {"local": format!("{block:#x}")}, "ts": cycle,
+                "ph": phase, "cat": "block", "name": "block", "id2": {"local": format!("{:#x}", u128::from(lane) << 64 | u128::from(block))}, "ts": cycle,
                 "pid": sm + 1, "tid": thread(sm, None), "args": {"block": block},
             }));
         }
     }
 
-    fn end_launch(&mut self, last: Option<Sample>) {
-        let Some(mut running) = self.running.take() else { return };
-        if let Some(sample) = last {
+    fn end_launch(&mut self, mut running: Running, last: Option<Sample>) {
+        let is_alone = self.running.is_empty();
+        if let Some(sample) = last.filter(|_| is_alone) {
             running.sample(sample, &mut self.out);
         }
         let end = last.map_or(running.now, |sample| sample.cycle);
         for (&block, &(sm, start)) in &running.blocks {
-            self.block(block, sm, running.clip(start..end));
+            self.block((running.lane, block), sm, running.clip(start..end));
         }
         let Some(cycles) = running.clip(running.start..end) else { return };
         let Profile { grid, block, .. } = &running.profile;
         self.out.event(&json!({
             "ph": "X", "cat": "launch", "name": (self.demangle)(&running.profile.kernel().signature.name), "ts": cycles.start,
-            "dur": cycles.end - cycles.start, "pid": GPU, "tid": GPU,
-            "args": {"launch": self.launches - 1, "grid": grid.to_string(), "block": block.to_string()},
+            "dur": cycles.end - cycles.start, "pid": GPU, "tid": if running.lane == 0 { GPU } else { FIRST_LANE + running.lane },
+            "args": {"launch": running.number, "grid": grid.to_string(), "block": block.to_string()},
         }));
-        for (name, _) in running.rates(&Sample::default()) {
+        for (name, _) in running.rates(&Sample::default()).into_iter().filter(|_| is_alone) {
             self.out.event(&counter(name, cycles.end, 0.0));
         }
     }
@@ -259,16 +285,19 @@ impl Running {
 impl<W: Write> Probe for Trace<W> {
     fn interests(&self) -> Interests {
         let wanted = Interests::ISSUE | Interests::STALLS | Interests::BLOCKS | Interests::MEMORY;
-        self.running.as_ref().map_or(Interests::empty(), |_| wanted)
+        if self.running.is_empty() { Interests::empty() } else { wanted }
     }
 
     fn launch_started(&mut self, profile: &Profile) {
         let timing = profile.timing.as_ref().filter(|_| self.view.has_launch(self.launches));
         self.launches += 1;
-        self.running = timing.map(|timing| {
+        let lane = (0..).find(|&lane| self.running.values().all(|other| other.lane != lane)).unwrap_or(0);
+        let running = timing.map(|timing| {
             let (kernel, start) = (profile.kernel(), timing.start.0);
             let window = self.view.cycles.clone().unwrap_or(0..u64::MAX);
             Running {
+                number: self.launches - 1,
+                lane,
                 profile: profile.clone(),
                 start,
                 window: start.saturating_add(window.start)..start.saturating_add(window.end),
@@ -281,19 +310,24 @@ impl<W: Write> Probe for Trace<W> {
                 last_sample: Sample { cycle: start, ..Sample::default() },
             }
         });
+        self.running.extend(running.map(|running| (profile.launch, running)));
     }
 
     fn launch_ended(&mut self, profile: &Profile) {
-        self.end_launch(profile.timing.as_ref().map(|timing| Sample {
-            cycle: timing.start.0 + timing.cycles.0,
-            issued: profile.total().executed,
-            l2: timing.l2,
-            dram: timing.dram,
-        }));
+        let Some(running) = self.running.remove(&profile.launch) else { return };
+        self.end_launch(
+            running,
+            profile.timing.as_ref().map(|timing| Sample {
+                cycle: timing.start.0 + timing.cycles.0,
+                issued: profile.total().executed,
+                l2: timing.l2,
+                dram: timing.dram,
+            }),
+        );
     }
 
     fn event(&mut self, &Event { cycle, actor, ref kind, .. }: &Event) {
-        let Some(running) = &mut self.running else { return };
+        let Some(running) = self.running.get_mut(&actor.launch) else { return };
         running.now = cycle.0 + 1;
         match *kind {
             EventKind::Issue { pc, active, .. } => {
@@ -307,14 +341,19 @@ impl<W: Write> Probe for Trace<W> {
             EventKind::BlockEnd => {
                 let cycles =
                     running.blocks.remove(&actor.block).and_then(|(_, start)| running.clip(start..cycle.0));
-                self.block(actor.block, actor.sm, cycles);
+                let lane = running.lane;
+                self.block((lane, actor.block), actor.sm, cycles);
             }
             _ => {}
         }
     }
 
     fn progress(&mut self, progress: &Progress) -> ControlFlow<()> {
-        if let (Some(running), Some((l2, dram))) = (&mut self.running, progress.memory) {
+        // The counters are one launch's, and say little of the GPU while others run beside it.
+        let is_alone = self.running.len() == 1;
+        if let (Some(running), Some((l2, dram))) =
+            (self.running.values_mut().find(|_| is_alone), progress.memory)
+        {
             let cycle = progress.cycle.0;
             let spacing = LEAST_SPACING.max(cycle.saturating_sub(running.window.start) / SAMPLES_A_DOUBLING);
             if cycle >= running.last_sample.cycle + spacing {

@@ -43,7 +43,9 @@ impl Binary {
         let is_file = path.metadata().map_err(unreadable)?.is_file();
         let bytes = if is_file { std::fs::read(&path).map_err(unreadable)? } else { Vec::new() };
         let file = object::File::parse(&*bytes).map_err(|_| {
-            Diagnostic::new(format!("{name} is neither a Linux executable nor a source file such as program.cu"))
+            Diagnostic::new(format!(
+                "{name} is neither a Linux executable nor a source file such as program.cu"
+            ))
         })?;
         let imports = file.dynamic_symbols().filter(ObjectSymbol::is_undefined);
         let imports: Vec<_> = imports.filter_map(|symbol| symbol.name().ok()).collect();
@@ -51,7 +53,8 @@ impl Binary {
 
         if let Some(section) = file.section_by_name(".nv_fatbin").and_then(|section| section.data().ok()) {
             if !imports.contains(&"__cudaRegisterFatBinary") {
-                let message = format!("{name} has CUDA's runtime linked in statically, so warpsim cannot replace it");
+                let message =
+                    format!("{name} has CUDA's runtime linked in statically, so warpsim cannot replace it");
                 return Err(Diagnostic::new(message).with_help(REBUILD));
             }
             let relocatable = file.section_by_name("__nv_relfatbin").and_then(|section| section.data().ok());
@@ -99,6 +102,8 @@ fn runtime_version(path: &Path, name: &str) -> Result<u32, Diagnostic> {
     let unlinked = || Diagnostic::new(format!("{name} does not load CUDA's runtime")).with_help(REBUILD);
     let version = version.ok_or_else(unlinked)?;
     version.parse().ok().filter(|version| VERSIONS.contains(version)).ok_or_else(|| {
-        Diagnostic::new(format!("{name} was built for CUDA {version}, and warpsim has the runtime of 12 and 13"))
+        Diagnostic::new(format!(
+            "{name} was built for CUDA {version}, and warpsim has the runtime of 12 and 13"
+        ))
     })
 }

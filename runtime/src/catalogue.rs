@@ -127,17 +127,25 @@ impl Catalogue {
     /// Places a file's variables if it has not been, for the sake of the kernel or variable `wanted`.
     fn load(&mut self, gpu: &mut Gpu, file: usize, wanted: &str) -> Result<&Loaded, Diagnostic> {
         let options = self.options_for(PLACEHOLDER);
-        let file = self.files.get_mut(file).ok_or_else(|| Diagnostic::new("the program named no file's code"))?;
+        let file =
+            self.files.get_mut(file).ok_or_else(|| Diagnostic::new("the program named no file's code"))?;
         let loaded = match file.loaded.take() {
             Some(loaded) => loaded,
             None => {
                 let (text, architecture) = text(&file.fatbins, options.target.compute_capability, wanted)?;
-                let source = Source::new(&self.ptx.name, format!("{text}\n.entry {PLACEHOLDER}() {{ ret; }}\n"));
+                let source =
+                    Source::new(&self.ptx.name, format!("{text}\n.entry {PLACEHOLDER}() {{ ret; }}\n"));
                 let program = assembler::assemble(&source, &options)?;
                 let placeholder = program.kernels[0].clone();
                 let lines_before = self.ptx.text.lines().count() as u32;
                 self.ptx.text += &source.text;
-                Loaded { module: gpu.load(program).map_err(refusal)?, source, placeholder, lines_before, architecture }
+                Loaded {
+                    module: gpu.load(program).map_err(refusal)?,
+                    source,
+                    placeholder,
+                    lines_before,
+                    architecture,
+                }
             }
         };
         Ok(file.loaded.insert(loaded))

@@ -44,7 +44,9 @@ pub(crate) struct Ptx<'a> {
 }
 
 fn damaged() -> Diagnostic {
-    Diagnostic::new("the program's embedded device code is damaged, or in a format that warpsim does not know")
+    Diagnostic::new(
+        "the program's embedded device code is damaged, or in a format that warpsim does not know",
+    )
 }
 
 fn first<T: Pod>(bytes: &[u8]) -> Result<T, Diagnostic> {
@@ -96,12 +98,18 @@ impl Ptx<'_> {
     pub(crate) fn text(&self) -> Result<String, Diagnostic> {
         let EntryHeader { flags, compressed_bytes, plain_bytes, .. } = self.header;
         if plain_bytes > MOST_PTX_BYTES {
-            return Err(Diagnostic::new("one of the program's files has more than the limit of 256 MiB of PTX"));
+            return Err(Diagnostic::new(
+                "one of the program's files has more than the limit of 256 MiB of PTX",
+            ));
         }
         let packed = self.stored.get(..compressed_bytes as usize).ok_or_else(damaged)?;
         let bytes = if flags & ZSTD != 0 {
             let (decoder, mut bytes) = (ruzstd::decoding::StreamingDecoder::new(packed), Vec::new());
-            decoder.map_err(|_| damaged())?.take(plain_bytes).read_to_end(&mut bytes).map_err(|_| damaged())?;
+            decoder
+                .map_err(|_| damaged())?
+                .take(plain_bytes)
+                .read_to_end(&mut bytes)
+                .map_err(|_| damaged())?;
             bytes
         } else if flags & LZ4 != 0 {
             lz4_flex::block::decompress(packed, plain_bytes as usize).map_err(|_| damaged())?
@@ -121,7 +129,10 @@ mod tests {
         for &(kind, architecture, flags, text) in entries {
             let stored = match flags {
                 LZ4 => lz4_flex::block::compress(text.as_bytes()),
-                ZSTD => ruzstd::encoding::compress_to_vec(text.as_bytes(), ruzstd::encoding::CompressionLevel::Fastest),
+                ZSTD => ruzstd::encoding::compress_to_vec(
+                    text.as_bytes(),
+                    ruzstd::encoding::CompressionLevel::Fastest,
+                ),
                 _ => text.into(),
             };
             let header = EntryHeader {
@@ -146,7 +157,8 @@ mod tests {
 
     #[test]
     fn a_card_takes_the_newest_ptx_that_it_can_however_it_is_stored() {
-        let all = fatbin(&[(2, 90, 0, "SASS"), (PTX, 75, 0, "a\0"), (PTX, 80, LZ4, "b"), (PTX, 100, ZSTD, "c")]);
+        let all =
+            fatbin(&[(2, 90, 0, "SASS"), (PTX, 75, 0, "a\0"), (PTX, 80, LZ4, "b"), (PTX, 100, ZSTD, "c")]);
         let chosen = [61, 75, 90, 120].map(|card| text(&all, card).unwrap().unwrap());
         assert_eq!(chosen, ["a", "a", "b", "c"]);
         assert_eq!(text(&fatbin(&[(2, 90, 0, "SASS")]), 90).unwrap(), None);

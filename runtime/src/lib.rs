@@ -24,7 +24,7 @@ use report::{Ending, Report, Streams};
 use sim_core::{Config, Fault, Probe};
 
 pub use binary::Binary;
-pub use pipeline::Pipeline;
+pub use pipeline::{Step, run_pipeline};
 
 /// How to simulate a program.
 #[derive(Clone, Debug, Default)]
@@ -44,8 +44,6 @@ pub struct Options {
     pub window: Option<u64>,
     /// Whether the report keeps each launch, rather than totals for each kernel.
     pub keep_launches: bool,
-    /// Whether a kernel waits for those of other streams, for a probe that follows one launch at a time.
-    pub one_kernel_at_a_time: bool,
     /// Whether the program gets no input, and its output is dropped.
     pub silent: bool,
 }
@@ -110,6 +108,15 @@ pub fn run(
         Err(needs_linux())
     }
 }
+
+/// From now on, a signal that asks this process to end only has its number stored in the result.
+pub fn catch_signals() -> &'static AtomicI32 {
+    #[cfg(target_os = "linux")]
+    process::catch_signals();
+    &SIGNAL
+}
+
+static SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 /// Refuses a system on which programs cannot be run.
 pub fn check_system() -> Result<(), Diagnostic> {

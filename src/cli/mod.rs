@@ -6,6 +6,7 @@ mod compare;
 mod config;
 mod debug;
 mod diff;
+mod exec;
 mod explain;
 mod flags;
 mod lab;
@@ -33,6 +34,7 @@ Examples:
   warpsim run vector-add
   warpsim run coalescing --param stride=2 --set sm_count=66
   warpsim run add.ptx --grid 4 --block 256 --arg @a.npy --arg 'f32[1024]' --arg i32:1024 --save out
+  warpsim exec homework.cu -- 1024
 
 Exit codes: 0 done, 1 the kernel is at fault, 2 the input is, 130 Ctrl-C.";
 
@@ -41,6 +43,7 @@ Exit codes: 0 done, 1 the kernel is at fault, 2 the input is, 130 Ctrl-C.";
 #[command(name = "warpsim", version, after_help = EXAMPLES)]
 enum Command {
     Run(Box<run::Run>),
+    Exec(Box<exec::Exec>),
     Explain(Box<explain::Explain>),
     Debug(Box<debug::DebugCommand>),
     Sweep(Box<sweep::Sweep>),
@@ -60,12 +63,15 @@ enum Command {
 enum Verdict {
     Done,
     KernelAtFault,
+    /// With a program's own exit code.
+    Exit(i32),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let verdict = match Command::parse() {
+    let verdict = match Command::parse_from(exec::with_nvcc_words_marked(std::env::args_os().collect())) {
         Command::Run(command) => command.execute(),
+        Command::Exec(command) => command.execute(),
         Command::Explain(command) => command.execute(),
         Command::Debug(command) => command.execute(),
         Command::Sweep(command) => command.execute(),
@@ -84,6 +90,7 @@ pub fn main() -> ExitCode {
         Ok(Verdict::KernelAtFault) if crate::is_interrupted() => ExitCode::from(130),
         Ok(Verdict::Done) => ExitCode::SUCCESS,
         Ok(Verdict::KernelAtFault) => ExitCode::from(1),
+        Ok(Verdict::Exit(code)) => ExitCode::from(code as u8),
         Err(error) => {
             tell(&error);
             let code = if matches!(error, Error::Kernel(_)) { 1 } else { 2 };

@@ -47,14 +47,18 @@ fn sm(text: &str) -> std::result::Result<Sm, &'static str> {
 }
 
 fn cycles(text: &str) -> std::result::Result<Range<u64>, String> {
-    let (from, to) = text.split_once("..").ok_or("expected FROM..TO, such as 4000..5000")?;
+    range(text, "4000..5000", "cycles")
+}
+
+pub(super) fn range(text: &str, example: &str, unit: &str) -> std::result::Result<Range<u64>, String> {
+    let (from, to) = text.split_once("..").ok_or(format!("expected FROM..TO, such as {example}"))?;
     // Reports write cycles with commas.
     let end = |text: &str, open| match text.trim() {
         "" => Ok(open),
         text => text
             .replace([',', '_'], "")
             .parse()
-            .map_err(|_| format!("`{text}` is not a whole number of cycles")),
+            .map_err(|_| format!("`{text}` is not a whole number of {unit}")),
     };
     let cycles = end(from, 0)?..end(to, u64::MAX)?;
     if cycles.is_empty() { Err("the end must come after the start".to_owned()) } else { Ok(cycles) }
@@ -63,6 +67,11 @@ fn cycles(text: &str) -> std::result::Result<Range<u64>, String> {
 impl PictureFlags {
     /// The part of the run that the flags choose, if the run has it.
     pub(super) fn view(&self, config: &Config, job: &Job) -> Result<View> {
+        self.view_of(config, job.launches.iter().filter(|launch| launch.role != Role::Helper).count() as u64)
+    }
+
+    /// The same, for a run of at most so many launches.
+    pub(super) fn view_of(&self, config: &Config, launches: u64) -> Result<View> {
         let mut sms = Vec::new();
         for &sm in &self.sm {
             match sm {
@@ -77,7 +86,6 @@ impl PictureFlags {
                 }
             }
         }
-        let launches = job.launches.iter().filter(|launch| launch.role != Role::Helper).count() as u64;
         if let Some(launch) = self.launch.filter(|&launch| launch >= launches) {
             return Err(Error::new(format!(
                 "--launch {launch}: the launches are 0 to {}",
@@ -118,13 +126,23 @@ pub(super) struct Pictures<'a> {
 impl Pictures<'_> {
     /// Runs the simulation under these probes and `watcher`.
     pub(super) fn watch(&mut self, simulation: &Simulation<'_>, watcher: &mut dyn Probe) -> Result<Report> {
+        self.watch_with(watcher, |probe| simulation.run(probe))
+    }
+
+    /// The same for any run.
+    pub(super) fn watch_with(
+        &mut self,
+        watcher: &mut dyn Probe,
+        run: impl FnOnce(&mut dyn Probe) -> Result<Report>,
+    ) -> Result<Report> {
         let recorder: &mut dyn Probe = match &mut self.page {
             Some((.., recorder)) => recorder,
             None => &mut (),
         };
         let mut probes = (watcher, recorder);
-        let Some((path, mut trace)) = self.trace.take() else { return simulation.run(&mut probes) };
-        let report = simulation.run(&mut (&mut probes as &mut dyn Probe, &mut trace as &mut dyn Probe));
+        let Some((path, mut trace)) = self.trace.take() else { return run(&mut probes) };
+        let report = run(&mut (&mut probes as &mut dyn Probe, &mut trace as &mut dyn Probe));
+        report.iter().for_each(|report| trace.add_streams(report));
         // A trace that cannot be written is why the run stopped.
         trace.finish().map_err(|error| cannot_write(path, &error))?;
         report
@@ -140,6 +158,6 @@ impl Pictures<'_> {
     }
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> Error {
+pub(super) fn cannot_write(path: &Path, error: &io::Error) -> Error {
     Error::new(format!("cannot write {}: {error}", path.display()))
 }

@@ -53,10 +53,18 @@ pub(super) struct EngineFlags {
 
 impl EngineFlags {
     pub(super) fn options(&self, job: &JobFlags) -> Options {
+        self.options_with(job.assembler, job.max_registers)
+    }
+
+    pub(super) fn options_with(
+        &self,
+        assembler: assembler::Assembler,
+        max_registers: Option<u32>,
+    ) -> Options {
         Options {
             functional: self.functional,
-            assembler: job.assembler,
-            max_registers: job.max_registers,
+            assembler,
+            max_registers,
             max_cycles: self.max_cycles.map(NonZero::get),
             threads: self
                 .threads

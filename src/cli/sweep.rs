@@ -2,28 +2,34 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use job::{Outputs, Parameters};
+use job::{Job, Outputs, Parameters};
 
+use super::exec::ProgramFlags;
 use super::flags::JobFlags;
 use super::run::EngineFlags;
 use super::{Verdict, print_with, tell};
 use crate::code::Shelf;
 use crate::files::folder_of;
 use crate::sweep::study::{Baseline, Study, check_metric};
-use crate::sweep::{self, Axis, Choice, Failure, Grid, Outcome, Point, Store, label, slurm};
-use crate::{Error, Result, load_config};
+use crate::sweep::{
+    self, Axis, Builds, Choice, Failure, Grid, Invocation, Kind, Outcome, Point, Store, label, slurm,
+};
+use crate::{Config, Error, Plan, Program, Result, load_config};
 
 const EXAMPLES: &str = "\
 Examples:
   warpsim sweep vector-add --vary sm_count=33,66,132 --csv sms.csv
   warpsim sweep coalescing --vary 'stride=1..32*2' --metric dram__bytes_read.sum --plot stride.svg
-  warpsim sweep vector-add coalescing occupancy --config h100 --config h200";
+  warpsim sweep vector-add coalescing occupancy --config h100 --config h200
+  warpsim sweep homework.cu --vary define.TILE=8,16,32 --nvcc=-O3 -- 1024";
 
 /// Simulate every combination of workloads, configs and values, and compare them
 #[derive(Args)]
@@ -31,12 +37,12 @@ Examples:
 pub(super) struct Sweep {
     #[command(flatten)]
     job: JobFlags,
-    /// More workloads or files
+    /// More workloads, files or programs
     #[arg(value_name = "MORE")]
     more: Vec<PathBuf>,
 
     /// Try each value of a setting, a parameter, define.NAME, grid, block, shared_bytes, kernel, source,
-    /// max_registers or assembler. Ranges are 1..4, 0..100+25 and 1..64*2; A:B=1:2,3:4 changes two together
+    /// max_registers or assembler, or a program's args. Ranges are 1..4, 0..100+25 and 1..64*2; A:B=1:2,3:4 changes two together
     #[arg(long = "vary", value_name = "PATH=V1,V2", help_heading = "The sweep")]
     axes: Vec<String>,
     /// Add a column: any number that `run --json` gives for a launch. The first is plotted
@@ -70,6 +76,8 @@ pub(super) struct Sweep {
     overrides: Vec<String>,
     #[command(flatten)]
     engine: EngineFlags,
+    #[command(flatten)]
+    program: ProgramFlags,
 
     /// Submit the points as a Slurm job array, and wait for it
     #[arg(long, help_heading = "A cluster")]
@@ -88,8 +96,8 @@ pub(super) struct Sweep {
 
 impl Sweep {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let (grid, shelf) = (self.grid()?, Shelf::default());
-        let point = |index| self.point(grid.choices(index), &shelf);
+        let (grid, shelf, builds) = (self.grid()?, Shelf::default(), Builds::default());
+        let point = |index| self.point(grid.choices(index), &shelf, &builds);
         if self.as_task {
             return slurm::work(point).map(|()| Verdict::Done);
         }
@@ -125,16 +133,57 @@ impl Sweep {
         Grid::new(axes)
     }
 
-    fn point(&self, mut choices: Vec<Choice>, shelf: &Shelf) -> Result<Point> {
+    fn point(&self, mut choices: Vec<Choice>, shelf: &Shelf, builds: &Builds) -> Result<Point> {
         let mut take =
             |path| choices.extract_if(.., |choice| choice.path == path).last().map(|taken| taken.value);
         let (input, config) = (take("workload").unwrap_or_default(), take("config").unwrap_or_default());
         let config = load_config(config, &self.overrides)?.config;
         let is_varied = |path: &str| choices.iter().any(|choice| choice.path == path);
+        let words = self.job.words();
+        let has_shape =
+            ["grid", "block"].iter().any(|flag| is_varied(flag) || words.contains(&format!("--{flag}")));
+        if !has_shape && is_program(input.as_ref()) {
+            return self.program_point(input.as_ref(), config, &choices, builds);
+        } else if self.program.are_given() {
+            return Err(Error::new(format!(
+                "{input} is no program, which arguments, --nvcc and --time-* are for"
+            )));
+        }
         let plan = |parameters: &Parameters| self.job.varied(input.as_ref(), parameters, is_varied).plan();
         let mut point = Point::new(plan, config, self.engine.options(&self.job), &choices)?;
         point.plan.shelf = Some(shelf.clone());
         Ok(point)
+    }
+
+    fn program_point(
+        &self,
+        path: &Path,
+        config: Config,
+        choices: &[Choice],
+        builds: &Builds,
+    ) -> Result<Point> {
+        let mut plan = Plan::new(Job::new(path));
+        for [flag, value] in self.job.words()[1..].as_chunks().0 {
+            match flag.as_str() {
+                "-D" => plan.defines.push(value.clone()),
+                "--max-registers" => {}
+                _ => {
+                    let path = path.display();
+                    return Err(Error::new(format!(
+                        "{flag} is not for a program, which {path} is without --grid and --block"
+                    )));
+                }
+            }
+        }
+        let options = self.engine.options(&self.job);
+        let (nvcc, arguments) = (self.program.nvcc.clone(), self.program.arguments.clone());
+        let invocation = Invocation {
+            nvcc,
+            arguments,
+            timed: self.program.options(&options).timed,
+            builds: builds.clone(),
+        };
+        Point::of_kind(Kind::Program(invocation), |_| Ok(plan.clone()), config, options, choices)
     }
 
     /// Finds the mistakes that would otherwise show only after hours.
@@ -216,6 +265,14 @@ impl Sweep {
         self.plot.iter().try_for_each(|file| outputs.write(file, plot.svg()))?;
         Ok(outputs.commit()?)
     }
+}
+
+/// A source for nvcc, or an executable.
+fn is_program(path: &Path) -> bool {
+    let mut start = [0; 4];
+    let is_executable =
+        path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    Program::is_source(path) || is_executable && start == *b"\x7fELF"
 }
 
 fn warn_unkept(problem: &Error) {

@@ -2,7 +2,7 @@
 
 use super::file::{Curve, Plot, Scale};
 use super::{DEFAULT_CONFIG, Lab, Layout, Place, Spot, blame};
-use crate::sweep::{Figures, Point};
+use crate::sweep::{Figures, Kind, Point};
 use crate::validation::{Suite, with_simulated_launch_cost};
 use crate::{Error, Result, load_config};
 
@@ -47,7 +47,9 @@ impl<'a> Findings<'a> {
         let run = |(point, figures): (&'a Point, Figures)| {
             let is_as_measured =
                 point.config == card && point.plan.source.is_none() && point.options.max_registers.is_none();
-            let measurement = is_as_measured.then(|| suite.find_plan(&point.plan)).flatten();
+            let measurement = (is_as_measured && matches!(point.kind, Kind::Job))
+                .then(|| suite.find_plan(&point.plan))
+                .flatten();
             let time = measurement.map(|measurement| with_simulated_launch_cost(measurement, &card));
             Ok(Run::new(point, figures, time.transpose()?))
         };

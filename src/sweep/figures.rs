@@ -23,6 +23,10 @@ const AMOUNTS: [&str; 7] = [
     "dram_row_misses",
 ];
 
+/// What only a program or a pipeline has: its whole simulated time, and that of its copies each way.
+pub(super) const PROGRAM_FIGURES: [&str; 3] = [ELAPSED, "copy_to_device_us", "copy_to_host_us"];
+pub(super) const ELAPSED: &str = "elapsed_us";
+
 #[derive(Deserialize)]
 struct Document {
     kernels: Vec<Launch>,
@@ -57,7 +61,16 @@ pub fn figures(report: &Report) -> Result<Figures> {
     report::json(report, &mut json).map_err(Error::new)?;
     let document: Document = serde_json::from_slice(&json).map_err(Error::new)?;
     let launches: Vec<_> = document.kernels.into_iter().map(Launch::figures).collect();
-    Ok(combined(&launches, if report.cycles().is_some() { "cycles" } else { "warp_instructions" }))
+    let mut figures =
+        combined(&launches, if report.cycles().is_some() { "cycles" } else { "warp_instructions" });
+    if let Some(run) =
+        report.program.as_ref().filter(|_| report.cycles().is_some() || report.kernels.is_empty())
+    {
+        let time = |kind: &str| run.streams.totals.get(kind).map_or(0.0, |total| total.time_us);
+        let times = [run.streams.elapsed_us, time("copy_to_device"), time("copy_to_host")];
+        figures.extend(PROGRAM_FIGURES.map(str::to_owned).into_iter().zip(times));
+    }
+    Ok(figures)
 }
 
 fn combined(launches: &[Figures], weight: &str) -> Figures {

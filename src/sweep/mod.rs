@@ -17,8 +17,10 @@
 
 mod axis;
 mod figures;
+mod pipeline;
 mod plot;
 mod point;
+mod program;
 mod show;
 pub(crate) mod slurm;
 mod store;
@@ -32,7 +34,9 @@ use serde::{Deserialize, Serialize};
 pub use axis::{Axis, Choice, combinations};
 pub(crate) use axis::{Grid, label};
 pub use figures::{Figures, figures};
+pub(crate) use point::Kind;
 pub use point::Point;
+pub(crate) use program::{Builds, Invocation};
 pub use store::Store;
 
 use crate::{Error, Options, Result, Simulation, parallel};
@@ -108,14 +112,29 @@ impl Sweep {
     }
 }
 
-fn compile(point: &Point, threads: usize) -> Result<Simulation<'_>> {
-    let options = Options { threads, keep_launches: true, save: None, ..point.options.clone() };
-    Simulation::new(&point.plan, point.config.clone(), options)
+/// A point that is ready to run.
+enum Compiled<'a> {
+    Job(Box<Simulation<'a>>),
+    Pipeline(&'a Point, &'a pipeline::Pipeline, Options),
+    Program(&'a Point, &'a Invocation, Options),
 }
 
-fn run(simulation: &Simulation) -> Outcome {
+fn compile(point: &Point, threads: usize) -> Result<Compiled<'_>> {
+    let options = Options { threads, keep_launches: true, save: None, ..point.options.clone() };
+    Ok(match &point.kind {
+        Kind::Job => Compiled::Job(Box::new(Simulation::new(&point.plan, point.config.clone(), options)?)),
+        Kind::Pipeline(pipeline) => Compiled::Pipeline(point, pipeline, options),
+        Kind::Program(invocation) => Compiled::Program(point, invocation, options),
+    })
+}
+
+fn run(compiled: &Compiled) -> Outcome {
     contained(|| {
-        let report = simulation.run(&mut ())?;
+        let report = match compiled {
+            Compiled::Job(simulation) => simulation.run(&mut ())?,
+            Compiled::Pipeline(point, pipeline, options) => pipeline.run(point, options)?,
+            Compiled::Program(point, invocation, options) => invocation.run(point, options)?,
+        };
         let failure = report.failures().next();
         failure.map_or_else(|| Ok(figures(&report)?), |why| Err(Failure::Kernel(why)))
     })

@@ -6,7 +6,8 @@ use std::path::Path;
 use isa::Dim3;
 use job::{Launch, Parameters, Role};
 
-use super::Choice;
+use super::pipeline::{self, Pipeline};
+use super::{Choice, Invocation};
 use crate::{Config, Error, Options, Plan, Result, load_config};
 
 /// The paths that are `run`'s flags.
@@ -22,6 +23,18 @@ pub struct Point {
     pub config: Config,
     /// How to simulate. The sweep decides on the threads.
     pub options: Options,
+    pub(crate) kind: Kind,
+}
+
+/// What is done with a point's plan.
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    /// Its job is run.
+    Job,
+    /// Its job is run for each of several chunks, between copies.
+    Pipeline(Pipeline),
+    /// Its source is a whole program.
+    Program(Invocation),
 }
 
 impl Point {
@@ -34,8 +47,19 @@ impl Point {
     /// Applies `choices` to a config, to options, and to what `plan` makes of the parameters among them.
     ///
     /// A path is the first of these that fits: a setting; `param.NAME` or the bare name of one of the job's
-    /// parameters; `define.NAME`; `grid`, `block`, `shared_bytes`, `kernel`, `source`, `max_registers` or `assembler`.
+    /// parameters; `define.NAME`; `grid`, `block`, `shared_bytes`, `kernel`, `source`, `max_registers` or `assembler`;
+    /// `chunks`, `streams`, `copy_in` or `copy_out`.
     pub fn new(
+        plan: impl Fn(&Parameters) -> Result<Plan>,
+        config: Config,
+        options: Options,
+        choices: &[Choice],
+    ) -> Result<Self> {
+        Self::of_kind(Kind::Job, plan, config, options, choices)
+    }
+
+    pub(crate) fn of_kind(
+        kind: Kind,
         plan: impl Fn(&Parameters) -> Result<Plan>,
         mut config: Config,
         options: Options,
@@ -49,7 +73,12 @@ impl Point {
 
         let mut parameters = Parameters::new();
         take_parameters(&mut rest, &mut parameters, |path| path.starts_with("param."))?;
-        let mut point = Self { plan: plan(&parameters)?, config, options };
+        if let (Kind::Program(_), Some(name)) = (&kind, parameters.keys().next()) {
+            return Err(Error::new(format!(
+                "param.{name}: a program has no parameters; vary `args` or define.NAME"
+            )));
+        }
+        let mut point = Self { plan: plan(&parameters)?, config, options, kind };
         if take_parameters(&mut rest, &mut parameters, |path| point.plan.job.parameters.contains_key(path))? {
             point.plan = plan(&parameters)?;
         }
@@ -59,6 +88,25 @@ impl Point {
 
     fn apply(&mut self, Choice { path, value }: &Choice) -> Result<()> {
         let blame = |problem: &dyn std::fmt::Display| Error::new(format!("{path}={value}: {problem}"));
+        match (&mut self.kind, path.as_str()) {
+            (Kind::Program(invocation), "args") => {
+                invocation.arguments.extend(value.split_whitespace().map(Into::into));
+                return Ok(());
+            }
+            (Kind::Program(_), other)
+                if !["max_registers", "assembler"].contains(&other) && !other.starts_with("define.") =>
+            {
+                return Err(self.unknown(path, value));
+            }
+            (kind, _) if pipeline::PATHS.contains(&path.as_str()) => {
+                let mut pipeline =
+                    if let Kind::Pipeline(known) = kind { known.clone() } else { Pipeline::default() };
+                pipeline.set(path, value).map_err(|problem| blame(&problem))?;
+                *kind = Kind::Pipeline(pipeline);
+                return Ok(());
+            }
+            _ => {}
+        }
         let shape = || parse_shape(value, &self.plan.job.parameters).map_err(|error| blame(&error));
         match path.as_str() {
             "grid" => shape().map(|grid| self.change_launches(|launch| launch.grid = grid))?,
@@ -92,10 +140,13 @@ impl Point {
     fn unknown(&self, path: &str, value: &str) -> Error {
         let others: BTreeSet<_> = self.plan.job.parameters.keys().map(String::as_str).chain(FLAGS).collect();
         let as_setting = self.config.clone().set(path, value).err().map(|error| error.message);
+        let others = match self.kind {
+            Kind::Program(_) => "args, assembler, max_registers".to_owned(),
+            _ => Vec::from_iter(others).join(", ") + ", param.NAME",
+        };
         Error::new(format!(
-            "{}\n  besides a setting, a path can be {}, param.NAME or define.NAME",
+            "{}\n  besides a setting, a path can be {others} or define.NAME",
             as_setting.unwrap_or_default(),
-            Vec::from_iter(others).join(", ")
         ))
     }
 }

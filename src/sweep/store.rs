@@ -12,8 +12,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use job::Outputs;
 use sha2::{Digest, Sha256};
 
-use super::{Failure, Outcome};
-use crate::{Error, Result, Simulation};
+use super::{Compiled, Failure, Outcome, Point};
+use crate::{Error, Options, Result, Simulation};
+
+/// How a program's key starts. It may read any file, so its outcome only passes through here, from a cluster's task.
+const PROGRAM: &str = "program-";
 
 /// A folder of finished points.
 #[derive(Debug)]
@@ -55,10 +58,22 @@ impl Store {
         self.problem.get()
     }
 
-    pub(super) fn key(&self, simulation: &Simulation) -> Result<String> {
-        let mut digest = self.build.clone();
-        simulation.digest(&mut digest)?;
-        Ok(format!("{:x}", digest.finalize()))
+    pub(super) fn key(&self, compiled: &Compiled) -> Result<String> {
+        let (mut digest, mut mark) = (self.build.clone(), "");
+        match compiled {
+            Compiled::Job(simulation) => simulation.digest(&mut digest)?,
+            Compiled::Pipeline(point, pipeline, options) => {
+                Simulation::new(&point.plan, point.config.clone(), options.clone())?.digest(&mut digest)?;
+                digest.update(format!("{pipeline:?}"));
+            }
+            Compiled::Program(Point { plan, config, options, .. }, invocation, _) => {
+                let options = Options { threads: 1, window: None, ..options.clone() };
+                digest
+                    .update(format!("{:?}", (&plan.job.source, &plan.defines, config, options, invocation)));
+                mark = PROGRAM;
+            }
+        }
+        Ok(format!("{mark}{:x}", digest.finalize()))
     }
 
     /// What is kept under `key`. A file that was damaged counts as absent.
@@ -68,7 +83,9 @@ impl Store {
 
     /// An outcome that need not be simulated again. A refusal may have had a passing cause, and is retried.
     pub(super) fn resume(&self, key: &str) -> Option<Outcome> {
-        let outcome = self.find(key).filter(|outcome| !matches!(outcome, Err(Failure::Refused(_))))?;
+        let is_lasting =
+            |outcome: &Outcome| !key.starts_with(PROGRAM) && !matches!(outcome, Err(Failure::Refused(_)));
+        let outcome = self.find(key).filter(is_lasting)?;
         self.resumed.fetch_add(1, Ordering::Relaxed);
         Some(outcome)
     }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::figures::{ELAPSED, PROGRAM_FIGURES};
 use super::{Choice, Figures, Grid, Outcome};
 use crate::{Config, Error, Result};
 
@@ -80,12 +81,13 @@ impl<'a> Study<'a> {
         study
     }
 
-    /// By time rather than cycles, since clocks may differ.
+    /// By time rather than cycles, since clocks may differ; and for a program by all its time.
     fn speedup(&self, point: usize) -> Option<f64> {
         self.baseline.0.iter().find_map(|&fixed| fixed)?;
         let steps = self.grid.steps(point).into_iter().zip(&self.baseline.0);
         let base = self.grid.point(steps.map(|(own, fixed)| fixed.unwrap_or(own)));
-        Some(self.figure(base, "time_us")? / self.figure(point, "time_us")?)
+        let time = |point| self.figure(point, ELAPSED).or_else(|| self.figure(point, "time_us"));
+        Some(time(base)? / time(point)?)
     }
 
     pub(super) fn figure(&self, point: usize, name: &str) -> Option<f64> {
@@ -99,7 +101,7 @@ impl<'a> Study<'a> {
     /// The names of the figures to show.
     pub(super) fn columns(&self) -> Vec<&str> {
         let mut columns = vec!["cycles", "time_us"];
-        columns.extend(self.has(SPEEDUP).then_some(SPEEDUP));
+        columns.extend([ELAPSED, SPEEDUP].into_iter().filter(|name| self.has(name)));
         let untimed = (!self.has("cycles") && self.has("warp_instructions")).then_some("warp_instructions");
         for name in untimed.into_iter().chain(self.metrics.iter().map(String::as_str)) {
             if !columns.contains(&name) {
@@ -154,7 +156,7 @@ pub(crate) fn check_metric(name: &str, known: &Figures) -> Result<()> {
     let is_pipe = name.strip_prefix("utilisation.").is_some_and(|pipe| {
         Config::default().settings().iter().any(|(path, _)| *path == format!("sm.pipes.{pipe}.interval"))
     });
-    if is_pipe || name == SPEEDUP || known.contains_key(name) {
+    if is_pipe || name == SPEEDUP || PROGRAM_FIGURES.contains(&name) || known.contains_key(name) {
         return Ok(());
     }
     let names = || known.keys().map(String::as_str);

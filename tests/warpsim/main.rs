@@ -4,6 +4,8 @@ mod book;
 mod browser;
 mod debugger;
 mod diff;
+#[cfg(target_os = "linux")]
+mod exec;
 mod explain;
 mod faults;
 mod findings;

@@ -3,7 +3,8 @@
 //     nvcc -O2 -arch=native host.cu -o host && ./host
 //
 // Each line is a median in microseconds. "host" is the CPU's clock round the calls, and "events" the time between two
-// events recorded round them. `warpsim exec host.cu` prints the model's "events" column.
+// events recorded round them; "first" is that of the first try alone.
+// `warpsim exec host.cu` prints the model's "events" column.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -22,6 +23,8 @@ __global__ void touch(float *data, size_t count) {
     size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;
     if (i < count) data[i] += 1;
 }
+
+template <int> __global__ void unused() {}
 
 static int repeats = 15;
 static cudaEvent_t start, stop;
@@ -78,6 +81,12 @@ int main(int argc, char **argv) {
     auto launch = [] { nothing<<<1, 32>>>(); };
     auto copy_in = [=] { cudaMemcpyAsync(device, pinned, 4, cudaMemcpyHostToDevice); };
     auto copy_out = [=] { cudaMemcpyAsync(pinned, device, 4, cudaMemcpyDeviceToHost); };
+
+    // The driver loads a file's code, and then each kernel, when it is first used.
+    measure("nothing at all", [] {});
+    measure("the file's first kernel", [] { unused<0><<<1, 32>>>(); });
+    measure("its second", [] { unused<1><<<1, 32>>>(); });
+    measure("its third", [] { unused<2><<<1, 32>>>(); });
 
     both_ways("nothing", [] {});
     both_ways("1 launch", launch);

@@ -3,13 +3,20 @@
 //! nvcc takes any `.cu` file. clang needs no toolkit, which macOS cannot have, because a header of our
 //! own stands in for CUDA's; that covers a course's kernels, but not host code or CUDA's libraries.
 
+mod link;
+mod program;
 mod toolkit;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::{Diagnostic, Source};
+pub use link::link;
+pub use program::{Executable, build};
 pub use toolkit::{find_tool, toolkits};
+
+const INSTALL_NVCC: &str =
+    "on Linux or Windows: pip install \"cuda-toolkit[nvcc,cccl]==13.0.*\", or set CUDA_HOME";
 
 /// What stands in for CUDA's headers under clang.
 const HEADER: &str = include_str!("warpsim_cuda.h");
@@ -102,9 +109,7 @@ pub fn compile(path: &Path, options: &Options) -> Result<Compiled, Diagnostic> {
     absolute.metadata().map_err(failed)?;
     let compiler = options.compiler.clone().or_else(Compiler::find).ok_or_else(|| {
         Diagnostic::new(format!("compiling {file} needs nvcc or LLVM's clang, and neither was found"))
-            .with_help(
-                "on Linux or Windows: pip install \"cuda-toolkit[nvcc,cccl]==13.0.*\", or set CUDA_HOME",
-            )
+            .with_help(INSTALL_NVCC)
             .with_help("on macOS: brew install llvm")
     })?;
     let scratch = tempfile::tempdir().map_err(failed)?;

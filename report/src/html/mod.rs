@@ -11,6 +11,7 @@ mod glossary;
 mod limits;
 mod recorder;
 mod splits;
+mod streams;
 mod summary;
 mod timeline;
 mod traffic;
@@ -39,8 +40,9 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 /// The page for a run that `recorder` watched.
 pub fn html(report: &Report, recorder: &Recorder) -> String {
     let subjects: Vec<_> = recorder.recordings().map(|recording| Subject::new(report, recording)).collect();
-    let what = match &subjects[..] {
-        [only] => only.name(),
+    let what = match (&report.program, &subjects[..]) {
+        (Some(run), _) => shortened(&run.name, LONGEST_NAME),
+        (_, [only]) => only.name(),
         _ => shortened(report.listing.assembled.name(), LONGEST_NAME),
     };
     let title = format!("{what} on {}", shortened(&report.config.name, LONGEST_NAME));
@@ -94,6 +96,7 @@ fn whole_run(report: &Report, shown: usize) -> Markup {
                 @for line in text::launches(report).iter().take(MOST_NOTES) { (shortened(line, 4 * LONGEST_NAME)) "\n" }
             }
         }
+        @if let Some(run) = &report.program { (streams::section(report, run)) }
         @if shown < report.kernels.len() {
             p { "This page shows " (shown) " of " (counted(report.kernels.len() as u64, "kernel")) ". "
                 code { "--launch N" } " chooses another." }

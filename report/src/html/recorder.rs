@@ -1,8 +1,9 @@
 //! The probe behind the page.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use sim_core::{Event, EventKind, Interests, Probe, Profile, Progress};
+use sim_core::{Event, EventKind, Interests, LaunchId, Probe, Profile, Progress};
 
 use super::MOST_KERNELS;
 use super::accesses::AccessSamples;
@@ -16,7 +17,7 @@ use crate::{View, length};
 pub struct Recorder {
     view: View,
     launches: u64,
-    running: Option<Recording>,
+    running: BTreeMap<LaunchId, Recording>,
     /// In the order of their launches.
     kept: Vec<Recording>,
 }
@@ -45,11 +46,11 @@ impl Recorder {
 impl Probe for Recorder {
     fn interests(&self) -> Interests {
         let wanted = Interests::ISSUE | Interests::STALLS | Interests::ACCESSES | Interests::MEMORY;
-        self.running.as_ref().map_or(Interests::empty(), |_| wanted)
+        if self.running.is_empty() { Interests::empty() } else { wanted }
     }
 
     fn launch_started(&mut self, profile: &Profile) {
-        self.running = self.view.has_launch(self.launches).then(|| Recording {
+        let recording = self.view.has_launch(self.launches).then(|| Recording {
             number: self.launches,
             profile: profile.clone(),
             accesses: AccessSamples::new(profile),
@@ -57,11 +58,12 @@ impl Probe for Recorder {
             warps: WarpHistory::new(profile, &self.view),
             dram: DramHistory::default(),
         });
+        self.running.extend(recording.map(|recording| (profile.launch, recording)));
         self.launches += 1;
     }
 
     fn launch_ended(&mut self, profile: &Profile) {
-        let Some(mut recording) = self.running.take() else { return };
+        let Some(mut recording) = self.running.remove(&profile.launch) else { return };
         let same_kernel = |kept: &Recording| kept.profile.kernel_index == profile.kernel_index;
         if self.kept.iter().any(|kept| same_kernel(kept) && length(&kept.profile) >= length(profile)) {
             return;
@@ -76,7 +78,7 @@ impl Probe for Recorder {
     }
 
     fn event(&mut self, event: &Event) {
-        let Some(recording) = &mut self.running else { return };
+        let Some(recording) = self.running.get_mut(&event.actor.launch) else { return };
         match &event.kind {
             EventKind::Access(access) => recording.accesses.offer(event.actor, access),
             &EventKind::Issue { pc, active, .. } => recording.splits.issue(event.actor, pc, active),
@@ -86,7 +88,11 @@ impl Probe for Recorder {
     }
 
     fn progress(&mut self, progress: &Progress) -> ControlFlow<()> {
-        if let (Some(recording), Some((_, dram))) = (&mut self.running, &progress.memory) {
+        // With several launches in flight, the counters may be any one's.
+        let is_alone = self.running.len() == 1;
+        if let (Some(recording), Some((_, dram))) =
+            (self.running.values_mut().find(|_| is_alone), &progress.memory)
+        {
             recording.dram.offer(progress.cycle, dram);
         }
         ControlFlow::Continue(())

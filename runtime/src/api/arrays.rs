@@ -14,8 +14,12 @@ use crate::machine::{Extent, Memory};
 const LAYERED_OR_CUBE: u32 = 1 | 4;
 
 pub(super) const CALLS: Table = &[
-    ("cudaMallocArray", |r, [out, format, width, height, flags, ..]| r.create_array(out, format, [width, height, 0], flags as u32)),
-    ("cudaMalloc3DArray", |r, [out, format, width, height, depth, flags, ..]| r.create_array(out, format, [width, height, depth], flags as u32)),
+    ("cudaMallocArray", |r, [out, format, width, height, flags, ..]| {
+        r.create_array(out, format, [width, height, 0], flags as u32)
+    }),
+    ("cudaMalloc3DArray", |r, [out, format, width, height, depth, flags, ..]| {
+        r.create_array(out, format, [width, height, depth], flags as u32)
+    }),
     ("cudaFreeArray", |r, [array, ..]| {
         r.free(array, Memory::is_on_card)?;
         r.arrays.arrays.remove(&array);
@@ -43,7 +47,9 @@ pub(super) const CALLS: Table = &[
     ("cudaMemcpyArrayToArray", |r, [to, to_x, to_y, from, from_x, from_y, bytes, kind, ..]| {
         r.copy_row(r.address_in(to, to_x, to_y)?, r.address_in(from, from_x, from_y)?, bytes, kind, None)
     }),
-    ("cudaCreateTextureObject", |r, [out, resource, sampling, view, ..]| r.create_texture(out, resource, sampling, view)),
+    ("cudaCreateTextureObject", |r, [out, resource, sampling, view, ..]| {
+        r.create_texture(out, resource, sampling, view)
+    }),
     ("cudaDestroyTextureObject", |r, [texture, ..]| {
         r.machine.wait_for_all()?;
         r.arrays.textures.remove(&texture);
@@ -113,8 +119,9 @@ impl Format {
     }
 
     /// The type of a channel, and how many a texel has.
-    fn channels(self) -> Answer<(Channel, u32)> {
-        let invalid = || Code::InvalidChannelDescriptor.because("a texel has 1, 2 or 4 channels of one size and type");
+    fn channels(self) -> Answer<(Channel, u8)> {
+        let invalid =
+            || Code::InvalidChannelDescriptor.because("a texel has 1, 2 or 4 channels of one size and type");
         let count = match self.bits {
             [_, 0, 0, 0] => 1,
             [x, y, 0, 0] if x == y => 2,
@@ -143,12 +150,22 @@ impl Array {
     }
 
     pub(super) fn side(&self) -> Side {
-        Side { address: self.address, pitch: self.width.saturating_mul(self.element_bytes()), rows: self.height.max(1) }
+        Side {
+            address: self.address,
+            pitch: self.width.saturating_mul(self.element_bytes()),
+            rows: self.height.max(1),
+        }
     }
 }
 
 impl Runtime<'_> {
-    fn create_array(&mut self, out: u64, format: u64, [width, height, depth]: [u64; 3], flags: u32) -> Answer {
+    fn create_array(
+        &mut self,
+        out: u64,
+        format: u64,
+        [width, height, depth]: [u64; 3],
+        flags: u32,
+    ) -> Answer {
         if depth > 0 || flags & LAYERED_OR_CUBE != 0 {
             return Err(lacking("an array that is three-dimensional, layered or a cube map"));
         }
@@ -161,14 +178,19 @@ impl Runtime<'_> {
     }
 
     pub(super) fn array(&self, handle: u64) -> Answer<Array> {
-        let unknown = || Code::InvalidResourceHandle.because("the array was never allocated, or has been freed");
+        let unknown =
+            || Code::InvalidResourceHandle.because("the array was never allocated, or has been freed");
         self.arrays.arrays.get(&handle).copied().ok_or_else(unknown)
     }
 
     /// The rows from byte `x` of row `y` on.
     fn window(&self, array: u64, x: u64, y: u64, extent: Extent) -> Answer<Side> {
         let side = self.array(array)?.side();
-        require(x.saturating_add(extent.width) <= side.pitch, Code::InvalidValue, "the copy is wider than the array")?;
+        require(
+            x.saturating_add(extent.width) <= side.pitch,
+            Code::InvalidValue,
+            "the copy is wider than the array",
+        )?;
         Ok(side.at([x, y, 0]))
     }
 
@@ -176,12 +198,20 @@ impl Runtime<'_> {
         Ok(self.array(array)?.side().at([x, y, 0]).address)
     }
 
-    fn copy_to_array(&mut self, [array, x, y, from, pitch, width, height, kind, ..]: Words, mode: Mode) -> Answer {
+    fn copy_to_array(
+        &mut self,
+        [array, x, y, from, pitch, width, height, kind, ..]: Words,
+        mode: Mode,
+    ) -> Answer {
         let extent = Extent::rows(width, height);
         self.copy(self.window(array, x, y, extent)?, Side::rows(from, pitch), extent, kind, mode)
     }
 
-    fn copy_from_array(&mut self, [to, pitch, array, x, y, width, height, kind, ..]: Words, mode: Mode) -> Answer {
+    fn copy_from_array(
+        &mut self,
+        [to, pitch, array, x, y, width, height, kind, ..]: Words,
+        mode: Mode,
+    ) -> Answer {
         let extent = Extent::rows(width, height);
         self.copy(Side::rows(to, pitch), self.window(array, x, y, extent)?, extent, kind, mode)
     }
@@ -195,7 +225,11 @@ impl Runtime<'_> {
     }
 
     fn texture(&self, handle: u64) -> Answer<(Resource, Sampling)> {
-        self.arrays.textures.get(&handle).copied().ok_or_else(|| Code::InvalidValue.because("there is no such texture object"))
+        self.arrays
+            .textures
+            .get(&handle)
+            .copied()
+            .ok_or_else(|| Code::InvalidValue.because("there is no such texture object"))
     }
 
     /// Says of any kind of resource what a pitched one says of itself.
@@ -205,15 +239,21 @@ impl Runtime<'_> {
         match resource.kind[0] {
             0 => {
                 let array @ Array { format, width, height, .. } = self.array(resource.data)?;
-                Ok((TextureMemory::Array, Resource { format, width, height, pitch: array.side().pitch, ..resource }))
+                Ok((
+                    TextureMemory::Array,
+                    Resource { format, width, height, pitch: array.side().pitch, ..resource },
+                ))
             }
             1 => Err(lacking("a mipmapped array")),
             2 => {
                 let width = resource.width / resource.format.bytes().max(1);
                 Ok((TextureMemory::Linear, Resource { width, height: 0, pitch: resource.width, ..resource }))
             }
-            3 if resource.pitch.is_multiple_of(TEXTURE_PITCH_ALIGNMENT) => Ok((TextureMemory::Pitched, resource)),
-            _ => Err(Code::InvalidValue.because("the resource is of no known type, or its pitch is no multiple of 32")),
+            3 if resource.pitch.is_multiple_of(TEXTURE_PITCH_ALIGNMENT) => {
+                Ok((TextureMemory::Pitched, resource))
+            }
+            _ => Err(Code::InvalidValue
+                .because("the resource is of no known type, or its pitch is no multiple of 32")),
         }
     }
 
@@ -224,16 +264,18 @@ impl Runtime<'_> {
         }
         let (memory, texels) = self.texels(resource)?;
         let (channel, channels) = texels.format.channels()?;
-        let narrow = |size: u64| u32::try_from(size).map_err(|_| Code::InvalidValue.because("the texture is too large"));
+        let narrow = |size: u64| {
+            u32::try_from(size).map_err(|_| Code::InvalidValue.because("the texture is too large"))
+        };
         let modes = [AddressMode::Wrap, AddressMode::Clamp, AddressMode::Mirror, AddressMode::Border];
         let texture = Texture {
             address: Address(texels.data),
             width: narrow(texels.width)?,
             height: Some(narrow(texels.height)?).filter(|&height| height > 0),
-            pitch: narrow(texels.pitch)?,
+            pitch: texels.pitch,
             memory,
             channel,
-            channels: channels as _,
+            channels,
             address_modes: [0, 1].map(|axis| modes[sampling.address_modes[axis] as usize % modes.len()]),
             filter: if sampling.filter == 0 { Filter::Point } else { Filter::Linear },
             normalised_coordinates: sampling.has_normalised_coordinates != 0,

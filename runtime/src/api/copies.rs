@@ -18,7 +18,9 @@ pub(super) type Mode = Option<u64>;
 
 pub(super) const CALLS: Table = &[
     ("cudaMemcpy", |r, [to, from, bytes, kind, ..]| r.copy_row(to, from, bytes, kind, None)),
-    ("cudaMemcpyAsync", |r, [to, from, bytes, kind, stream, ..]| r.copy_row(to, from, bytes, kind, Some(stream))),
+    ("cudaMemcpyAsync", |r, [to, from, bytes, kind, stream, ..]| {
+        r.copy_row(to, from, bytes, kind, Some(stream))
+    }),
     ("cudaMemcpyPeer", |r, words| r.copy_to_peer(words, None)),
     ("cudaMemcpyPeerAsync", |r, words| r.copy_to_peer(words, Some(words[5]))),
     ("cudaMemcpy2D", |r, words| r.copy_rows(words, None)),
@@ -29,7 +31,9 @@ pub(super) const CALLS: Table = &[
     ("cudaMemcpyToSymbolAsync", |r, words| r.copy_to_symbol(words, Some(words[5]))),
     ("cudaMemcpyFromSymbol", |r, words| r.copy_from_symbol(words, None)),
     ("cudaMemcpyFromSymbolAsync", |r, words| r.copy_from_symbol(words, Some(words[5]))),
-    ("cudaMemset", |r, [to, value, bytes, ..]| r.set(Side::rows(to, bytes), value, Extent::rows(bytes, 1), None)),
+    ("cudaMemset", |r, [to, value, bytes, ..]| {
+        r.set(Side::rows(to, bytes), value, Extent::rows(bytes, 1), None)
+    }),
     ("cudaMemsetAsync", |r, [to, value, bytes, stream, ..]| {
         r.set(Side::rows(to, bytes), value, Extent::rows(bytes, 1), Some(stream))
     }),
@@ -76,14 +80,23 @@ impl Runtime<'_> {
     /// Finds what kind of memory a side is, and checks that it holds the box.
     fn area(&self, what: &str, Side { address, pitch, rows }: Side, extent: Extent) -> Answer<Area> {
         require(address != 0, Code::InvalidValue, format_args!("the {what} is a null pointer"))?;
-        require(pitch >= extent.width, Code::InvalidPitchValue, format_args!("the {what}'s pitch is less than the width"))?;
+        require(
+            pitch >= extent.width,
+            Code::InvalidPitchValue,
+            format_args!("the {what}'s pitch is less than the width"),
+        )?;
         let area = Area { memory: Memory::Pageable, address, pitch, slice_pitch: pitch.saturating_mul(rows) };
         let Some((start, allocation)) = self.memory.find(address) else {
             let why = format!("the {what} {address:#x} is in no allocation; it may have been freed");
-            return require(!GlobalMemory::ADDRESSES.contains(&address), Code::InvalidValue, why).map(|()| area);
+            return require(!GlobalMemory::ADDRESSES.contains(&address), Code::InvalidValue, why)
+                .map(|()| area);
         };
         let (room, reach) = (allocation.bytes - (address - start), area.reach(extent));
-        require(reach <= room, Code::InvalidValue, format_args!("{reach} bytes do not fit the {room} that the {what} has"))?;
+        require(
+            reach <= room,
+            Code::InvalidValue,
+            format_args!("{reach} bytes do not fit the {room} that the {what} has"),
+        )?;
         Ok(Area { memory: allocation.memory, ..area })
     }
 
@@ -97,12 +110,14 @@ impl Runtime<'_> {
         let (to, from) = (self.area("destination", to, extent)?, self.area("source", from, extent)?);
         for (what, area, towards) in [("destination", to, HOST_TO_DEVICE), ("source", from, DEVICE_TO_HOST)] {
             let is_possible = area.memory != Memory::Pageable || ![towards, DEVICE_TO_DEVICE].contains(&kind);
-            let why = format!("the copy's kind puts the {what} on the device, but it is in the host's memory");
+            let why =
+                format!("the copy's kind puts the {what} on the device, but it is in the host's memory");
             require(is_possible, Code::InvalidValue, why)?;
         }
         let is_within_card = to.memory.is_on_card() && from.memory.is_on_card();
         self.spend(if is_within_card { |host| host.launch_call_us } else { |host| host.copy_call_us })?;
-        let is_staged = from.memory == Memory::Pageable && to.memory.is_on_card() && extent.bytes() <= MOST_STAGED_BYTES;
+        let is_staged =
+            from.memory == Memory::Pageable && to.memory.is_on_card() && extent.bytes() <= MOST_STAGED_BYTES;
         if is_staged && mode.is_none() {
             self.machine.wait(&self.machine.last_tasks(stream))?;
         }
@@ -130,8 +145,18 @@ impl Runtime<'_> {
         self.copy_row(to, from, bytes, DEVICE_TO_DEVICE.into(), mode)
     }
 
-    fn copy_rows(&mut self, [to, to_pitch, from, from_pitch, width, height, kind, ..]: Words, mode: Mode) -> Answer {
-        self.copy(Side::rows(to, to_pitch), Side::rows(from, from_pitch), Extent::rows(width, height), kind, mode)
+    fn copy_rows(
+        &mut self,
+        [to, to_pitch, from, from_pitch, width, height, kind, ..]: Words,
+        mode: Mode,
+    ) -> Answer {
+        self.copy(
+            Side::rows(to, to_pitch),
+            Side::rows(from, from_pitch),
+            Extent::rows(width, height),
+            kind,
+            mode,
+        )
     }
 
     /// Where an array takes part, widths count its elements.
@@ -175,7 +200,11 @@ impl Runtime<'_> {
             return Ok(());
         }
         let to = self.area("destination", to, extent)?;
-        require(to.memory != Memory::Pageable, Code::InvalidValue, "the destination is in the host's memory")?;
+        require(
+            to.memory != Memory::Pageable,
+            Code::InvalidValue,
+            "the destination is in the host's memory",
+        )?;
         let is_inline = extent.bytes() <= self.machine.config.host.inline_set_bytes.into();
         self.spend(if is_inline { |host| host.call_us } else { |host| host.launch_call_us })?;
         let ticket = self.machine.enqueue(stream, Task::Set(to, extent, value as u8))?;
@@ -189,7 +218,11 @@ impl Runtime<'_> {
         self.set(Side::rows(to, pitch), value, Extent::rows(width, height), mode)
     }
 
-    fn set_box(&mut self, [address, pitch, rows, value, width, height, depth, ..]: Words, mode: Mode) -> Answer {
+    fn set_box(
+        &mut self,
+        [address, pitch, rows, value, width, height, depth, ..]: Words,
+        mode: Mode,
+    ) -> Answer {
         self.set(Side { address, pitch, rows }, value, Extent { width, height, depth }, mode)
     }
 }

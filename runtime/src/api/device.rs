@@ -74,7 +74,11 @@ impl Device {
 }
 
 pub(super) fn check_device(device: u64) -> Answer {
-    require(device as i32 == 0, Code::InvalidDevice, format_args!("there is no device {}, only device 0", device as i32))
+    require(
+        device as i32 == 0,
+        Code::InvalidDevice,
+        format_args!("there is no device {}, only device 0", device as i32),
+    )
 }
 
 impl Runtime<'_> {
@@ -117,7 +121,11 @@ impl Runtime<'_> {
             STACK_SIZE => self.machine.config.launch.stack_bytes.into(),
             PRINTF_FIFO_SIZE => crate::machine::MOST_OUTPUT_BYTES as u64,
             MALLOC_HEAP_SIZE => self.machine.gpu.memory().heap_limit(),
-            _ => return Err(Code::UnsupportedLimit.because(format_args!("warpsim has no limit number {limit}"))),
+            _ => {
+                return Err(
+                    Code::UnsupportedLimit.because(format_args!("warpsim has no limit number {limit}"))
+                );
+            }
         };
         Ok(self.device.limits.get(&limit).copied().unwrap_or(usual))
     }
@@ -125,7 +133,11 @@ impl Runtime<'_> {
     fn set_limit(&mut self, limit: u32, value: u64) -> Result<(), Failure> {
         self.limit(limit)?;
         self.machine.wait_for_all()?;
-        require(limit != STACK_SIZE || value <= 512 << 10, Code::InvalidValue, "a stack has at most 512 KiB")?;
+        require(
+            limit != STACK_SIZE || value <= 512 << 10,
+            Code::InvalidValue,
+            "a stack has at most 512 KiB",
+        )?;
         let is_set = limit != MALLOC_HEAP_SIZE || self.machine.gpu.memory_mut().set_heap_limit(value);
         require(is_set, Code::InvalidValue, "a kernel has already used the heap")?;
         self.device.limits.insert(limit, value);

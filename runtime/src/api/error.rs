@@ -63,7 +63,9 @@ impl Code {
             FaultKind::Assertion { .. } => Self::Assert,
             FaultKind::Jump(_) => Self::InvalidPc,
             FaultKind::Barrier { .. } => Self::IllegalInstruction,
-            FaultKind::Deadlock(_) | FaultKind::CycleLimit { .. } => Self::LaunchTimeout,
+            FaultKind::Deadlock(_) | FaultKind::Hang { .. } | FaultKind::CycleLimit { .. } => {
+                Self::LaunchTimeout
+            }
             _ => Self::LaunchFailure,
         }
     }

@@ -20,7 +20,12 @@ pub(super) const REGISTRATIONS: Table = &[
     ("__cudaRegisterFatBinary", |r, [wrapper, ..]| r.register_file(wrapper)),
     ("__cudaRegisterFatBinaryEnd", |_, _| Ok(())),
     ("__cudaRegisterFunction", |r, [file, stub, _, name, ..]| {
-        let function = Function { symbol: r.symbol(file, name)?, compiled: None, most_dynamic_shared: None, carveout: -1 };
+        let function = Function {
+            symbol: r.symbol(file, name)?,
+            compiled: None,
+            most_dynamic_shared: None,
+            carveout: -1,
+        };
         r.kernels.functions.insert(stub, function);
         Ok(())
     }),
@@ -43,19 +48,27 @@ pub(super) const REGISTRATIONS: Table = &[
 pub(super) const CALLS: Table = &[
     ("__cudaLaunchKernel", |r, words| r.launch(Request::new(words))),
     ("cudaLaunchKernel", |r, words| r.launch(Request::new(words))),
-    ("cudaLaunchCooperativeKernel", |r, words| r.launch(Request { is_cooperative: true, ..Request::new(words) })),
+    ("cudaLaunchCooperativeKernel", |r, words| {
+        r.launch(Request { is_cooperative: true, ..Request::new(words) })
+    }),
     ("cudaLaunchKernelExC", |r, [config, stub, arguments, ..]| r.launch_configured(config, stub, arguments)),
     ("cudaGetKernel", |r, [out, stub, ..]| r.function(stub).map(drop).and_then(|()| r.put(out, stub))),
-    ("cudaFuncGetName", |r, [out, stub, ..]| r.function(stub).map(|it| it.symbol.name_address).and_then(|name| r.put(out, name))),
+    ("cudaFuncGetName", |r, [out, stub, ..]| {
+        r.function(stub).map(|it| it.symbol.name_address).and_then(|name| r.put(out, name))
+    }),
     ("cudaFuncGetAttributes", |r, [out, stub, ..]| r.function_attributes(out, stub)),
-    ("cudaFuncSetAttribute", |r, [stub, number, value, ..]| r.set_function_attribute(stub, number as u32, value as i32)),
+    ("cudaFuncSetAttribute", |r, [stub, number, value, ..]| {
+        r.set_function_attribute(stub, number as u32, value as i32)
+    }),
     // Preferences, as for the device.
     ("cudaFuncSetCacheConfig", |r, [stub, ..]| r.function(stub).map(drop)),
     ("cudaFuncSetSharedMemConfig", |r, [stub, ..]| r.function(stub).map(drop)),
     ("cudaOccupancyMaxActiveBlocksPerMultiprocessor", |r, words| r.occupancy(words)),
     ("cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags", |r, words| r.occupancy(words)),
     ("cudaOccupancyAvailableDynamicSMemPerBlock", |r, words| r.spare_shared_memory(words)),
-    ("cudaGetSymbolAddress", |r, [out, shadow, ..]| r.variable(shadow).and_then(|(address, _)| r.put(out, address.0))),
+    ("cudaGetSymbolAddress", |r, [out, shadow, ..]| {
+        r.variable(shadow).and_then(|(address, _)| r.put(out, address.0))
+    }),
     ("cudaGetSymbolSize", |r, [out, shadow, ..]| r.variable(shadow).and_then(|(_, bytes)| r.put(out, bytes))),
 ];
 
@@ -106,7 +119,12 @@ impl Request {
 
 fn blocks_per_sm(config: &Config, kernel: &Kernel, threads: u32, dynamic_shared: u64) -> u32 {
     let shared_bytes = u64::from(kernel.shared_bytes).saturating_add(dynamic_shared).min(1 << 30) as u32;
-    let demand = BlockDemand { threads, registers_per_thread: kernel.registers, shared_bytes, barriers: kernel.barriers };
+    let demand = BlockDemand {
+        threads,
+        registers_per_thread: kernel.registers,
+        shared_bytes,
+        barriers: kernel.barriers,
+    };
     let is_allowed = (1..=config.launch.max_threads_per_block).contains(&threads);
     if is_allowed { Occupancy::of(config, demand).blocks_per_sm } else { 0 }
 }
@@ -139,7 +157,11 @@ impl Runtime<'_> {
     }
 
     fn symbol(&mut self, file: u64, name_address: u64) -> Answer<Symbol> {
-        Ok(Symbol { file: file.wrapping_sub(1) as usize, name: self.machine.host.text(name_address)?, name_address })
+        Ok(Symbol {
+            file: file.wrapping_sub(1) as usize,
+            name: self.machine.host.text(name_address)?,
+            name_address,
+        })
     }
 
     /// The program reaches a managed variable through a pointer, and names it by its address.
@@ -157,7 +179,8 @@ impl Runtime<'_> {
     }
 
     pub(super) fn variable(&mut self, shadow: u64) -> Answer<(Address, u64)> {
-        let unknown = || Code::InvalidSymbol.because("the symbol is not a __device__ or __constant__ variable");
+        let unknown =
+            || Code::InvalidSymbol.because("the symbol is not a __device__ or __constant__ variable");
         let symbol = self.kernels.variables.get(&shadow).cloned().ok_or_else(unknown)?;
         let (address, bytes) = self.place_of(&symbol)?;
         if self.memory.find(address.0).is_none() {
@@ -173,7 +196,10 @@ impl Runtime<'_> {
     }
 
     fn function(&mut self, stub: u64) -> Answer<&mut Function> {
-        self.kernels.functions.get_mut(&stub).ok_or_else(|| Code::InvalidResourceHandle.because("the function is not a kernel"))
+        self.kernels
+            .functions
+            .get_mut(&stub)
+            .ok_or_else(|| Code::InvalidResourceHandle.because("the function is not a kernel"))
     }
 
     fn compiled(&mut self, stub: u64) -> Answer<Compiled> {
@@ -190,14 +216,16 @@ impl Runtime<'_> {
 
     /// Without asking for more, a kernel has as much shared memory in all as it may declare.
     fn most_dynamic_shared(&mut self, stub: u64, kernel: &Kernel) -> Answer<u32> {
-        let usual = (self.machine.config.sm.shared_memory.max_static_kib << 10).saturating_sub(kernel.shared_bytes);
+        let usual =
+            (self.machine.config.sm.shared_memory.max_static_kib << 10).saturating_sub(kernel.shared_bytes);
         Ok(self.function(stub)?.most_dynamic_shared.unwrap_or(usual))
     }
 
     fn launch(&mut self, request: Request) -> Answer {
         let (stream, compiled) = (self.stream(request.stream)?, self.compiled(request.stub)?);
         let arguments = self.arguments(compiled.kernel(), request.arguments)?;
-        let mut launch = Launch::new(compiled.module, compiled.number, request.grid, request.block, arguments);
+        let mut launch =
+            Launch::new(compiled.module, compiled.number, request.grid, request.block, arguments);
         launch.shared_bytes = request.shared_bytes.min(1 << 30) as u32;
         self.check_launch(&request, &launch, &compiled)?;
         (launch.cooperative, launch.stack_bytes) = (request.is_cooperative, self.device.stack_bytes());
@@ -205,8 +233,10 @@ impl Runtime<'_> {
 
         let pointers = || KernelTask::pointers(&launch.arguments);
         let mapped: Vec<_> = pointers().filter_map(|pointer| self.mapped_range(pointer)).collect();
-        let mut reached = pointers().filter_map(|pointer| self.memory.find(pointer.0));
-        if !mapped.is_empty() || reached.any(|(_, allocation)| allocation.memory == Memory::Managed) {
+        let is_managed = |pointer: Address| {
+            self.memory.find(pointer.0).is_some_and(|(_, it)| it.memory == Memory::Managed)
+        };
+        if !mapped.is_empty() || pointers().any(is_managed) {
             self.expect_silent_waits()?;
         }
         self.spend(|host| host.launch_call_us)?;
@@ -222,7 +252,10 @@ impl Runtime<'_> {
         }
         require(list != 0, Code::InvalidValue, "the list of arguments is a null pointer")?;
         let addresses = self.machine.host.read(list, 8 * parameters.len() as u64)?;
-        let parts: Vec<_> = KernelTask::pointers(&addresses).zip(parameters).map(|(at, it)| (at.0, it.bytes.into())).collect();
+        let parts: Vec<_> = KernelTask::pointers(&addresses)
+            .zip(parameters)
+            .map(|(at, it)| (at.0, it.bytes.into()))
+            .collect();
         let values = self.machine.host.gather(&parts)?;
         let mut rest = &values[..];
         for parameter in parameters {
@@ -235,12 +268,15 @@ impl Runtime<'_> {
     fn check_launch(&mut self, request: &Request, launch: &Launch, compiled: &Compiled) -> Answer {
         let (kernel, name, bytes) = (compiled.kernel(), &compiled.name, request.shared_bytes);
         let most = self.most_dynamic_shared(request.stub, kernel)?;
-        let why = format_args!("`{name}` may have {most} bytes of dynamic shared memory, not {bytes}, unless cudaFuncSetAttribute allows more");
+        let why = format_args!(
+            "`{name}` may have {most} bytes of dynamic shared memory, not {bytes}, unless cudaFuncSetAttribute allows more"
+        );
         require(bytes <= most.into(), Code::InvalidValue, why)?;
         let (config, threads) = (&self.machine.config, request.block.count());
         let occupancy = launch.check(kernel, config).map_err(|why| {
             let is_bounded = kernel.signature.max_threads.is_some_and(|most| threads > most.into());
-            let lacks_registers = threads <= config.launch.max_threads_per_block.into() && threads > most_threads(config, kernel).into();
+            let lacks_registers = threads <= config.launch.max_threads_per_block.into()
+                && threads > most_threads(config, kernel).into();
             match self.version {
                 _ if is_bounded => Code::InvalidValue,
                 _ if lacks_registers => Code::LaunchOutOfResources,
@@ -256,7 +292,8 @@ impl Runtime<'_> {
 
     fn engine_for(&mut self, compiled: &Compiled) -> Engine {
         let (filter, number) = (&self.options.timed, self.kernels.chosen);
-        let is_named = filter.names.is_empty() || filter.names.iter().any(|name| compiled.name.contains(name.as_str()));
+        let is_named =
+            filter.names.is_empty() || filter.names.iter().any(|name| compiled.name.contains(name.as_str()));
         self.kernels.chosen += u64::from(is_named);
         if is_named && filter.launches.contains(&number) { Engine::Timed } else { Engine::Functional }
     }
@@ -265,7 +302,8 @@ impl Runtime<'_> {
         let [gx, gy, gz, bx, by, bz] = self.get::<[u32; 6]>(config)?;
         let [shared_bytes, stream, attributes, count] = self.get::<[u64; 4]>(config + 24)?;
         let (grid, block) = (Dim3 { x: gx, y: gy, z: gz }, Dim3 { x: bx, y: by, z: bz });
-        let mut request = Request { stub, grid, block, arguments, shared_bytes, stream, is_cooperative: false };
+        let mut request =
+            Request { stub, grid, block, arguments, shared_bytes, stream, is_cooperative: false };
         for index in 0..u64::from(count as u32) {
             match self.get::<[u32; 5]>(attributes.wrapping_add(index * ATTRIBUTE_BYTES))? {
                 [2, _, is_cooperative, ..] => request.is_cooperative = is_cooperative != 0,
@@ -281,20 +319,40 @@ impl Runtime<'_> {
     fn function_attributes(&mut self, out: u64, stub: u64) -> Answer {
         let compiled = self.compiled(stub)?;
         let (kernel, config) = (compiled.kernel(), std::sync::Arc::clone(&self.machine.config));
-        let constants = compiled.program.variables.iter().filter_map(|it| Some(u64::from(it.constant_offset?) + it.bytes));
+        let constants = compiled
+            .program
+            .variables
+            .iter()
+            .filter_map(|it| Some(u64::from(it.constant_offset?) + it.bytes));
         let sizes = [kernel.shared_bytes.into(), constants.max().unwrap_or(0), kernel.stack_bytes.into()];
-        let (dynamic, carveout) = (self.most_dynamic_shared(stub, kernel)?, self.function(stub)?.carveout as u32);
-        let numbers = [most_threads(&config, kernel), kernel.registers, compiled.architecture, config.compute_capability, 0, dynamic, carveout];
+        let (dynamic, carveout) =
+            (self.most_dynamic_shared(stub, kernel)?, self.function(stub)?.carveout as u32);
+        let numbers = [
+            most_threads(&config, kernel),
+            kernel.registers,
+            compiled.architecture,
+            config.compute_capability,
+            0,
+            dynamic,
+            carveout,
+        ];
         // The rest is about clusters, or reserved.
         self.put_bytes(out, &[bytemuck::bytes_of(&sizes), bytemuck::bytes_of(&numbers), &[0; 88]].concat())
     }
 
     fn set_function_attribute(&mut self, stub: u64, number: u32, value: i32) -> Answer {
-        let (fixed, limit) = (self.compiled(stub)?.kernel().shared_bytes, self.machine.config.sm.shared_memory.bytes_per_block());
+        let (fixed, limit) = (
+            self.compiled(stub)?.kernel().shared_bytes,
+            self.machine.config.sm.shared_memory.bytes_per_block(),
+        );
         match number {
             MAX_DYNAMIC_SHARED_MEMORY => {
                 let fits = value >= 0 && value as u32 <= limit.saturating_sub(fixed);
-                require(fits, Code::InvalidValue, format_args!("a block can have {limit} bytes of shared memory in all"))?;
+                require(
+                    fits,
+                    Code::InvalidValue,
+                    format_args!("a block can have {limit} bytes of shared memory in all"),
+                )?;
                 self.function(stub)?.most_dynamic_shared = Some(value as u32);
             }
             PREFERRED_CARVEOUT => {
@@ -302,7 +360,9 @@ impl Runtime<'_> {
                 self.function(stub)?.carveout = value;
             }
             10..=15 => return Err(lacking("thread block clusters")),
-            _ => return Err(Code::InvalidValue.because(format_args!("there is no attribute number {number}"))),
+            _ => {
+                return Err(Code::InvalidValue.because(format_args!("there is no attribute number {number}")));
+            }
         }
         Ok(())
     }
@@ -318,8 +378,13 @@ impl Runtime<'_> {
     fn spare_shared_memory(&mut self, [out, stub, blocks, threads, ..]: Words) -> Answer {
         let compiled = self.compiled(stub)?;
         let sizes: Vec<_> = (0..=u64::from(self.most_dynamic_shared(stub, compiled.kernel())?)).collect();
-        let fits = |&bytes: &u64| blocks_per_sm(&self.machine.config, compiled.kernel(), threads as u32, bytes) >= blocks as u32;
+        let fits = |&bytes: &u64| {
+            blocks_per_sm(&self.machine.config, compiled.kernel(), threads as u32, bytes) >= blocks as u32
+        };
         let most = sizes.partition_point(fits).checked_sub(1);
-        self.put(out, most.ok_or_else(|| Code::InvalidValue.because("so many blocks never fit an SM"))? as u64)
+        self.put(
+            out,
+            most.ok_or_else(|| Code::InvalidValue.because("so many blocks never fit an SM"))? as u64,
+        )
     }
 }

@@ -48,18 +48,26 @@ pub(super) const CALLS: Table = &[
     ("cudaMemPrefetchAsync", |r, words| r.prefetch(words)),
     // Advice changes no result, and the model of migration takes none.
     ("cudaMemAdvise", |r, [address, bytes, ..]| r.check_managed(address, bytes)),
-    ("cudaStreamAttachMemAsync", |r, [stream, address, bytes, ..]| r.stream(stream).and(r.check_managed(address, bytes))),
+    ("cudaStreamAttachMemAsync", |r, [stream, address, bytes, ..]| {
+        r.stream(stream).and(r.check_managed(address, bytes))
+    }),
     // Every pool draws on the card's memory, and keeps nothing back.
     ("cudaMallocAsync", |r, [out, bytes, stream, ..]| r.malloc_in_stream(out, bytes, stream)),
     ("cudaMallocFromPoolAsync", |r, [out, bytes, _, stream, ..]| r.malloc_in_stream(out, bytes, stream)),
     ("cudaFreeAsync", |r, [address, stream, ..]| r.free_in_stream(address, stream)),
-    ("cudaDeviceGetDefaultMemPool", |r, [out, device, ..]| check_device(device).and_then(|()| r.put(out, DEFAULT_POOL))),
-    ("cudaDeviceGetMemPool", |r, [out, device, ..]| check_device(device).and_then(|()| r.put(out, DEFAULT_POOL))),
+    ("cudaDeviceGetDefaultMemPool", |r, [out, device, ..]| {
+        check_device(device).and_then(|()| r.put(out, DEFAULT_POOL))
+    }),
+    ("cudaDeviceGetMemPool", |r, [out, device, ..]| {
+        check_device(device).and_then(|()| r.put(out, DEFAULT_POOL))
+    }),
     ("cudaMemPoolCreate", |r, [out, ..]| {
         let pool = r.new_handle();
         r.put(out, pool)
     }),
-    ("cudaMemPoolDestroy", |_, [pool, ..]| require(pool != DEFAULT_POOL, Code::InvalidValue, "it is the default pool")),
+    ("cudaMemPoolDestroy", |_, [pool, ..]| {
+        require(pool != DEFAULT_POOL, Code::InvalidValue, "it is the default pool")
+    }),
     ("cudaMemPoolTrimTo", |_, _| Ok(())),
     ("cudaMemPoolSetAttribute", |r, [pool, number, value, ..]| {
         let value = r.machine.host.read(value, pool_attribute_bytes(number)?)?;
@@ -67,7 +75,8 @@ pub(super) const CALLS: Table = &[
         Ok(())
     }),
     ("cudaMemPoolGetAttribute", |r, [pool, number, out, ..]| {
-        let usual = u64::from(number as u32 <= 3).to_le_bytes()[..pool_attribute_bytes(number)? as usize].to_vec();
+        let usual =
+            u64::from(number as u32 <= 3).to_le_bytes()[..pool_attribute_bytes(number)? as usize].to_vec();
         r.put_bytes(out, &r.memory.pool_attributes.get(&(pool, number as u32)).cloned().unwrap_or(usual))
     }),
 ];
@@ -168,7 +177,9 @@ impl Runtime<'_> {
         if bytes == 0 {
             return Ok(());
         }
-        let (name, full) = (self.next_name(), || Code::MemoryAllocation.because(format_args!("there is no room for {bytes} bytes")));
+        let (name, full) = (self.next_name(), || {
+            Code::MemoryAllocation.because(format_args!("there is no room for {bytes} bytes"))
+        });
         let (backing, share) = self.machine.host.share(bytes).ok_or_else(full)?;
         let address = self.machine.gpu.memory_mut().adopt(&name, bytes, backing).map_err(|_| full())?;
         self.map(address, memory, bytes, share)?.flags = flags;
@@ -224,11 +235,14 @@ impl Runtime<'_> {
             return mirror.map_or(Ok(()), |mirror| self.release(mirror.device.0));
         }
         self.machine.free(Address(address))?;
-        Ok(allocation.share.map_or(Ok(()), |share| self.machine.host.order(Order::Unmap { address, share }))?)
+        Ok(allocation
+            .share
+            .map_or(Ok(()), |share| self.machine.host.order(Order::Unmap { address, share }))?)
     }
 
     pub(super) fn free_everything(&mut self) -> Answer {
-        let dynamic: Vec<_> = self.memory.all.iter().filter(|(_, it)| !it.is_static).map(|(&start, _)| start).collect();
+        let dynamic: Vec<_> =
+            self.memory.all.iter().filter(|(_, it)| !it.is_static).map(|(&start, _)| start).collect();
         self.memory.small_bytes = 0;
         dynamic.into_iter().try_for_each(|address| self.release(address))
     }
@@ -267,7 +281,11 @@ impl Runtime<'_> {
 
     fn unregister(&mut self, address: u64) -> Answer {
         let is_registered = self.memory.all.get(&address).is_some_and(|it| it.memory == Memory::Registered);
-        require(is_registered, Code::HostMemoryNotRegistered, format_args!("{address:#x} was not registered"))?;
+        require(
+            is_registered,
+            Code::HostMemoryNotRegistered,
+            format_args!("{address:#x} was not registered"),
+        )?;
         self.machine.wait_for_all()?;
         self.release(address)
     }
@@ -278,10 +296,15 @@ impl Runtime<'_> {
         if memory != Memory::Registered {
             return Ok(pointer);
         }
-        let known = self.machine.mirrors.iter().find(|mirror| mirror.host == host).map(|mirror| mirror.device.0);
+        let known =
+            self.machine.mirrors.iter().find(|mirror| mirror.host == host).map(|mirror| mirror.device.0);
         let device = known.map_or_else(|| self.allocate(bytes), Ok)?;
         if known.is_none() {
-            self.machine.mirrors.push(Mirror { host, device: Address(device), agreed: vec![0; bytes as usize] });
+            self.machine.mirrors.push(Mirror {
+                host,
+                device: Address(device),
+                agreed: vec![0; bytes as usize],
+            });
         }
         Ok(device + (pointer - host))
     }
@@ -305,14 +328,21 @@ impl Runtime<'_> {
     }
 
     fn check_managed(&self, address: u64, bytes: u64) -> Answer {
-        let fits = |(start, it): (u64, Allocation)| it.memory == Memory::Managed && bytes <= it.bytes - (address - start);
-        require(self.memory.find(address).is_some_and(fits), Code::InvalidValue, "the range is not in managed memory")
+        let fits = |(start, it): (u64, Allocation)| {
+            it.memory == Memory::Managed && bytes <= it.bytes - (address - start)
+        };
+        require(
+            self.memory.find(address).is_some_and(fits),
+            Code::InvalidValue,
+            "the range is not in managed memory",
+        )
     }
 
     /// CUDA 12 names the destination by a device's number, and 13 by a `cudaMemLocation`, which flags follow.
     fn prefetch(&mut self, [address, bytes, place, fourth, fifth, ..]: Words) -> Answer {
         let has_location = self.version >= 13 || self.call.name.contains("_v2");
-        let (is_to_device, stream) = if has_location { (place as u32 == 1, fifth) } else { (place as i32 >= 0, fourth) };
+        let (is_to_device, stream) =
+            if has_location { (place as u32 == 1, fifth) } else { (place as i32 >= 0, fourth) };
         let direction = if is_to_device { Direction::ToDevice } else { Direction::ToHost };
         let stream = self.stream(stream)?;
         self.check_managed(address, bytes)?;

@@ -43,7 +43,8 @@ type Table = &'static [(&'static str, Handler)];
 
 /// Calls that need no working GPU, and so succeed after a fault.
 const FREE_OF_FAULTS: [Table; 3] = [device::QUERIES, kernels::REGISTRATIONS, properties::CALLS];
-const TABLES: [Table; 6] = [arrays::CALLS, copies::CALLS, device::CALLS, kernels::CALLS, memory::CALLS, streams::CALLS];
+const TABLES: [Table; 6] =
+    [arrays::CALLS, copies::CALLS, device::CALLS, kernels::CALLS, memory::CALLS, streams::CALLS];
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     TABLES.into_iter().chain(FREE_OF_FAULTS).flatten().map(|&(name, _)| name)
@@ -85,7 +86,9 @@ pub(crate) fn serve<'a>(
     probe: &'a mut dyn Probe,
 ) -> Result<Outcome, assembler::Diagnostic> {
     let stem = std::path::Path::new(&binary.name).file_stem().unwrap_or_default().to_string_lossy();
-    let marked = |tables: &'static [Table], mark| tables.iter().copied().flatten().map(move |&(name, handler)| (name, (handler, mark)));
+    let marked = |tables: &'static [Table], mark| {
+        tables.iter().copied().flatten().map(move |&(name, handler)| (name, (handler, mark)))
+    };
     let mut runtime = Runtime {
         catalogue: Catalogue::new(&stem, config.target(), options),
         machine: Machine::new(config, options, host, probe)?,
@@ -149,7 +152,10 @@ impl Runtime<'_> {
     /// A fault is sticky: the GPU is of no more use to the program.
     fn check_faults(&self) -> Answer {
         let Some((fault, _)) = &self.machine.fault else { return Ok(()) };
-        Err(Failure::Error(if self.device.was_reset { Code::DevicesUnavailable } else { Code::of(fault) }, String::new()))
+        Err(Failure::Error(
+            if self.device.was_reset { Code::DevicesUnavailable } else { Code::of(fault) },
+            String::new(),
+        ))
     }
 
     fn outcome(self, halt: Halt) -> Outcome {

@@ -24,9 +24,9 @@ fn attribute(config: &Config, number: u32) -> u64 {
     let kilohertz = |megahertz: f64| (megahertz * 1e3).round() as u32;
     u64::from(match number {
         1..=3 => config.launch.max_threads_per_block,
-        4 => 64,                     // a block's depth
-        5 | 11 => i32::MAX as u32,   // a grid's width, a pitch
-        6 | 7 => 65_535,             // a grid's height and depth
+        4 => 64,                   // a block's depth
+        5 | 11 => i32::MAX as u32, // a grid's width, a pitch
+        6 | 7 => 65_535,           // a grid's height and depth
         8 => shared.max_static_kib << 10,
         9 => isa::abi::BANK_BYTES,
         10 => isa::WARP_SIZE as u32,
@@ -34,11 +34,11 @@ fn attribute(config: &Config, number: u32) -> u64 {
         13 => kilohertz(config.sm_clock_mhz),
         14 | 30 => TEXTURE_ALIGNMENT as u32,
         16 => config.sm_count,
-        21 | 22 | 70 => 131_072,     // the widths of textures
-        23 => 65_536,                // and their heights
+        21 | 22 | 70 => 131_072, // the widths of textures
+        23 => 65_536,            // and their heights
         71 => 65_000,
-        69 => 1 << 28,               // the width of one in linear memory
-        72 => 2_097_120,             // the pitch of one
+        69 => 1 << 28,   // the width of one in linear memory
+        72 => 2_097_120, // the pitch of one
         31 => (config.host.concurrent_kernels > 1).into(),
         36 => kilohertz(dram.clock_mhz),
         // The bus's width in bits, which carries data on both edges of the clock.

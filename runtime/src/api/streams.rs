@@ -14,14 +14,20 @@ const HIGHEST_PRIORITY: i32 = -5;
 pub(super) const CALLS: Table = &[
     ("cudaStreamCreate", |r, [out, ..]| r.create_stream(out, 0, 0)),
     ("cudaStreamCreateWithFlags", |r, [out, flags, ..]| r.create_stream(out, flags as u32, 0)),
-    ("cudaStreamCreateWithPriority", |r, [out, flags, priority, ..]| r.create_stream(out, flags as u32, priority as i32)),
-    ("cudaStreamDestroy", |r, [stream, ..]| r.streams.streams.remove(&stream).map(drop).ok_or_else(|| unknown("stream"))),
+    ("cudaStreamCreateWithPriority", |r, [out, flags, priority, ..]| {
+        r.create_stream(out, flags as u32, priority as i32)
+    }),
+    ("cudaStreamDestroy", |r, [stream, ..]| {
+        r.streams.streams.remove(&stream).map(drop).ok_or_else(|| unknown("stream"))
+    }),
     ("cudaStreamGetFlags", |r, [stream, out, ..]| r.tell(stream, out, |kind| kind.is_non_blocking.into())),
     ("cudaStreamGetPriority", |r, [stream, out, ..]| r.tell(stream, out, |kind| kind.priority)),
     ("cudaStreamGetDevice", |r, [stream, out, ..]| r.tell(stream, out, |_| 0)),
     // No stream captures, since the call that would start it stops the program.
     ("cudaStreamIsCapturing", |r, [stream, out, ..]| r.tell(stream, out, |_| 0)),
-    ("cudaStreamGetId", |r, [stream, out, ..]| r.stream(stream).and_then(|id| r.put(out, u64::from(id.0) + 1))),
+    ("cudaStreamGetId", |r, [stream, out, ..]| {
+        r.stream(stream).and_then(|id| r.put(out, u64::from(id.0) + 1))
+    }),
     ("cudaDeviceGetStreamPriorityRange", |r, [least, greatest, ..]| {
         r.offer(least, 0).and_then(|()| r.offer(greatest, HIGHEST_PRIORITY))
     }),
@@ -32,10 +38,14 @@ pub(super) const CALLS: Table = &[
         last.into_iter().try_for_each(|ticket| r.submit(stream, Task::Wait(ticket)).map(drop))
     }),
     ("cudaLaunchHostFunc", |r, [stream, function, data, ..]| r.call_back(stream, function, [data, 0, 0])),
-    ("cudaStreamAddCallback", |r, [stream, function, data, ..]| r.call_back(stream, function, [stream, 0, data])),
+    ("cudaStreamAddCallback", |r, [stream, function, data, ..]| {
+        r.call_back(stream, function, [stream, 0, data])
+    }),
     ("cudaEventCreate", |r, [out, ..]| r.create_event(out, 0)),
     ("cudaEventCreateWithFlags", |r, [out, flags, ..]| r.create_event(out, flags as u32)),
-    ("cudaEventDestroy", |r, [event, ..]| r.streams.events.remove(&event).map(drop).ok_or_else(|| unknown("event"))),
+    ("cudaEventDestroy", |r, [event, ..]| {
+        r.streams.events.remove(&event).map(drop).ok_or_else(|| unknown("event"))
+    }),
     ("cudaEventRecord", |r, [event, stream, ..]| r.record(event, stream)),
     ("cudaEventRecordWithFlags", |r, [event, stream, ..]| r.record(event, stream)),
     ("cudaEventSynchronize", |r, [event, ..]| r.wait(r.event(event)?.last().as_slice())),
@@ -85,7 +95,10 @@ impl Runtime<'_> {
         require(flags <= NON_BLOCKING, Code::InvalidValue, "the flags are no stream's")?;
         let handle = self.new_handle();
         self.put(out, handle)?;
-        let kind = StreamKind { is_non_blocking: flags == NON_BLOCKING, priority: priority.clamp(HIGHEST_PRIORITY, 0) };
+        let kind = StreamKind {
+            is_non_blocking: flags == NON_BLOCKING,
+            priority: priority.clamp(HIGHEST_PRIORITY, 0),
+        };
         self.streams.streams.insert(handle, self.machine.create_stream(kind));
         Ok(())
     }
@@ -96,7 +109,7 @@ impl Runtime<'_> {
     }
 
     fn tasks_of(&mut self, stream: u64) -> Answer<Vec<Ticket>> {
-        self.stream(stream).map(|stream| self.machine.last_tasks(stream))
+        self.stream(stream).map(|stream| self.machine.tasks_of(stream))
     }
 
     fn submit(&mut self, stream: u64, task: Task) -> Answer<Ticket> {
@@ -143,11 +156,19 @@ impl Runtime<'_> {
 
     fn elapsed_ms(&self, start: u64, end: u64) -> Answer<f32> {
         let stamp = |handle| match self.event(handle)? {
-            Event { is_timed: false, .. } => Err(Code::InvalidResourceHandle.because("an event has its timing disabled")),
-            Event { recorded: None, .. } => Err(Code::InvalidResourceHandle.because("an event was never recorded")),
-            Event { recorded: Some((_, stamp)), .. } => Ok(stamp.get().map(|&time| self.machine.microseconds(time))),
+            Event { is_timed: false, .. } => {
+                Err(Code::InvalidResourceHandle.because("an event has its timing disabled"))
+            }
+            Event { recorded: None, .. } => {
+                Err(Code::InvalidResourceHandle.because("an event was never recorded"))
+            }
+            Event { recorded: Some((_, stamp)), .. } => {
+                Ok(stamp.get().map(|&time| self.machine.microseconds(time)))
+            }
         };
-        let early = || Code::NotReady.because("the GPU has not reached an event yet; call cudaEventSynchronize first");
+        let early = || {
+            Code::NotReady.because("the GPU has not reached an event yet; call cudaEventSynchronize first")
+        };
         let (start, end) = stamp(start)?.zip(stamp(end)?).ok_or_else(early)?;
         Ok(((end - start) / 1e3) as f32)
     }

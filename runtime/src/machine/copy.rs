@@ -80,7 +80,10 @@ impl Area {
     fn pieces(self, extent: Extent) -> impl Iterator<Item = (u64, u64)> {
         let rows = (0..extent.depth).flat_map(move |z| (0..extent.height).map(move |y| (z, y)));
         rows.flat_map(move |(z, y)| {
-            let row = self.address.wrapping_add(z.wrapping_mul(self.slice_pitch)).wrapping_add(y.wrapping_mul(self.pitch));
+            let row = self
+                .address
+                .wrapping_add(z.wrapping_mul(self.slice_pitch))
+                .wrapping_add(y.wrapping_mul(self.pitch));
             let starts = (0..extent.width).step_by(PIECE_BYTES as usize);
             starts.map(move |x| (row.wrapping_add(x), PIECE_BYTES.min(extent.width - x)))
         })
@@ -131,7 +134,11 @@ pub(super) fn migration_us(cost: &MigrationConfig, bytes: u64) -> f64 {
 }
 
 pub(super) fn set_us(config: &Config, bytes: u64) -> f64 {
-    if bytes <= config.host.inline_set_bytes.into() { config.host.event_us } else { driver_kernel_us(config, bytes) }
+    if bytes <= config.host.inline_set_bytes.into() {
+        config.host.event_us
+    } else {
+        driver_kernel_us(config, bytes)
+    }
 }
 
 /// The driver sets and copies the card's memory with kernels of its own, which DRAM bounds.
@@ -148,7 +155,10 @@ impl Machine<'_> {
         let Some(direction) = copy.direction() else {
             let within_card = driver_kernel_us(&self.config, bytes.saturating_mul(2));
             let within_host = transfer_us(bytes, host.to_host.pageable_gb_per_s);
-            return (now, now + self.cycles(if copy.to.memory.is_on_card() { within_card } else { within_host }));
+            return (
+                now,
+                now + self.cycles(if copy.to.memory.is_on_card() { within_card } else { within_host }),
+            );
         };
         let link = if direction == Direction::ToDevice { &host.to_device } else { &host.to_host };
         let start = now.max(self.engines[self.engine(direction)]);
@@ -157,13 +167,20 @@ impl Machine<'_> {
         let mut microseconds = transfer_us(bytes, gb_per_s);
         if [copy.from.memory, copy.to.memory].contains(&Memory::Pageable) {
             // The CPU's copy through the staging buffer overlaps the link's, but for one buffer's worth.
-            let (staging, last) = (transfer_us(bytes, link.pageable_gb_per_s), u64::from(host.staging_kib) << 10);
-            microseconds = staging.max(microseconds) + transfer_us(bytes.min(last), gb_per_s.max(link.pageable_gb_per_s));
+            let (staging, last) =
+                (transfer_us(bytes, link.pageable_gb_per_s), u64::from(host.staging_kib) << 10);
+            microseconds = staging.max(microseconds)
+                + transfer_us(bytes.min(last), gb_per_s.max(link.pageable_gb_per_s));
         }
         self.book(direction, link.latency_us + microseconds)
     }
 
-    pub(super) fn book_prefetch(&mut self, address: Address, bytes: u64, direction: Direction) -> (Cycle, Cycle) {
+    pub(super) fn book_prefetch(
+        &mut self,
+        address: Address,
+        bytes: u64,
+        direction: Direction,
+    ) -> (Cycle, Cycle) {
         let moved = match direction {
             Direction::ToDevice => self.managed.claim(self.gpu.memory(), address, bytes),
             Direction::ToHost => self.managed.evict(address, bytes),
@@ -262,5 +279,7 @@ impl Machine<'_> {
 }
 
 fn freed(error: sim_core::MemoryError) -> Halt {
-    Halt::refused(format_args!("the program freed memory in one stream that a copy in another still needed: {error}"))
+    Halt::refused(format_args!(
+        "the program freed memory in one stream that a copy in another still needed: {error}"
+    ))
 }

@@ -56,11 +56,13 @@ impl Probe for Watcher<'_> {
             EventKind::Output(_) if watch.output.len() >= MOST_OUTPUT_BYTES => watch.dropped += 1,
             EventKind::Output(text) => watch.output.push_str(text),
             EventKind::Access(access) if access.space == MemorySpace::Global => {
-                let Some(crossing) = watch.crossings.iter_mut().find(|it| it.launch == event.actor.launch) else {
+                let Some(crossing) = watch.crossings.iter_mut().find(|it| it.launch == event.actor.launch)
+                else {
                     return;
                 };
                 let Crossing { mapped, read, written, .. } = crossing;
-                let crossed = access.addresses.iter().filter(|at| mapped.iter().any(|range| range.contains(at)));
+                let crossed =
+                    access.addresses.iter().filter(|at| mapped.iter().any(|range| range.contains(at)));
                 let sectors = if access.kind == AccessKind::Load { read } else { written };
                 sectors.extend(crossed.map(|address| address / SECTOR_BYTES));
             }
@@ -100,12 +102,17 @@ impl Machine<'_> {
         (launch.cold, launch.priority) = (false, self.kind(stream).priority.saturating_neg());
         launch.hidden_cycles = self.config.host.hidden_launch_cycles;
         let id = self.gpu.submit(launch).map_err(Halt::refused)?;
-        if let Some(profile) = self.gpu.profile(id) {
+        if let Some(profile) = self.gpu.profiles().into_iter().find(|profile| profile.launch == id) {
             self.probe.launch_started(&profile);
         }
         if is_timed {
             let (mapped, (read, written)) = (std::mem::take(&mut task.mapped), Default::default());
-            self.watch.crossings.extend((!mapped.is_empty()).then_some(Crossing { launch: id, mapped, read, written }));
+            self.watch.crossings.extend((!mapped.is_empty()).then_some(Crossing {
+                launch: id,
+                mapped,
+                read,
+                written,
+            }));
             return Ok(State::Launched(id));
         }
         match self.advance(None) {
@@ -125,7 +132,8 @@ impl Machine<'_> {
             }
             Err(error) => return self.fail(error, None),
         };
-        let (start, cycles) = profile.timing.as_ref().map(|timing| (timing.start, timing.cycles)).unwrap_or_default();
+        let (start, cycles) =
+            profile.timing.as_ref().map(|timing| (timing.start, timing.cycles)).unwrap_or_default();
         self.gpu_time = self.gpu_time.max(start + cycles);
         let crossing = self.watch.crossings.extract_if(.., |it| it.launch == profile.launch).next();
         let bytes = crossing.map_or(0, |it| it.read.len().max(it.written.len()) as u64 * SECTOR_BYTES);
@@ -145,7 +153,8 @@ impl Machine<'_> {
 
     fn advance(&mut self, stop: Option<Cycle>) -> Result<Option<Profile>, LaunchError> {
         let mut watcher = Watcher { watch: &mut self.watch, host: self.host };
-        self.gpu.advance_until(stop, &mut (&mut watcher as &mut dyn Probe, &mut *self.probe as &mut dyn Probe))
+        self.gpu
+            .advance_until(stop, &mut (&mut watcher as &mut dyn Probe, &mut *self.probe as &mut dyn Probe))
     }
 
     fn keep(&mut self, profile: Profile) {
@@ -157,7 +166,8 @@ impl Machine<'_> {
     fn fault_in(&mut self, stream: StreamId, arguments: &[u8]) -> Option<Cycle> {
         let claim = |pointer| self.managed.claim_buffer(self.gpu.memory(), pointer);
         let bytes = Some(KernelTask::pointers(arguments).map(claim).sum()).filter(|&bytes| bytes > 0)?;
-        let span = self.book(Direction::ToDevice, super::copy::migration_us(&self.config.host.page_faults, bytes));
+        let span =
+            self.book(Direction::ToDevice, super::copy::migration_us(&self.config.host.page_faults, bytes));
         self.record(stream, Activity::Migration, bytes, span);
         Some(span.1).filter(|&end| end > self.gpu_time)
     }
@@ -174,7 +184,9 @@ impl Machine<'_> {
             _ => None,
         });
         let is_elsewhere = |compiled: &&Compiled| {
-            fault.place.is_some_and(|place| compiled.kernel().origins.get(place.pc.index()) != Some(&place.origin))
+            fault
+                .place
+                .is_some_and(|place| compiled.kernel().origins.get(place.pc.index()) != Some(&place.origin))
         };
         let number = kernel.into_iter().chain(in_flight).min_by_key(is_elsewhere).map_or(0, |it| it.number);
         let messages = fault.assertion_messages();

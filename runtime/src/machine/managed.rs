@@ -27,7 +27,10 @@ pub(crate) struct Managed(BTreeMap<Address, Buffer>);
 
 impl Managed {
     pub(crate) fn add(&mut self, address: Address, bytes: u64) {
-        self.0.insert(address, Buffer { bytes, pages: vec![Page::OnHost; bytes.div_ceil(PAGE_BYTES) as usize] });
+        self.0.insert(
+            address,
+            Buffer { bytes, pages: vec![Page::OnHost; bytes.div_ceil(PAGE_BYTES) as usize] },
+        );
     }
 
     pub(crate) fn remove(&mut self, address: Address) {
@@ -36,23 +39,28 @@ impl Managed {
 
     /// Brings a range to the card, and gives the bytes that had to move.
     pub(super) fn claim(&mut self, memory: &GlobalMemory, address: Address, bytes: u64) -> u64 {
-        let claim = |(start, length, page): (Address, u64, &mut Page)| match std::mem::replace(page, Page::OnCard) {
-            Page::OnCard => 0,
-            Page::Released(sum) if sum == checksum(memory, start, length) => 0,
-            Page::OnHost | Page::Released(_) => length,
-        };
+        let claim =
+            |(start, length, page): (Address, u64, &mut Page)| match std::mem::replace(page, Page::OnCard) {
+                Page::OnCard => 0,
+                Page::Released(sum) if sum == checksum(memory, start, length) => 0,
+                Page::OnHost | Page::Released(_) => length,
+            };
         self.pages(address, bytes).map(claim).sum()
     }
 
     /// The same for all of the buffer that `pointer` is in, if it is in any.
     pub(super) fn claim_buffer(&mut self, memory: &GlobalMemory, pointer: Address) -> u64 {
         let buffer = self.0.range(..=pointer).next_back().map(|(&start, buffer)| (start, buffer.bytes));
-        buffer.filter(|(start, bytes)| pointer.0 - start.0 < *bytes).map_or(0, |(start, bytes)| self.claim(memory, start, bytes))
+        buffer
+            .filter(|(start, bytes)| pointer.0 - start.0 < *bytes)
+            .map_or(0, |(start, bytes)| self.claim(memory, start, bytes))
     }
 
     /// Brings a range to the host, and gives the bytes that had to move.
     pub(super) fn evict(&mut self, address: Address, bytes: u64) -> u64 {
-        let pages = self.pages(address, bytes).map(|(_, length, page)| (length, std::mem::replace(page, Page::OnHost)));
+        let pages = self
+            .pages(address, bytes)
+            .map(|(_, length, page)| (length, std::mem::replace(page, Page::OnHost)));
         pages.filter(|&(_, page)| page != Page::OnHost).map(|(length, _)| length).sum()
     }
 
@@ -65,8 +73,15 @@ impl Managed {
     }
 
     fn pages(&mut self, address: Address, bytes: u64) -> impl Iterator<Item = (Address, u64, &mut Page)> {
-        let all = self.0.range_mut(..=address).next_back().into_iter().flat_map(|(&start, buffer)| buffer.pages(start));
-        all.filter(move |(start, length, _)| start.0 + length > address.0 && start.0 < address.0.saturating_add(bytes))
+        let all = self
+            .0
+            .range_mut(..=address)
+            .next_back()
+            .into_iter()
+            .flat_map(|(&start, buffer)| buffer.pages(start));
+        all.filter(move |(start, length, _)| {
+            start.0 + length > address.0 && start.0 < address.0.saturating_add(bytes)
+        })
     }
 }
 
@@ -74,7 +89,9 @@ impl Buffer {
     /// Each page with its address and length.
     fn pages(&mut self, start: Address) -> impl Iterator<Item = (Address, u64, &mut Page)> {
         let (bytes, offsets) = (self.bytes, (0..).step_by(PAGE_BYTES as usize));
-        offsets.zip(&mut self.pages).map(move |(at, page)| (start.offset(at), PAGE_BYTES.min(bytes - at), page))
+        offsets
+            .zip(&mut self.pages)
+            .map(move |(at, page)| (start.offset(at), PAGE_BYTES.min(bytes - at), page))
     }
 }
 

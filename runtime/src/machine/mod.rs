@@ -19,8 +19,8 @@ use sim_core::{Address, Config, Cycle, Cycles, Fault, Gpu, LaunchId, Probe};
 use crate::Options;
 use crate::host::{Halt, Host, Order, Served};
 pub(crate) use copy::{Area, Copy, Direction, Extent, Memory, Mirror};
-pub(crate) use kernel::{KernelTask, MOST_OUTPUT_BYTES};
 use kernel::Watch;
+pub(crate) use kernel::{KernelTask, MOST_OUTPUT_BYTES};
 use managed::Managed;
 
 /// The driver's queue holds about so many tasks; the call that would add another waits.
@@ -95,7 +95,6 @@ pub(crate) struct Machine<'a> {
     pub mirrors: Vec<Mirror>,
     probe: &'a mut dyn Probe,
     watch: Watch,
-    most_kernels: usize,
     host_time: Cycle,
     gpu_time: Cycle,
     kinds: Vec<StreamKind>,
@@ -114,14 +113,14 @@ impl<'a> Machine<'a> {
         host: &'a mut dyn Host,
         probe: &'a mut dyn Probe,
     ) -> Result<Self, assembler::Diagnostic> {
-        let mut gpu = Gpu::new(config.clone()).map_err(|error| assembler::Diagnostic::new(error.to_string()))?;
+        let mut gpu =
+            Gpu::new(config.clone()).map_err(|error| assembler::Diagnostic::new(error.to_string()))?;
         gpu.set_threads(options.threads);
         gpu.set_window(options.window.unwrap_or(u64::MAX));
         let config = Arc::new(config);
         let mut report = Report::new(Arc::clone(&config), Arc::default());
         report.launches = options.keep_launches.then(Vec::new);
         Ok(Self {
-            most_kernels: if options.one_kernel_at_a_time { 1 } else { config.host.concurrent_kernels as usize },
             gpu,
             host,
             config,
@@ -186,6 +185,12 @@ impl<'a> Machine<'a> {
         };
         let tied = self.queues.iter().filter(|(other, _)| is_tied(**other));
         tied.filter_map(|(_, queue)| Some(queue.back()?.ticket)).collect()
+    }
+
+    /// What a wait for `stream` is for. The default stream stands for all that are tied to it.
+    pub(crate) fn tasks_of(&self, stream: StreamId) -> Vec<Ticket> {
+        let own = self.queues.get(&stream).and_then(VecDeque::back).map(|work| work.ticket);
+        if stream == StreamId::LEGACY { self.last_tasks(stream) } else { own.into_iter().collect() }
     }
 
     pub(crate) fn is_done(&self, tickets: &[Ticket]) -> bool {
@@ -269,7 +274,7 @@ impl<'a> Machine<'a> {
 
     /// Moves on the oldest task that can at this time, and says whether there was one.
     fn step(&mut self) -> Served<bool> {
-        let has_room = self.kernels_in_flight() < self.most_kernels;
+        let has_room = self.kernels_in_flight() < self.config.host.concurrent_kernels as usize;
         let can_move = |(_, work): &(StreamId, &Work)| match work.state {
             State::Blocked => self.is_done(&work.after),
             State::Due(time) => time <= self.gpu_time && (has_room || !matches!(work.task, Task::Kernel(_))),
@@ -278,7 +283,9 @@ impl<'a> Machine<'a> {
         };
         let oldest = self.heads().filter(can_move).min_by_key(|(_, work)| work.ticket);
         let Some(stream) = oldest.map(|(stream, _)| stream) else { return Ok(false) };
-        let Some(mut work) = self.queues.get_mut(&stream).and_then(VecDeque::pop_front) else { return Ok(false) };
+        let Some(mut work) = self.queues.get_mut(&stream).and_then(VecDeque::pop_front) else {
+            return Ok(false);
+        };
         work.state = match work.state {
             State::Running(start, end) => return self.finish(stream, work, start, end).map(|()| true),
             State::Due(_) => self.start(stream, &mut work.task)?,

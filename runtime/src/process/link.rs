@@ -86,7 +86,9 @@ impl<'a> Link<'a> {
                 Ok(None) if deadline.is_none_or(|deadline| Instant::now() < deadline) => {}
                 _ if signal != 0 => return Ending::Interrupted(signal),
                 Ok(Some(status)) if !is_dismissed => {
-                    return status.code().map_or(Ending::Killed(status.signal().unwrap_or(0)), Ending::Exited);
+                    return status
+                        .code()
+                        .map_or(Ending::Killed(status.signal().unwrap_or(0)), Ending::Exited);
                 }
                 _ => return Ending::Stopped,
             }
@@ -133,7 +135,8 @@ impl<'a> Link<'a> {
         loop {
             match attempt(self).map_err(|error| error.kind()) {
                 Ok(value) => return Ok(value),
-                Err(io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) if !self.has_left && !self.is_gone() => {}
+                Err(io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+                    if !self.has_left && !self.is_gone() => {}
                 Err(_) => return Err(Halt::Gone),
             }
         }
@@ -147,13 +150,19 @@ impl Host for Link<'_> {
         }
         let request = self.receive_value::<Request>().inspect_err(|_| self.has_left = true)?;
         let name = request.name.split(|&byte| byte == 0).next().unwrap_or_default();
-        Ok(Call { name: String::from_utf8_lossy(name).into_owned(), thread: request.thread, words: request.words })
+        Ok(Call {
+            name: String::from_utf8_lossy(name).into_owned(),
+            thread: request.thread,
+            words: request.words,
+        })
     }
 
     fn gather(&mut self, parts: &[(u64, u64)]) -> Served<Vec<u8>> {
         let mut bytes = Vec::new();
         for batch in parts.chunks(READS_IN_FLIGHT) {
-            batch.iter().try_for_each(|&(address, length)| self.send(Verb::Read, [address, length, 0, 0], &[]))?;
+            batch
+                .iter()
+                .try_for_each(|&(address, length)| self.send(Verb::Read, [address, length, 0, 0], &[]))?;
             // The buffer grows as bytes come, since a wrong length crashes the program long before it is reached.
             let end = batch.iter().fold(bytes.len(), |end, &(_, length)| end.saturating_add(length as usize));
             while bytes.len() < end {
@@ -168,7 +177,8 @@ impl Host for Link<'_> {
     fn text(&mut self, address: u64) -> Served<String> {
         self.send(Verb::ReadText, [address, 0, 0, 0], &[])?;
         let length = Some(self.receive_value::<u64>()?).filter(|&length| length <= MOST_TEXT_BYTES);
-        let mut bytes = vec![0; length.ok_or_else(|| Halt::refused("a name is past the limit of 16 MiB"))? as usize];
+        let mut bytes =
+            vec![0; length.ok_or_else(|| Halt::refused("a name is past the limit of 16 MiB"))? as usize];
         self.receive(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
@@ -176,18 +186,25 @@ impl Host for Link<'_> {
     fn order(&mut self, order: Order<'_>) -> Served {
         match order {
             Order::Return(value) => self.send(Verb::Return, [value, 0, 0, 0], &[]),
-            Order::Write(address, bytes) => self.send(Verb::Write, [address, bytes.len() as u64, 0, 0], bytes),
+            Order::Write(address, bytes) => {
+                self.send(Verb::Write, [address, bytes.len() as u64, 0, 0], bytes)
+            }
             Order::Print(text) => self.send(Verb::Print, [0, text.len() as u64, 0, 0], text.as_bytes()),
             Order::Complain(text) => self.send(Verb::Print, [1, text.len() as u64, 0, 0], text.as_bytes()),
             Order::Call(function, [a, b, c]) => {
                 self.send(Verb::Call, [function, a, b, c], &[])?;
                 self.receive_value::<u64>().map(drop)
             }
-            Order::Map { address, share } => self.send(Verb::Map, [address, share.bytes, share.offset, 0], &[]),
+            Order::Map { address, share } => {
+                self.send(Verb::Map, [address, share.bytes, share.offset, 0], &[])
+            }
             Order::Unmap { address, share } => {
-                let (mode, file) = (libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE, self.shared.as_raw_fd());
+                let (mode, file) =
+                    (libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE, self.shared.as_raw_fd());
                 // SAFETY: this gives back pages of our own file, which nothing of ours maps any more.
-                unsafe { libc::fallocate(file, mode, share.offset as libc::off_t, share.bytes as libc::off_t) };
+                unsafe {
+                    libc::fallocate(file, mode, share.offset as libc::off_t, share.bytes as libc::off_t)
+                };
                 self.send(Verb::Unmap, [address, share.bytes, 0, 0], &[])
             }
             Order::Poll => self.send(Verb::Poll, [0; 4], &[]),
@@ -195,12 +212,14 @@ impl Host for Link<'_> {
     }
 
     fn share(&mut self, bytes: u64) -> Option<(Backing, Share)> {
-        let share = Share { offset: self.shared_bytes, bytes: bytes.checked_next_multiple_of(SHARE_ALIGNMENT)? };
+        let share =
+            Share { offset: self.shared_bytes, bytes: bytes.checked_next_multiple_of(SHARE_ALIGNMENT)? };
         self.shared.set_len(share.offset.checked_add(share.bytes)?).ok()?;
         let mut options = memmap2::MmapOptions::new();
         // SAFETY: the file never shrinks. The program may write the bytes at any time, as it may beside a real card,
         // but they are only ever data to a simulated kernel.
-        let mapped = unsafe { options.offset(share.offset).len(share.bytes as usize).map_mut(&self.shared) }.ok()?;
+        let mapped =
+            unsafe { options.offset(share.offset).len(share.bytes as usize).map_mut(&self.shared) }.ok()?;
         self.shared_bytes += share.bytes;
         Some((Box::new(mapped), share))
     }
@@ -210,7 +229,8 @@ impl Host for Link<'_> {
         if is_time_to_look {
             self.last_look = Instant::now();
         }
-        self.interrupt.load(Ordering::Relaxed) != 0 || is_time_to_look && !matches!(self.child.try_wait(), Ok(None))
+        self.interrupt.load(Ordering::Relaxed) != 0
+            || is_time_to_look && !matches!(self.child.try_wait(), Ok(None))
     }
 }
 

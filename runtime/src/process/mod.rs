@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::{env, io};
 
 use assembler::Diagnostic;
@@ -33,7 +33,8 @@ pub(crate) fn run(
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     }
     let started = spawn(command, &shim, interrupt);
-    let mut link = started.map_err(|error| Diagnostic::new(format!("cannot run {}: {error}", binary.name)))?;
+    let mut link =
+        started.map_err(|error| Diagnostic::new(format!("cannot run {}: {error}", binary.name)))?;
     let mut outcome = api::serve(binary, config, options, &mut link, probe)?;
     if outcome.refusal.is_some() {
         link.dismiss();
@@ -68,6 +69,20 @@ fn spawn<'a>(mut command: Command, shim: &File, interrupt: &'a AtomicI32) -> io:
     let socket = [ours.try_clone()?, ours];
     // SAFETY: `prepare` neither allocates nor locks, so it may run between `fork` and `exec`.
     Ok(Link::new(unsafe { command.pre_exec(prepare) }.spawn()?, socket, shared, interrupt))
+}
+
+pub(crate) fn catch_signals() {
+    extern "C" fn note(signal: libc::c_int) {
+        crate::SIGNAL.store(signal, Ordering::Relaxed);
+    }
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler only stores to an atomic. A signal that was ignored, as under nohup, stays so.
+        unsafe {
+            if libc::signal(signal, note as *const () as libc::sighandler_t) == libc::SIG_IGN {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    }
 }
 
 fn checked(result: libc::c_int) -> io::Result<libc::c_int> {

@@ -29,7 +29,7 @@ enum { RETURN, READ, READ_TEXT, WRITE, PRINT, CALL, MAP, UNMAP, POLL, EXIT };
 
 static int link_fd = -1, shared_fd = -1;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_ulong calls_made;
+static atomic_ulong calls_begun, calls_made;
 static _Thread_local int is_in_call;
 
 static _Noreturn void fail(const char *why) {
@@ -76,7 +76,7 @@ static void *poll_gpu(void *unused) {
     for (const word none[WORDS] = {0};;) {
         unsigned long before = calls_made;
         nanosleep(&pause, NULL);
-        while (calls_made == before && call("idle", none) == NOT_READY) before++;
+        while (calls_begun == before && call("idle", none) == NOT_READY) before++;
     }
     return unused;
 }
@@ -120,7 +120,7 @@ static word call(const char *name, const word *words) {
     memcpy(request.words, words, sizeof request.words);
     int old_errno = errno, old_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &old_state);
-    is_in_call = 1;
+    is_in_call = 1, calls_begun++;
     pthread_mutex_lock(&lock);
     move(1, &request, sizeof request);
     word result = obey();

@@ -40,7 +40,8 @@ pub(super) fn open(binary: &Binary) -> Result<File, Diagnostic> {
         return Ok(file);
     }
     // Made beside the cache's entries, so that one rename adds it whole.
-    let beside = cache.and_then(|cache| fs::create_dir_all(&cache).and_then(|()| tempfile::tempdir_in(cache)).ok());
+    let beside =
+        cache.and_then(|cache| fs::create_dir_all(&cache).and_then(|()| tempfile::tempdir_in(cache)).ok());
     let scratch = beside.map_or_else(tempfile::tempdir, Ok).map_err(failed)?;
     compile(scratch.path(), &soname, &tables, &[])?;
     let built = scratch.path().join("shim.so");
@@ -61,9 +62,15 @@ fn compile(folder: &Path, soname: &str, tables: &str, more_flags: &[&str]) -> Re
     }
     let mut command = Command::new("cc");
     command.current_dir(folder).args(FLAGS).args(more_flags).args(["shim.c", "-o", "shim.so"]);
-    let output = command.arg(format!("-Wl,-soname,{soname},--version-script,versions")).stdin(Stdio::null()).output();
-    let output = output.map_err(|error| failed(error).with_help("it needs a C compiler named `cc`: install gcc"))?;
-    if output.status.success() { Ok(()) } else { Err(failed(io::Error::other(String::from_utf8_lossy(&output.stderr)))) }
+    let output =
+        command.arg(format!("-Wl,-soname,{soname},--version-script,versions")).stdin(Stdio::null()).output();
+    let output =
+        output.map_err(|error| failed(error).with_help("it needs a C compiler named `cc`: install gcc"))?;
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(failed(io::Error::other(String::from_utf8_lossy(&output.stderr))))
+    }
 }
 
 fn tables(imports: &BTreeSet<String>) -> String {
@@ -71,13 +78,17 @@ fn tables(imports: &BTreeSet<String>) -> String {
     let mut calls: BTreeSet<_> = ours.chain(imports.iter().cloned()).collect();
     calls.retain(|name| name.contains("cuda") && !HANDWRITTEN.contains(&api::plain_name(name)));
     let (first, end) = (GlobalMemory::ADDRESSES.start, GlobalMemory::ADDRESSES.end);
-    let mut text = format!("#define FIRST_ADDRESS {first}UL\n#define ADDRESS_SPAN {}UL\n#define PLAIN_CALLS(X)", end - first);
+    let mut text = format!(
+        "#define FIRST_ADDRESS {first}UL\n#define ADDRESS_SPAN {}UL\n#define PLAIN_CALLS(X)",
+        end - first
+    );
     for name in calls {
         let _ = write!(text, " X({name})");
     }
     text += "\n#define ERRORS(X)";
     for code in Code::iter() {
-        let _ = write!(text, " X({}, \"{code}\", \"{}\")", code as u32, code.get_message().unwrap_or_default());
+        let _ =
+            write!(text, " X({}, \"{code}\", \"{}\")", code as u32, code.get_message().unwrap_or_default());
     }
     text + "\n"
 }
@@ -89,7 +100,8 @@ mod tests {
     #[test]
     #[ignore = "needs the C compiler that nvcc needs"]
     fn the_shim_passes_the_compilers_warnings_and_its_analyser_needs_nvcc() {
-        let strict = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror", "-fanalyzer"];
+        let strict =
+            ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror", "-fanalyzer"];
         let tables = tables(&["cudaGraphLaunch".to_owned()].into());
         let built = compile(tempfile::tempdir().unwrap().path(), "libcudart.so.13", &tables, &strict);
         assert_eq!(built.map_err(|error| error.to_string()), Ok(()));

@@ -1,0 +1,117 @@
+//! Links the PTX of files that nvcc compiled apart (`-rdc=true`) into one module.
+//!
+//! A module may already declare a name before it defines it. So the texts are laid end to end, with each weak
+//! definition kept once, private names made distinct, and source files numbered through. This leans on how nvcc lays
+//! out its output: what belongs to the module starts in the first column.
+
+use rustc_hash::FxHashSet;
+
+const HEADER: [&str; 3] = [".version", ".target", ".address_size"];
+
+/// A directive of the module, with all its lines.
+struct Item<'a>(&'a str);
+
+/// The modules as one.
+pub fn link(modules: &[String]) -> String {
+    let Some((first, others)) = modules.split_first() else { return String::new() };
+    let (mut whole, mut files) = (first.clone(), last_file(first));
+    let mut defined: FxHashSet<_> =
+        items(first).filter(Item::is_definition).filter_map(|item| item.name()).collect();
+    for (number, module) in others.iter().enumerate() {
+        let private = items(module).filter(Item::is_private).filter_map(|item| item.name());
+        let clashing: FxHashSet<_> = private.filter(|name| defined.contains(name)).collect();
+        // Labels in the debugging sections are the module's own too.
+        let clashes = |word: &str| clashing.contains(word) || word.starts_with("$L__");
+        for item in items(module) {
+            let is_new = !item.is_definition() || item.name().is_none_or(|name| defined.insert(name));
+            if (is_new || !item.0.starts_with(".weak"))
+                && !HEADER.iter().any(|start| item.0.starts_with(start))
+            {
+                item.0.lines().for_each(|line| rewrite(line, files, number, clashes, &mut whole));
+            }
+        }
+        files += last_file(module);
+    }
+    whole
+}
+
+fn items(module: &str) -> impl Iterator<Item = Item<'_>> {
+    let starts_item = |&at: &usize| {
+        let line = &module[at..];
+        let is_tuning = [".maxn", ".minn", ".reqn", ".noreturn", ".pragma", ".b8", ".b16", ".b32", ".b64"];
+        line.starts_with('.') && !is_tuning.iter().any(|start| line.starts_with(start))
+            || ["\t.file", "\t.section"].iter().any(|start| line.starts_with(start))
+    };
+    let starts: Vec<_> = std::iter::once(0)
+        .chain(module.match_indices('\n').map(|(at, _)| at + 1))
+        .filter(starts_item)
+        .collect();
+    let ends: Vec<_> = starts.iter().skip(1).copied().chain([module.len()]).collect();
+    starts.into_iter().zip(ends).map(|(start, end)| Item(&module[start..end]))
+}
+
+impl<'a> Item<'a> {
+    /// The first word that is not a directive, a number or part of a list in brackets.
+    fn name(&self) -> Option<&'a str> {
+        let line = self.0.lines().next().filter(|line| line.starts_with('.'))?;
+        let is_bracketed = |word: &str| word.starts_with('(') || word.ends_with(')') && !word.ends_with("()");
+        let mut words =
+            line.split_whitespace().filter(|word| !is_bracketed(word) && !word.starts_with("func_retval"));
+        let word = words.find(|word| word.starts_with(|c: char| is_in_name(c) && !c.is_ascii_digit()))?;
+        word.split(|c| !is_in_name(c)).next()
+    }
+
+    fn is_definition(&self) -> bool {
+        let is_function =
+            self.0.lines().next().is_some_and(|line| line.contains(".func") || line.contains(".entry"));
+        !self.0.starts_with(".extern") && (!is_function || self.0.contains("\n{"))
+    }
+
+    fn is_private(&self) -> bool {
+        [".global", ".const", ".shared", ".func"].iter().any(|start| self.0.starts_with(start))
+    }
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '$'
+}
+
+fn last_file(module: &str) -> u64 {
+    let number = |line: &str| line.trim().strip_prefix(".file")?.split_whitespace().next()?.parse().ok();
+    module.lines().filter_map(number).max().unwrap_or(0)
+}
+
+/// Adds a line of the module with this number, whose files come after so many others.
+fn rewrite(line: &str, files: u64, module: usize, clashes: impl Fn(&str) -> bool, whole: &mut String) {
+    let mut previous = "";
+    *whole += "\n";
+    for piece in line.split_inclusive(|c| !is_in_name(c) && c != '.') {
+        let word = piece.trim_end_matches(|c| !is_in_name(c) && c != '.');
+        *whole += &match word.parse::<u64>() {
+            Ok(file) if [".file", ".loc", "inlined_at"].contains(&previous) => {
+                file.saturating_add(files).to_string()
+            }
+            _ if clashes(word) => format!("{word}${module}$linked"),
+            _ => word.to_owned(),
+        };
+        *whole += &piece[word.len()..];
+        previous = if word.is_empty() { previous } else { word };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn weak_definitions_are_kept_once_and_private_names_and_files_apart() {
+        let module = |own: &str| {
+            let weak = ".weak .func  (.param .b32 func_retval0) twice(\n)\n{\n\tret;\n}\n";
+            format!(".version 9.0\n.global .align 1 .b8 $str[1];\n{weak}{own}\t.file\t1 \"a.cu\"\n")
+        };
+        let user = ".visible .entry k()\n.maxntid 1, 1, 1\n{\n\t.loc\t1 4 0\n\tmov.u64 %rd1, $str;\n}\n";
+        let expected = "\n.global .align 1 .b8 $str$0$linked[1];\n.visible .entry k()\n.maxntid 1, 1, 1\n{\n\
+                        \t.loc\t2 4 0\n\tmov.u64 %rd1, $str$0$linked;\n}\n\t.file\t2 \"a.cu\"";
+        assert_eq!(link(&[module(""), module(user)]), module("") + expected);
+    }
+}
