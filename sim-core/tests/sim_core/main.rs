@@ -6,3 +6,4 @@ mod memory;
 mod policies;
 mod rig;
 mod sm;
+mod stops;
