@@ -144,6 +144,12 @@ impl<'s> Module<'s> {
             }
         };
         intent::mark(&mut program, &self.source.text);
+        if let Contents::Ptx(module) = &self.contents {
+            program
+                .kernels
+                .iter_mut()
+                .for_each(|kernel| lower::shared::name_shared_variables(module, kernel, options));
+        }
         Ok(program)
     }
 }

@@ -176,8 +176,12 @@ fn number(text: &str) -> Result<u64> {
     parsed.map_err(|_| Error::new(format!("expected a whole number, not `{text}`")))
 }
 
-/// Lanes as ranges, such as `0-3, 8`.
+/// Lanes as ranges, such as `0-3, 8`, or as a mask if they are scattered.
 fn lane_list(lanes: isa::LaneMask) -> String {
+    const MOST_RANGES: u32 = 4;
+    if (lanes.0 & !(lanes.0 << 1)).count_ones() > MOST_RANGES {
+        return format!("lanes {:#010x}", lanes.0);
+    }
     let lanes: Vec<_> = lanes.lanes().collect();
     let runs = lanes.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),

@@ -16,12 +16,18 @@ use crate::{Error, Result};
 
 type Values = [Option<u64>; WARP_SIZE];
 
-fn home(kernel: &Kernel, name: &str, pc: Pc) -> Option<Register> {
-    kernel
-        .register_homes
-        .iter()
-        .find(|home| home.name == name && home.code.contains(&pc))
-        .map(|home| home.register)
+/// A 64-bit register that is not kept in a pair has a home for each half.
+fn whole_name(name: &str) -> &str {
+    name.trim_end_matches(".lo").trim_end_matches(".hi")
+}
+
+/// The machine register of each of its words.
+fn home(kernel: &Kernel, name: &str, pc: Pc) -> Option<Vec<Register>> {
+    let find = |suffix| {
+        let mut homes = kernel.register_homes.iter().filter(|home| home.code.contains(&pc));
+        homes.find(|home| home.name.strip_prefix(name) == Some(suffix)).map(|home| home.register)
+    };
+    find("").map(|whole| vec![whole]).or_else(|| Some(vec![find(".lo")?, find(".hi")?]))
 }
 
 /// `r4`, `r4:5`, `$p0` and the like.
@@ -45,7 +51,10 @@ impl Debugger<'_> {
     fn ptx_name(&self, name: &str) -> Option<String> {
         let kernels = &self.simulation.kernels.program.kernels;
         let exists = |name: &String| {
-            kernels.iter().flat_map(|kernel| &kernel.register_homes).any(|home| home.name == *name)
+            kernels
+                .iter()
+                .flat_map(|kernel| &kernel.register_homes)
+                .any(|home| whole_name(&home.name) == name)
         };
         let prefixed =
             Some(format!("%{}", name.trim_start_matches('$'))).filter(|_| machine_register(name).is_none());
@@ -98,7 +107,7 @@ impl Debugger<'_> {
         let path = paths.iter().find(|path| path.lanes.contains(focus.lane));
         let pc = path.ok_or_else(|| Error::new("the thread in focus has exited"))?.place.pc;
         let live = scene.kernel.register_homes.iter().filter(|home| home.code.contains(&pc));
-        let mut names: Vec<_> = live.map(|home| home.name.clone()).collect();
+        let mut names: Vec<_> = live.map(|home| whole_name(&home.name).to_owned()).collect();
         if scene.kernel.register_homes.is_empty() {
             let written = scene
                 .kernel
@@ -141,7 +150,7 @@ impl Debugger<'_> {
             name
         });
         let (mut values, mut size) = ([None; WARP_SIZE], 4);
-        let mut sources: Vec<(Moment, Register, LaneMask)> = Vec::new();
+        let mut sources: Vec<(Moment, Vec<Register>, LaneMask)> = Vec::new();
         match (&ptx_name, machine) {
             (Some(name), _) => {
                 let paths = self.warp_at(moment, focus).map(|warp| warp.paths()).unwrap_or_default();
@@ -150,17 +159,18 @@ impl Debugger<'_> {
                     .iter()
                     .filter_map(|path| Some((home(scene.kernel, name, path.place.pc)?, path.lanes)))
                 {
-                    sources.push((self.when_loaded(register)?, register, lanes));
+                    sources.push((self.when_loaded(&register)?, register, lanes));
                     missing &= !lanes;
                 }
                 sources.extend(self.last_homes(name, missing)?);
             }
-            (None, Some(register)) => sources.push((self.when_loaded(register)?, register, threads)),
+            (None, Some(register)) => sources.push((self.when_loaded(&[register])?, vec![register], threads)),
             (None, None) => return Err(self.unknown_register(name, scene.kernel)),
         }
         sources.sort_by_key(|&(moment, ..)| moment);
         for (moment, register, lanes) in sources {
-            let words = self.warp_at(moment, focus)?.register(register);
+            let warp = self.warp_at(moment, focus)?;
+            let words: Vec<_> = register.into_iter().flat_map(|part| warp.register(part)).collect();
             lanes.lanes().for_each(|lane| values[lane] = Some(in_lane(&words, lane)));
             size = 4 * words.len().min(2);
         }
@@ -172,10 +182,12 @@ impl Debugger<'_> {
     }
 
     /// A moment at which a register holds what it holds now, or what a load that has issued will put there.
-    fn when_loaded(&mut self, register: Register) -> Result<Moment> {
+    fn when_loaded(&mut self, parts: &[Register]) -> Result<Moment> {
         let (moment, (scene, focus)) = (self.position().moment, self.focus()?);
         let overlaps = |other: Register| {
-            other.file == register.file && other.indices().any(|index| register.indices().contains(&index))
+            parts.iter().any(|part| {
+                other.file == part.file && other.indices().any(|index| part.indices().contains(&index))
+            })
         };
         let is_slow = |op| {
             !matches!(op, Op::Compute(_) | Op::ReadSpecial(_) | Op::LoadConstant { .. })
@@ -194,7 +206,11 @@ impl Debugger<'_> {
     }
 
     /// For lanes that no longer keep a register, where each had it last.
-    fn last_homes(&mut self, name: &str, mut lanes: LaneMask) -> Result<Vec<(Moment, Register, LaneMask)>> {
+    fn last_homes(
+        &mut self,
+        name: &str,
+        mut lanes: LaneMask,
+    ) -> Result<Vec<(Moment, Vec<Register>, LaneMask)>> {
         let (moment, (scene, focus), mut homes) = (self.position().moment, self.focus()?, Vec::new());
         while !lanes.is_empty() {
             let last = self.tape.backwards(Position { moment, rank: 0 }, |step| {
@@ -237,7 +253,7 @@ impl Debugger<'_> {
     }
 
     fn unknown_register(&self, name: &str, kernel: &Kernel) -> Error {
-        let mut names: Vec<_> = kernel.register_homes.iter().map(|home| home.name.as_str()).collect();
+        let mut names: Vec<_> = kernel.register_homes.iter().map(|home| whole_name(&home.name)).collect();
         names.sort_unstable();
         names.dedup();
         Error::new(match names.is_empty() {

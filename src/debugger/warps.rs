@@ -82,9 +82,8 @@ impl Debugger<'_> {
             };
             let _ = writeln!(
                 said,
-                "{} ({:#010x}): {state}\n  {}",
+                "{}: {state}\n  {}",
                 lane_list(path.lanes),
-                path.lanes.0,
                 self.quote_at(scene.kernel, path.place.pc)
             );
             gone &= !path.lanes;

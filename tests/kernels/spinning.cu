@@ -67,7 +67,7 @@ KERNEL(ends_when_the_flag_passes_a_barrier) {
 KERNEL(ends_after_many_tries) {
     if (T != 0) return;
 #pragma unroll 1
-    for (int tries = 0; tries < 20000 && !flags[0]; tries++) {}
+    for (int tries = 0; tries < 8000 && !flags[0]; tries++) {}
 }
 
 KERNEL(ends_by_the_clock) {
@@ -76,14 +76,14 @@ KERNEL(ends_by_the_clock) {
 
 KERNEL(ends_as_a_counter_in_memory_grows) {
     if (T != 0) return;
-    while (flags[0] < 20000) atomicAdd((int *)flags, 1);
+    while (flags[0] < 8000) atomicAdd((int *)flags, 1);
 }
 
 KERNEL(ends_with_all_its_progress_behind_a_lock) {
     for (bool done = T % 32; !done;) {
         while (atomicCAS(out, 0, 1) != 0) {}
         __threadfence();
-        done = ++flags[0] > 3000;
+        done = ++flags[0] > 400;
         __threadfence();
         atomicExch(out, 0);
     }

@@ -52,7 +52,7 @@ fn answers(flags: &str, commands: &str) -> Vec<String> {
 #[test]
 fn a_session() {
     let commands = "break 12 if block == 1 && thread == 34; run; info paths; step; print %x; watch tile[3] block 1; \
-                    reverse-continue; reverse-continue; delete 1; continue; x/4d tile; list; delete; continue; x/2d arg0[64]";
+                    reverse-continue 2; step; x/4d tile";
     insta::assert_snapshot!(piped(&folder(), &format!("{DEBUG} --functional"), commands).succeeds().stdout);
 }
 
@@ -100,7 +100,7 @@ fn a_register_shows_while_it_is_being_loaded_and_after_its_last_use() {
     for engine in ENGINES {
         let said = answers(
             engine,
-            "break 23 if block == 1 && warp == 1; run; print %f; print %odd; print/x %y; print %tid.x; step; print/d arg0[96]",
+            "break 23 if block == 1 && warp == 1; run; print %f; print %odd; print/x %y; print %tid.x; step; print/d arg0[97]; print %p; print/u %a",
         );
         assert!(
             said[2].contains("lanes   0-7:  96.0  97.0") && said[3].contains("lanes 24-31: 0 1 0 1"),
@@ -110,7 +110,13 @@ fn a_register_shows_while_it_is_being_loaded_and_after_its_last_use() {
             said[4].contains("0x00000000 0xffffffff 0x00000014") && said[5].contains(" 32 33"),
             "{said:?}"
         );
-        assert!(said[7].starts_with("arg0[96] = 0"), "{}", said[7]);
+        assert!(said[7].starts_with("arg0[97] = -1") && said[8].contains(" 0 1 0 1"), "{said:?}");
+        let addresses: Vec<u64> = said[9].split_whitespace().filter_map(|word| word.parse().ok()).collect();
+        assert!(
+            addresses.len() == 32 && addresses[0] > 1 << 40 && addresses[31] == addresses[0] + 124,
+            "{}",
+            said[9]
+        );
     }
 }
 

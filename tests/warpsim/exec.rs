@@ -58,7 +58,8 @@ fn as_on_the_card(name: &str, more: &[&str]) {
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(b"the quick brown fox jumps over the lazy dog\n").unwrap();
     let output = child.wait_with_output().unwrap();
-    let (stdout, stderr) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    let (stdout, stderr) =
+        (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
     let ours = format!("{stdout}exit code {}\n", output.status.code().unwrap());
     let cards = fs::read_to_string(programs().join(format!("h100/{name}.out"))).unwrap();
     assert_eq!(ours.lines().count(), cards.lines().count(), "{ours}{stderr}");
@@ -71,7 +72,10 @@ fn as_on_the_card(name: &str, more: &[&str]) {
             assert_eq!(ours, cards, "{stderr}");
             continue;
         };
-        assert!(what == same && (measured <= 100.0 || (simulated / measured - 1.0).abs() <= TOLERANCE), "{ours}, not {measured}");
+        assert!(
+            what == same && (measured <= 100.0 || (simulated / measured - 1.0).abs() <= TOLERANCE),
+            "{ours}, not {measured}"
+        );
     }
 }
 
@@ -107,7 +111,8 @@ fn json(folder: &Folder) -> Value {
 /// Starts a run, and gives it with the program's process number once that is printed.
 fn start(folder: &Folder, mood: &str) -> (Child, PathBuf) {
     let mut command = folder.command(["exec", "moods", "--config", "classroom", "--", mood]);
-    let (mut child, mut line) = (command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(), String::new());
+    let (mut child, mut line) =
+        (command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(), String::new());
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
     (child, Path::new("/proc").join(line.trim()))
 }
@@ -119,7 +124,10 @@ fn however_a_program_ends_its_kernels_are_reported_and_it_is_gone_needs_nvcc() {
     build(&folder, "-arch=sm_80");
     let run = |mood| folder.run(&format!("exec moods --json out.json -- {mood}"));
     run("crash").exits(139, &["crashed with a segmentation fault", "quick", "slow"]);
-    assert_eq!((&json(&folder)["program"]["ending"], json(&folder)["kernels"].as_array().unwrap().len()), (&"killed".into(), 2));
+    assert_eq!(
+        (&json(&folder)["program"]["ending"], json(&folder)["kernels"].as_array().unwrap().len()),
+        (&"killed".into(), 2)
+    );
     run("host").exits(0, &["looks like a host pointer", "in kernel `quick", "moods.cu:8"]);
     run("unchecked").exits(0, &["a launch failed with cudaErrorInvalidValue", "2000 threads"]);
     let stopped = run("graph").exits(2, &["`cudaStreamBeginCapture`", "quick"]);
@@ -129,10 +137,21 @@ fn however_a_program_ends_its_kernels_are_reported_and_it_is_gone_needs_nvcc() {
 
     for mood in ["long", "sleep"] {
         let (child, process) = start(&folder, mood);
-        assert!(std::process::Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap().success());
+        assert!(
+            std::process::Command::new("sh")
+                .args(["-c", &format!("kill {}", child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
         let output = child.wait_with_output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
-        assert!(output.status.code() == Some(143) && stderr.contains("was interrupted") && stderr.contains("quick"), "{stderr}");
+        assert!(
+            output.status.code() == Some(143)
+                && stderr.contains("was interrupted")
+                && stderr.contains("quick"),
+            "{stderr}"
+        );
         assert!(!process.exists());
     }
     let (mut child, process) = start(&folder, "sleep");
@@ -148,7 +167,8 @@ fn the_options_of_run_apply_to_a_program_needs_nvcc() {
     let folder = Folder::new();
     build(&folder, "--no-compress");
     let timed = |flags: &str| {
-        let Outcome { stderr, .. } = folder.run(&format!("exec moods --json out.json --report out.txt {flags}")).succeeds();
+        let Outcome { stderr, .. } =
+            folder.run(&format!("exec moods --json out.json --report out.txt {flags}")).succeeds();
         assert_eq!(stderr, "");
         let report = json(&folder);
         let launches = report["kernels"].as_array().unwrap().iter().map(|launch| launch["cycles"].is_u64());
@@ -162,17 +182,27 @@ fn the_options_of_run_apply_to_a_program_needs_nvcc() {
     let read = |name| fs::read_to_string(folder.path(name)).unwrap();
     assert!(read("out.txt").contains("stream 2") && read("out.html").contains("stream 2"));
     let trace: Value = serde_json::from_str(&read("out.trace")).unwrap();
-    assert_eq!(trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "launch").count(), 3);
+    assert_eq!(
+        trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "launch").count(),
+        3
+    );
 
     assert_eq!(timed("--threads 2 --window 1").1, elapsed);
     assert!(timed("--set host.concurrent_kernels=1").1 > elapsed);
     assert_eq!(timed("--assembler ptxas").0, [true; 3]);
     assert_eq!(timed("--functional").0, [false; 3]);
-    assert_eq!(timed("--time-kernel slow --time-launches 1").0.iter().filter(|&&is_timed| is_timed).count(), 1);
+    assert_eq!(
+        timed("--time-kernel slow --time-launches 1").0.iter().filter(|&&is_timed| is_timed).count(),
+        1
+    );
 
-    let sweep = folder.run("sweep moods.cu --vary define.STEPS=10,1000 --vary args=calm,crash --json --no-store");
+    let sweep =
+        folder.run("sweep moods.cu --vary define.STEPS=10,1000 --vary args=calm,crash --json --no-store");
     let points = sweep.exits(1, &["crashed with a segmentation fault"]).json()["points"].clone();
-    assert!(points[2]["figures"]["elapsed_us"].as_f64().unwrap() > points[0]["figures"]["elapsed_us"].as_f64().unwrap());
+    assert!(
+        points[2]["figures"]["elapsed_us"].as_f64().unwrap()
+            > points[0]["figures"]["elapsed_us"].as_f64().unwrap()
+    );
 }
 
 #[test]
@@ -204,7 +234,10 @@ fn chunks_in_streams_overlap_as_far_as_the_copy_engines_allow() {
     let vary = "--vary n=10000 --vary degree=1 --vary chunks=4 --vary copy_in=x --vary copy_out=y";
     let fast = "--set host.launch_call_us=0 --set host.copy_call_us=0 --set sm_count=32";
     let axes = "--vary streams:host.copy_engines=1:2,4:1,4:2 --json --no-store";
-    let sweep = Folder::new().run(&format!("sweep polynomial --config classroom {vary} {fast} {axes}")).succeeds().json();
+    let sweep = Folder::new()
+        .run(&format!("sweep polynomial --config classroom {vary} {fast} {axes}"))
+        .succeeds()
+        .json();
     let figure = |point: usize, name: &str| sweep["points"][point]["figures"][name].as_f64().unwrap();
     let (kernels, submit_and_wake) = (figure(0, "time_us"), 4.0);
     assert_eq!(figure(0, "copy_to_device_us"), 24.0);

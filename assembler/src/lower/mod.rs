@@ -16,6 +16,7 @@ mod module;
 mod operand;
 mod rules;
 mod scope;
+pub(crate) mod shared;
 mod signature;
 mod special;
 mod survey;

@@ -20,7 +20,8 @@ fn a_stop_is_exact_and_changes_nothing_that_follows() {
         let mut stops = (1..).map(|count| Cycle(count * count * 37));
         let profile = stops.find_map(|stop| {
             let profile = gpu.advance_to(stop, &mut recorder).unwrap();
-            let issued: u64 = gpu.profiles().iter().chain(&profile).map(|profile| profile.total().executed).sum();
+            let issued: u64 =
+                gpu.profiles().iter().chain(&profile).map(|profile| profile.total().executed).sum();
             assert_eq!(issued, whole.issues().iter().filter(|issue| issue.0 < stop.0).count() as u64);
             profile
         });

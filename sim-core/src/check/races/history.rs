@@ -31,7 +31,9 @@ pub(super) struct Epoch(u64);
 
 /// How a launch packs its epochs. The time has what is left, which is less only when there are more threads.
 pub(super) struct Epochs {
+    /// The loads come first.
     accessors: Vec<Accessor>,
+    loads: u64,
     /// By instruction: its accessor counted from 1.
     numbers: Vec<u32>,
     accessor_bits: u32,
@@ -60,30 +62,98 @@ pub(super) fn part(word: u32, offset: u32, bytes: u32) -> u32 {
     word >> (8 * offset) & u32::MAX >> (32 - 8 * bytes)
 }
 
+impl Accessor {
+    fn at(pc: Pc, subject: &Subject) -> Option<Self> {
+        let intent = subject.intent(pc);
+        let (deed, scope) = match subject.instruction(pc).op {
+            Op::Load(_) | Op::Store(_) if intent == Some(Intent::PartOfAtomic) => {
+                (Deed::Atomic, Some(Scope::Gpu))
+            }
+            Op::Load(access) => (Deed::Read, access.strong),
+            Op::Store(access) => (Deed::Write, access.strong),
+            Op::Atomic(atomic) => (Deed::Atomic, Some(atomic.scope)),
+            _ => return None,
+        };
+        // SASS marks no access to shared memory as strong, since all are.
+        let scope =
+            scope.or(intent.map(|intent| if intent == Intent::Volatile { Scope::Sys } else { Scope::Cta }));
+        Some(Self { pc, deed, scope, intent })
+    }
+}
+
+/// Settles nearly every load and store on the packed epochs alone: those that come after the block's last barrier
+/// whatever went before them, or after the same thread's own accesses.
+#[derive(Clone, Copy)]
+pub(super) struct Shortcut {
+    /// Masks of an epoch's fields.
+    accessor: u64,
+    who: u64,
+    block: u64,
+    /// The block's epochs from before its last barrier are less than this.
+    barrier: u64,
+    loads: u64,
+}
+
+impl Shortcut {
+    /// Zero if `earlier` plainly comes before `mine`, and otherwise greater the further apart their threads are.
+    #[inline(always)]
+    fn distance(self, Epoch(earlier): Epoch, Epoch(mine): Epoch) -> u64 {
+        let apart = (earlier ^ mine) & self.who;
+        if (earlier == 0) | (apart & self.block == 0) & (earlier < self.barrier) { 0 } else { apart }
+    }
+
+    /// Remembers a load, unless it needs a [`Visit`].
+    #[inline(always)]
+    pub(super) fn load(self, history: &mut History, mine: Epoch) -> bool {
+        let [first, second] = history.others;
+        let are_loads = (first.0 & self.accessor).max(second.0 & self.accessor) <= self.loads;
+        let is_plain = are_loads & (self.distance(history.store, mine) == 0);
+        if is_plain {
+            history.others[usize::from(self.distance(second, mine) < self.distance(first, mine))] = mine;
+        }
+        is_plain
+    }
+
+    /// Remembers a store, unless it needs a [`Visit`].
+    #[inline(always)]
+    pub(super) fn store(self, history: &mut History, mine: Epoch, value: u32) -> bool {
+        let [first, second] = history.others;
+        let is_plain =
+            self.distance(history.store, mine) | self.distance(first, mine) | self.distance(second, mine)
+                == 0;
+        if is_plain {
+            *history = History { store: mine, others: [Epoch(0); 2], value };
+        }
+        is_plain
+    }
+}
+
 impl Epochs {
     pub(super) fn new(subject: &Subject) -> Self {
-        let mut accessors = Vec::new();
-        let numbers = subject.kernel().code.iter().zip(0..).map(|(instruction, pc)| {
-            let intent = subject.intent(Pc(pc));
-            let (deed, scope) = match instruction.op {
-                Op::Load(_) | Op::Store(_) if intent == Some(Intent::PartOfAtomic) => {
-                    (Deed::Atomic, Some(Scope::Gpu))
-                }
-                Op::Load(access) => (Deed::Read, access.strong),
-                Op::Store(access) => (Deed::Write, access.strong),
-                Op::Atomic(atomic) => (Deed::Atomic, Some(atomic.scope)),
-                _ => return 0,
-            };
-            // SASS has no strong access to shared memory, as all of them are.
-            let scope = scope
-                .or(intent.map(|intent| if intent == Intent::Volatile { Scope::Sys } else { Scope::Cta }));
-            accessors.push(Accessor { pc: Pc(pc), deed, scope, intent });
-            accessors.len() as u32
-        });
-        let (numbers, bits) = (numbers.collect(), |count: u64| u64::BITS - count.leading_zeros());
+        let code = &subject.kernel().code;
+        let mut accessors: Vec<_> =
+            (0..code.len() as u32).filter_map(|pc| Accessor::at(Pc(pc), subject)).collect();
+        accessors.sort_by_key(|accessor| accessor.deed != Deed::Read);
+        let (mut numbers, bits) = (vec![0; code.len()], |count: u64| u64::BITS - count.leading_zeros());
+        accessors.iter().zip(1..).for_each(|(accessor, number)| numbers[accessor.pc.index()] = number);
         let accessor_bits = bits(accessors.len() as u64);
         let block_bits = bits(subject.grid.count() - 1).min(50 - accessor_bits);
-        Self { accessors, numbers, accessor_bits, block_bits }
+        let loads = accessors.partition_point(|accessor| accessor.deed == Deed::Read) as u64;
+        Self { accessors, loads, numbers, accessor_bits, block_bits }
+    }
+
+    /// For accesses by a block whose last barrier was at `synced_at`.
+    pub(super) fn shortcut(&self, synced_at: Time) -> Shortcut {
+        let below = |bits: u32| (1u64 << bits) - 1;
+        let (thread_end, block_end) =
+            (self.accessor_bits + THREAD_BITS, self.accessor_bits + THREAD_BITS + self.block_bits);
+        Shortcut {
+            accessor: below(self.accessor_bits),
+            who: below(block_end) & !below(self.accessor_bits),
+            block: below(block_end) & !below(thread_end),
+            barrier: u64::from(synced_at) << block_end & !UNANIMOUS,
+            loads: self.loads,
+        }
     }
 
     pub(super) fn accessor_at(&self, pc: Pc) -> Option<Accessor> {
@@ -164,7 +234,7 @@ impl Visit<'_> {
 
 impl History {
     /// Remembers an access, and tells `found` of each earlier one that it conflicts with.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn visit(&mut self, visit: &Visit<'_>, value: u32, mut found: impl FnMut(Epoch, Conflict)) {
         let mut compare = |earlier, is_same_value| {
             visit.judge(earlier, is_same_value).into_iter().for_each(|conflict| found(earlier, conflict))

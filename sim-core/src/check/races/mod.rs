@@ -41,7 +41,7 @@ impl Races {
         match &event.kind {
             EventKind::BlockStart => {
                 let order = BlockOrder::new(actor.block, subject.warps());
-                self.blocks.insert(actor.block, Box::new((order, Shadow::default())));
+                self.blocks.insert(actor.block, Box::new((order, Shadow::dense())));
             }
             EventKind::BlockEnd => drop(self.blocks.remove(&actor.block)),
             EventKind::Access(access) if access.space != MemorySpace::Local => {
@@ -91,11 +91,12 @@ impl Races {
         let mut last = None;
         let words = access.lanes.lanes().map(|lane| access.addresses[lane] & !3);
         for address in words.filter(|&address| last.replace(address) != Some(address)) {
-            if accessor.deed != Deed::Write {
-                order.observe(warp, address, scope, (&self.signals, subject.is_timed));
-            }
+            // The lanes of one atomic see each other.
             if accessor.deed != Deed::Read {
                 order.signal(warp, address, scope, &mut self.signals);
+            }
+            if accessor.deed != Deed::Write {
+                order.observe(warp, address, scope, (&self.signals, subject.is_timed));
             }
         }
         // A wider acquire has an instruction of its own to follow.
@@ -115,23 +116,44 @@ fn visit(
     mut found: impl FnMut(Epoch, Epoch, u64, Conflict),
 ) {
     let MemoryAccess { addresses, bytes, lanes: mut left, .. } = *access;
-    let first = epochs.pack(access.pc, Thread::of(actor, 0), order.now);
+    let (first, shortcut) =
+        (epochs.pack(access.pc, Thread::of(actor, 0), order.now), epochs.shortcut(order.synced_at));
     while !left.is_empty() {
         let number = page_of(addresses[left.first()]);
         let lanes = left & LaneMask::from_fn(|lane| page_of(addresses[lane]) == number);
         left &= !lanes;
         let page = shadow.page(number, lanes.lanes().map(|lane| addresses[lane]), bytes);
         let size = page.location_bytes();
+        // The last two addresses that were loaded plainly: a third lane there would add nothing.
+        let mut loaded = [u64::MAX; 2];
         for lane in lanes.lanes() {
-            let (thread, epoch) = (Thread::of(actor, lane), epochs.in_lane(first, lane));
-            let visit = Visit { epochs, order, accessor, thread, epoch };
-            for (history, offset) in
-                page.cells(addresses[lane], bytes).iter_mut().zip((0..).step_by(size as usize))
-            {
-                let value =
-                    access.data.get(offset as usize / 4).map_or(0, |word| part(word[lane], offset % 4, size));
-                let address = addresses[lane] + u64::from(offset);
-                history.visit(&visit, value, |earlier, conflict| found(earlier, epoch, address, conflict));
+            let (address, epoch) = (addresses[lane], epochs.in_lane(first, lane));
+            if loaded == [address; 2] {
+                continue;
+            }
+            let cells = page.cells(address, bytes);
+            let value = |index: usize| {
+                let offset = index as u32 * size;
+                access.data.get(offset as usize / 4).map_or(0, |word| part(word[lane], offset % 4, size))
+            };
+            let settled = match accessor.deed {
+                Deed::Read => cells.iter_mut().position(|history| !shortcut.load(history, epoch)),
+                Deed::Write => cells
+                    .iter_mut()
+                    .enumerate()
+                    .position(|(k, history)| !shortcut.store(history, epoch, value(k))),
+                _ => Some(0),
+            };
+            let Some(settled) = settled else {
+                loaded = [loaded[1], if accessor.deed == Deed::Read { address } else { u64::MAX }];
+                continue;
+            };
+            let visit = Visit { epochs, order, accessor, thread: Thread::of(actor, lane), epoch };
+            for (index, history) in cells.iter_mut().enumerate().skip(settled) {
+                let address = address + index as u64 * u64::from(size);
+                history.visit(&visit, value(index), |earlier, conflict| {
+                    found(earlier, epoch, address, conflict)
+                });
             }
         }
     }

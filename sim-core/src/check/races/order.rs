@@ -62,7 +62,7 @@ pub(super) struct BlockOrder {
     number: u64,
     pub now: Time,
     /// The time of the last barrier of all its threads, and what they then knew of other blocks.
-    synced_at: Time,
+    pub synced_at: Time,
     ordered: Clock,
     warps: Vec<WarpOrder>,
     /// What the warps at each barrier with a thread count knew when they came.

@@ -20,6 +20,7 @@ pub(super) trait Cell: Copy + Default {
 pub(super) struct Shadow<T> {
     indices: FxHashMap<u64, u32>,
     pages: Vec<Page<T>>,
+    is_dense: bool,
 }
 
 pub(super) struct Page<T> {
@@ -34,6 +35,11 @@ pub(super) fn page_of(address: u64) -> u64 {
 }
 
 impl<T: Cell> Shadow<T> {
+    /// For a small memory: a page gets all its cells at once, which is quicker.
+    pub(super) fn dense() -> Self {
+        Self { is_dense: true, ..Self::default() }
+    }
+
     /// A page, with cells for accesses of `bytes` at each of `addresses`, which must be in it.
     pub(super) fn page(
         &mut self,
@@ -44,7 +50,11 @@ impl<T: Cell> Shadow<T> {
         // A location is at most a word, so that a cell can keep the value that was stored.
         let grain = bytes.min(4).ilog2();
         let index = *self.indices.entry(number).or_insert_with(|| {
-            self.pages.push(Page::new(grain));
+            let page = self.pages.push_mut(Page::new(grain));
+            if self.is_dense {
+                page.present.fill(u64::MAX);
+                page.cells.resize((PAGE_BYTES >> grain) as usize, T::default());
+            }
             self.pages.len() as u32 - 1
         });
         let page = &mut self.pages[index as usize];
@@ -113,6 +123,7 @@ impl<T: Cell> Page<T> {
 
     fn refine(&mut self, grain: u32) {
         let (mut finer, parts) = (Self::new(grain), 1 << (self.grain - grain));
+        finer.cells.reserve_exact(self.cells.len() * parts);
         let locations = self
             .present
             .iter()
