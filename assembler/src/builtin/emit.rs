@@ -151,16 +151,19 @@ impl<'a> Emitter<'a> {
                 .regs
                 .iter()
                 .map(|reg| self.compiled.allocation.places.get(reg.index()).copied().flatten());
-            let code = pc(home.points.start)..pc(home.points.end);
-            if let Some(places) = places.collect::<Option<Vec<_>>>()
-                && places.windows(2).all(|pair| pair[1] == pair[0] + 1)
-                && !code.is_empty()
-            {
-                homes.push(RegisterHome {
-                    name: home.name.to_string(),
-                    code,
-                    register: self.register(&home.regs),
-                });
+            let Some(places) = places.collect::<Option<Vec<_>>>() else { continue };
+            // A value that is only copied, by no instruction, is still there before the next.
+            let start = pc(home.points.start);
+            let mut add = |suffix: &str, regs: &[Reg]| {
+                let (name, code) =
+                    (format!("{}{suffix}", home.name), start..pc(home.points.end).max(start.next()));
+                homes.push(RegisterHome { name, code, register: self.register(regs) });
+            };
+            if places.windows(2).all(|pair| pair[1] == pair[0] + 1) {
+                add("", &home.regs);
+            } else if let [low, high] = home.regs[..] {
+                add(".lo", &[low]);
+                add(".hi", &[high]);
             }
         }
         self.out.homes.extend(homes);

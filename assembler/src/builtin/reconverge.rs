@@ -16,7 +16,7 @@ const OVERLAPPING_BREAKS: u8 = 8;
 
 /// Removes each warp sync that the whole warp is known to reach together, and each that only gathers for a
 /// shuffle or a vote the lanes that were gathered earlier in the block. As in ptxas, a `bar.warp.sync` leaves a `nop`,
-/// which accesses do not pass.
+/// which accesses do not pass, and stays as it is unless its mask is the whole warp.
 pub(super) fn drop_needless_syncs(function: &mut Function) {
     for block in &mut function.blocks {
         let mut gathered = None;
@@ -28,7 +28,8 @@ pub(super) fn drop_needless_syncs(function: &mut Function) {
                 let lanes =
                     Some((instruction.guard, instruction.sources[0].words[0])).filter(|_| is_for_collective);
                 let repeats = lanes.is_some() && std::mem::replace(&mut gathered, lanes) == lanes;
-                if repeats || !block.may_diverge {
+                let parts_warp = !is_for_collective && instruction.sources[0].bits() != Some(u32::MAX.into());
+                if repeats || !block.may_diverge && !parts_warp {
                     if !is_for_collective {
                         block.instructions.push(Instruction::new(Op::Nop, [], [], instruction.origin));
                     }
