@@ -34,6 +34,17 @@ impl Row {
     }
 }
 
+/// Each lane's bit of a [`LaneMask`]. Vector units test a table faster than they shift.
+pub const LANE_BITS: Row = {
+    let mut bits = [0; WARP_SIZE];
+    let mut lane = 0;
+    while lane < WARP_SIZE {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    Row(bits)
+};
+
 /// A set of lanes: bit `i` stands for lane `i`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct LaneMask(pub u32);
@@ -53,11 +64,27 @@ impl LaneMask {
     /// The lanes for which `test` holds.
     #[inline(always)]
     pub fn from_fn(mut test: impl FnMut(usize) -> bool) -> Self {
-        let mut mask = 0;
-        for lane in 0..WARP_SIZE {
-            mask |= u32::from(test(lane)) << lane;
+        Self::negative(Row::from_fn(|lane| u32::from(test(lane)).wrapping_neg()))
+    }
+
+    /// The lanes whose word has its top bit set.
+    #[inline(always)]
+    pub fn negative(row: Row) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        #[expect(
+            unsafe_code,
+            reason = "the compiler does not find these instructions, which are three times faster"
+        )]
+        // SAFETY: every x86-64 has SSE2.
+        unsafe {
+            use std::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_packs_epi16, _mm_packs_epi32};
+            let [a, b, c, d, e, f, g, h]: [__m128i; 8] = bytemuck::cast(row);
+            let low = _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d)));
+            let high = _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(e, f), _mm_packs_epi32(g, h)));
+            Self((high << 16 | low) as u32)
         }
-        Self(mask)
+        #[cfg(not(target_arch = "x86_64"))]
+        Self((0..WARP_SIZE).fold(0, |mask, lane| mask | row.0[lane] >> 31 << lane))
     }
 
     /// Whether the set has no lane.

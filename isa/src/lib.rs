@@ -26,7 +26,7 @@ mod validate;
 pub use compute::Compute;
 pub use counters::CounterUse;
 pub use instruction::{Guard, Instruction, Pc};
-pub use lanes::{Frame, LaneMask, Location, PREDICATE_SLOTS, Row, WARP_SIZE};
+pub use lanes::{Frame, LANE_BITS, LaneMask, Location, PREDICATE_SLOTS, Row, WARP_SIZE};
 pub use memory::{Access, Atomic, AtomicOp, AtomicType, CacheHint, Scope, Space, TextureRead, Width};
 pub use op::{BarrierMode, BranchKind, Op, Service};
 pub use operand::{Modifier, Operand, OperandKind, Register, RegisterFile, Shape, Value};

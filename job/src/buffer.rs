@@ -47,8 +47,7 @@ pub(crate) enum Contents {
     File(npy::Data),
 }
 
-/// Fills each slice that it is given with an array's next elements.
-pub(crate) type Stream<'a> = Box<dyn FnMut(&mut [u8]) -> Result<()> + 'a>;
+pub(crate) type Stream<'a> = Box<crate::Filler<'a>>;
 
 impl Layout {
     pub(crate) fn new(element: Element, shape: Vec<u64>, complex: bool) -> Result<Self> {

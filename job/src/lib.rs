@@ -35,5 +35,5 @@ pub use measurement::{
 };
 pub use outputs::Outputs;
 pub use sample::{Deviation, Difference, Sample};
-pub use session::{Device, Session};
+pub use session::{Device, Filler, Session};
 pub use workload::Workload;

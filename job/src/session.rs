@@ -11,6 +11,9 @@ use crate::{
     Argument, Buffer, BufferId, Check, CheckResult, Error, Expected, Job, Launch, Outputs, Role, Sample, npy,
 };
 
+/// Writes an array's next elements into each slice that it is given.
+pub type Filler<'a> = dyn FnMut(&mut [u8]) -> Result<(), Error> + 'a;
+
 /// A GPU, simulated or real, that has the job's kernels loaded. It keeps whatever it measures of the launches.
 pub trait Device {
     /// Why it stopped: a kernel's fault, or input that is refused.
@@ -21,6 +24,16 @@ pub trait Device {
 
     /// Copies to the device.
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Self::Error>;
+
+    /// Fills so many bytes from `address` on. `next` writes the next of them into each slice that it is given, which
+    /// must hold whole elements. A device whose memory is the host's can so spare a copy.
+    fn fill(&mut self, address: u64, bytes: u64, next: &mut Filler<'_>) -> Result<(), Self::Error> {
+        let mut chunk = vec![0; CHUNK_BYTES];
+        pieces(bytes, CHUNK_BYTES).try_for_each(|(offset, length)| {
+            next(&mut chunk[..length])?;
+            self.write(address + offset, &chunk[..length])
+        })
+    }
 
     /// Copies from the device.
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Self::Error>;
@@ -41,15 +54,9 @@ impl<'a, D: Device> Session<'a, D> {
     pub fn upload(job: &'a Job, device: &'a mut D) -> Result<Self, D::Error> {
         let addresses = job.buffers.iter().map(|buffer| device.allocate(&buffer.name, buffer.layout.bytes()));
         let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
-        let mut chunk = vec![0; CHUNK_BYTES];
-        for (buffer, address) in job.buffers.iter().zip(&addresses) {
-            if matches!(buffer.contents, Contents::Zeros | Contents::Uninitialised) {
-                continue;
-            }
-            let mut stream = buffer.stream()?;
-            for (offset, length) in pieces(buffer.layout.bytes(), CHUNK_BYTES) {
-                stream(&mut chunk[..length])?;
-                device.write(address + offset, &chunk[..length])?;
+        for (buffer, &address) in job.buffers.iter().zip(&addresses) {
+            if !matches!(buffer.contents, Contents::Zeros | Contents::Uninitialised) {
+                device.fill(address, buffer.layout.bytes(), &mut buffer.stream()?)?;
             }
         }
         Ok(Self { job, device, addresses })

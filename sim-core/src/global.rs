@@ -21,6 +21,8 @@ pub(crate) const ADDRESS_SPAN: u64 = 3 << 37;
 const PAGES: usize = (ADDRESS_SPAN / PAGE_BYTES) as usize;
 /// A buffer is backed in pieces, since a host may refuse one allocation larger than its own memory.
 const PIECE_BYTES: u64 = 1 << 30;
+/// While all buffers together are this small, the host can afford to back even those that are touched sparsely.
+const DENSE_BYTES: u64 = 1 << 30;
 
 /// An address in global memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -110,10 +112,12 @@ struct Allocation {
 struct Page {
     /// Valid for `mapped` bytes rounded up to whole lines.
     start: *mut u8,
+    /// The bytes from here to the end of its piece of the buffer, and those of the piece before here.
     mapped: u32,
+    before: u32,
 }
 
-const UNMAPPED: Page = Page { start: std::ptr::null_mut(), mapped: 0 };
+const UNMAPPED: Page = Page { start: std::ptr::null_mut(), mapped: 0, before: 0 };
 
 /// The card's memory. A buffer starts as zeros and costs host memory only where it is written.
 pub struct GlobalMemory {
@@ -152,10 +156,17 @@ impl GlobalMemory {
         if bytes > free {
             return Err(MemoryError::Full { name: name.to_owned(), bytes, free, size });
         }
+        let is_small = self.used + bytes <= DENSE_BYTES;
         // Each piece has a spare line, so that its lines can be aligned like the host's.
         let size =
             |at: u64| (bytes - at).min(PIECE_BYTES).next_multiple_of(LINE_BYTES as u64) as usize + LINE_BYTES;
-        let piece = |at| Some(Box::new(bytemuck::try_zeroed_vec::<u8>(size(at)).ok()?) as Backing);
+        let piece = |at| {
+            let mut piece = bytemuck::try_zeroed_vec::<u8>(size(at)).ok()?;
+            if is_small {
+                crate::host::expect_dense_use(&mut piece);
+            }
+            Some(Box::new(piece) as Backing)
+        };
         let pieces = (0..bytes).step_by(PIECE_BYTES as usize).map(piece).collect::<Option<_>>();
         let pieces = pieces.ok_or_else(|| MemoryError::NoAddresses(name.to_owned()))?;
         self.map(name, bytes, pieces, PIECE_BYTES, bytes)
@@ -214,7 +225,9 @@ impl GlobalMemory {
             self.pages[page_number(address)..].iter_mut().zip((0..bytes).step_by(PAGE_BYTES as usize))
         {
             let start = starts[(at / step) as usize].wrapping_add((at % step) as usize);
-            *page = Page { start, mapped: (bytes - at).min(PAGE_BYTES) as u32 };
+            let before = at % PIECE_BYTES;
+            *page =
+                Page { start, mapped: (bytes - at).min(PIECE_BYTES - before) as u32, before: before as u32 };
         }
         self.allocations.insert(address, allocation);
         Ok(())
@@ -253,11 +266,24 @@ impl GlobalMemory {
 
     /// Copies `data` to `address`.
     pub fn write(&mut self, address: Address, data: &[u8]) -> Result<(), MemoryError> {
-        for (host, part) in self.runs(address, data.len())? {
-            // SAFETY: `runs` gives mapped bytes, and `&mut self` excludes every other access to them.
-            unsafe { std::slice::from_raw_parts_mut(host, part.len()) }.copy_from_slice(&data[part]);
+        let mut rest = data;
+        for part in self.bytes_to_write(address, data.len())? {
+            let (first, others) = rest.split_at(part.len());
+            part.copy_from_slice(first);
+            rest = others;
         }
         Ok(())
+    }
+
+    /// The host's bytes behind a range, in order, for a caller that is about to write them all. The range is cut only
+    /// at multiples of 1 GiB from its buffer's start.
+    pub fn bytes_to_write(&mut self, address: Address, length: usize) -> Result<Vec<&mut [u8]>, MemoryError> {
+        // SAFETY: `runs` gives mapped bytes, each once, and `&mut self` excludes every other access to them.
+        let part =
+            |(host, part): (_, Range<usize>)| unsafe { std::slice::from_raw_parts_mut(host, part.len()) };
+        let mut parts: Vec<&mut [u8]> = self.runs(address, length)?.into_iter().map(part).collect();
+        parts.iter_mut().for_each(|part| crate::host::expect_dense_use(part));
+        Ok(parts)
     }
 
     /// Sets `bytes` bytes from `address` on to `value`.
@@ -279,7 +305,7 @@ impl GlobalMemory {
         Ok(())
     }
 
-    /// The host's bytes behind a range, page by page, each with its place in the range.
+    /// The host's bytes behind a range, piece by piece, each with its place in the range.
     fn runs(&self, address: Address, length: usize) -> Result<Vec<(*mut u8, Range<usize>)>, MemoryError> {
         let (mut runs, mut done) = (Vec::new(), 0);
         while done < length {
@@ -299,7 +325,20 @@ impl GlobalMemory {
         (self.pages.get(page_number(address)).copied().unwrap_or(UNMAPPED), (address.0 % PAGE_BYTES) as usize)
     }
 
-    /// So many bytes at `address`, if one page has them all, as it does when they are mapped and aligned.
+    /// The piece of a buffer in whose pages `address` lies, or else no bytes; and the address's offset in it.
+    #[inline(always)]
+    pub(crate) fn piece_around(&mut self, address: Address) -> (&mut [u8], u32) {
+        let (Page { start, mapped, before }, within) = self.page(address);
+        if mapped == 0 {
+            return (&mut [], 0);
+        }
+        // SAFETY: these are the bytes of one piece, and `&mut self` excludes every other access to them.
+        let bytes =
+            unsafe { std::slice::from_raw_parts_mut(start.sub(before as usize), (before + mapped) as usize) };
+        (bytes, before + within as u32)
+    }
+
+    /// So many bytes at `address`, if one piece has them all, as it does when they are mapped and aligned.
     #[inline(always)]
     pub(crate) fn aligned_bytes(&self, address: Address, count: usize) -> Option<&[u8]> {
         let (page, within) = self.page(address);

@@ -16,6 +16,21 @@ pub(crate) fn prefetch<T>(value: *const T) {
     let _ = value;
 }
 
+/// Asks for large pages behind bytes of which most will be used. They are several times quicker to come by.
+pub(crate) fn expect_dense_use(bytes: &mut [u8]) {
+    const LARGE_PAGE: usize = 2 << 20;
+    let padding = bytes.as_ptr().addr().wrapping_neg() % LARGE_PAGE;
+    let pages = bytes.get_mut(padding..).unwrap_or_default().as_chunks_mut::<LARGE_PAGE>().0;
+    if !pages.is_empty() {
+        #[cfg(target_os = "linux")]
+        #[expect(unsafe_code, reason = "there is no safe interface for memory that a `Vec` owns")]
+        // SAFETY: this advice changes no byte, and the range is ours.
+        unsafe {
+            libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE);
+        }
+    }
+}
+
 /// Compiles functions of lane loops for each width of vector, and picks the host's at run time. What they call
 /// must be `#[inline(always)]` to be compiled likewise, which the standard library's `map` and `fold` are not.
 macro_rules! vectorised {

@@ -129,6 +129,16 @@ impl Device for SimulatedGpu<'_, '_> {
         Ok(self.machine.gpu.memory_mut().write(Address(address), bytes)?)
     }
 
+    fn fill(
+        &mut self,
+        address: u64,
+        bytes: u64,
+        next: &mut job::Filler<'_>,
+    ) -> std::result::Result<(), Stop> {
+        let parts = self.machine.gpu.memory_mut().bytes_to_write(Address(address), bytes as usize)?;
+        Ok(parts.into_iter().try_for_each(next)?)
+    }
+
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> std::result::Result<(), Stop> {
         Ok(self.machine.gpu.memory().read(Address(address), bytes)?)
     }

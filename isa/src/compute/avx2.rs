@@ -47,6 +47,7 @@ pub(super) fn lane_loop(Compute { opcode, mode }: Compute) -> Option<LaneLoop> {
     use Opcode::*;
     let (is_plain, is_f16) = (mode == mode.plain(), mode == PLAIN_HALVES);
     Some(match opcode {
+        Move64 => lane_loop!(|r, f| move_pair(r, f)),
         SetPredicate => lane_loop!(|r, f| compare_integers(r, f)),
         MadWide if mode.ty == Type::S32 => {
             lane_loop!(|r, f| multiply_wide(r, f, |a, b| _mm256_mul_epi32(a, b)))
@@ -76,10 +77,11 @@ fn sources<'a, T: super::inputs::Input<'a>, const N: usize>(
     frame: &'a Frame<'_>,
 ) -> [Source<'a>; N] {
     let mut sources = Sources::new(routine, frame);
-    std::array::from_fn(
-        #[inline(always)]
-        |_| sources.fetch::<T>(Mode::PLAIN),
-    )
+    let mut all = [sources.fetch::<T>(Mode::PLAIN); N];
+    for source in &mut all[1..] {
+        *source = sources.fetch::<T>(Mode::PLAIN);
+    }
+    all
 }
 
 #[inline(always)]
@@ -87,12 +89,16 @@ fn octets(row: &Row) -> &Octets {
     cast_ref(row)
 }
 
-/// The lanes whose word is negative.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn signs([a, b, c, d]: Octets) -> u32 {
-    let bytes = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
-    _mm256_movemask_epi8(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))) as u32
+#[inline(always)]
+fn signs(octets: Octets) -> u32 {
+    LaneMask::negative(cast(octets)).0
+}
+
+#[inline(always)]
+fn move_pair(routine: &Routine, frame: &mut Frame<'_>) {
+    let pair = Sources::new(routine, frame).fetch::<u64>(Mode::PLAIN);
+    let rows = [*pair.low, *pair.high];
+    Destinations::new(routine, frame).rows(&rows);
 }
 
 /// Finds which lanes are less and which equal, and makes the comparison of those two sets.

@@ -22,7 +22,11 @@ instructions! {
         between(m.plain(), Type::F32, Type::U16), between(m.plain(), Type::F32, Type::S16),
         between(m.plain(), Type::F32, Type::U8),
         between(m.rounding(Rounding::Zero), Type::S32, Type::F32),
-        between(m.rounding(Rounding::Zero), Type::U32, Type::F32), between(m, Type::S32, Type::F32),
+        between(m.rounding(Rounding::Zero), Type::U32, Type::F32),
+        between(m.plain(), Type::S32, Type::F32), between(m, Type::S32, Type::F32),
+        between(m.without(Flags::FTZ), Type::F32, Type::U64), between(m.plain(), Type::F32, Type::S64),
+        between(m.rounding(Rounding::Zero), Type::U64, Type::F32), between(m.plain(), Type::F64, Type::S64),
+        between(m.plain(), Type::S32, Type::F64), between(m.rounding(Rounding::Zero), Type::S32, Type::F64),
         between(m.plain(), Type::F64, Type::S32), between(m.plain(), Type::F64, Type::U32),
         between(m, Type::S32, Type::F64), between(m, Type::F64, Type::F32),
         between(m.plain(), Type::F32, Type::F64),
@@ -44,7 +48,11 @@ instructions! {
         let rounded = write_float(Inexact::<f64>::new(integral(x, m.rounding), 0.0), exact);
         OfType(if x.is_nan() & matches!(m.ty, Type::F64) { a.0 | QUIET_F64 } else { rounded })
     },
-    vectorised [m.without(Flags::SAT).ty(Type::F32), m.without(Flags::SAT).ty(Type::F64)],
+    vectorised [
+        m.plain().ty(Type::F32), m.plain().rounding(Rounding::Zero).ty(Type::F32),
+        m.plain().rounding(Rounding::Down).ty(Type::F32), m.without(Flags::SAT).ty(Type::F32),
+        m.without(Flags::SAT).ty(Type::F64),
+    ],
     examples ["round.f32 2.5 => 2.0", "round.rm.f64 -0.5 => -1.0", "round.rz.f32 -0.5 => -0.0"];
 
     /// `high` and `low` in the halves of a word.

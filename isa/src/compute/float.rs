@@ -18,7 +18,9 @@ instructions! {
     |m, a: f32, b: f32| -> f32 {
         if is_nearest(m) { a + b } else { rounded_sum(a.into(), b.into(), m.rounding) }
     },
-    vectorised [m.plain().bare(), m.plain(), m.plain().with(Flags::FTZ), m], examples [
+    vectorised [
+        m.plain().bare(), m.plain(), m.plain().with(Flags::FTZ), m.plain().rounding(Rounding::Zero), m,
+    ], examples [
         "add.f32 1.5, 2.0 => 3.5", "add.rp.f32 1.0, 1e-30 => 1.0000001", "add.rm.f32 1.0, -1.0 => -0.0",
         "add.f32 inf, -inf => 0x7fffffff", "add.ftz.f32 1e-40, 0.0 => 0.0", "add.sat.f32 nan, 0.0 => 0.0",
     ];
@@ -26,7 +28,10 @@ instructions! {
     /// `a * b`, divided or multiplied by 2, 4 or 8 if the scale says so.
     MulF32 = "mul{.rnd}{.ftz}{.sat}{.scale}.f32" on Pipe::Fp32,
     |m, a: f32, b: f32| -> f32 { flush_if_tiny(m, multiply(a, b, m), multiply(a + a, b, m)) },
-    vectorised [m.plain().bare(), m.plain(), m.plain().with(Flags::FTZ), m.without(Flags::FTZ), m], examples [
+    vectorised [
+        m.plain().bare(), m.plain(), m.plain().with(Flags::FTZ), m.plain().rounding(Rounding::Zero),
+        m.without(Flags::FTZ), m,
+    ], examples [
         "mul.f32 1.5, 3.0 => 4.5", "mul.rz.f32 3e38, 2.0 => 0x7f7fffff", "mul.d2.f32 3.0, 3.0 => 4.5",
         "mul.ftz.f32 0x800000, 0x3f7fffff => 0", "mul.ftz.f32 0x800001, 0x3f7ffffe => 0x800000",
         "mul.rp.ftz.f32 0x800000, 0x3f7fffff => 0", "mul.rp.ftz.f32 0x800001, 0x3f7ffffe => 0x800000",

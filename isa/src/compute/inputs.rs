@@ -5,23 +5,13 @@ use super::declare::Format;
 use super::numeric::{self, Half2, SIGN};
 use super::routine::{Routine, Slot};
 use super::{Flags, Mode};
-use crate::{Frame, LaneMask, Modifier, PREDICATE_SLOTS, Row, WARP_SIZE};
-
-/// Each lane's bit of a [`LaneMask`]. Vector units test a table faster than they shift.
-pub(super) const LANE_BITS: Row = {
-    let mut bits = [0; WARP_SIZE];
-    let mut lane = 0;
-    while lane < WARP_SIZE {
-        bits[lane] = 1 << lane;
-        lane += 1;
-    }
-    Row(bits)
-};
+use crate::{Frame, LANE_BITS, LaneMask, Modifier, PREDICATE_SLOTS, Row};
 
 const SIGNS: Modifier = Modifier::NEGATE.union(Modifier::ABSOLUTE);
 const INVERSIONS: Modifier = Modifier::NEGATE.union(Modifier::NOT);
 
 /// One source operand in all lanes. Its type's format says which fields mean something.
+#[derive(Clone, Copy)]
 pub(super) struct Source<'a> {
     pub low: &'a Row,
     pub high: &'a Row,

@@ -2,11 +2,11 @@
 //! as the mode asks, and writes the lanes that are kept.
 
 use super::declare::Format;
-use super::inputs::{LANE_BITS, OfType};
+use super::inputs::OfType;
 use super::numeric::{Half2, SIGN, canonical, flush_if, saturate_if};
 use super::routine::{MAX_OPERANDS, Routine, Slot};
 use super::{Flags, Mode};
-use crate::{Frame, LaneMask, PREDICATE_SLOTS, Row, WARP_SIZE};
+use crate::{Frame, LANE_BITS, LaneMask, PREDICATE_SLOTS, Row, WARP_SIZE};
 
 /// Takes an instruction's results in order.
 pub(super) struct Destinations<'a, 'frame> {
@@ -119,12 +119,6 @@ registers! {
     OfType: |value, m| Format::of(m.ty), value.0;
 }
 
-/// A lane's bit of a mask, if a predicate holds in it.
-#[inline(always)]
-fn bit(holds: bool, lane: usize) -> u32 {
-    u32::from(holds).wrapping_neg() & LANE_BITS.0[lane]
-}
-
 impl Output for bool {
     const FORMATS: &'static [fn(Mode) -> Format] = &[|_| Format::Predicate];
     // A running mask beside another result's rows would stay in memory, and the loop would not vectorise.
@@ -132,12 +126,12 @@ impl Output for bool {
 
     #[inline(always)]
     fn keep(self, bits: &mut Row, _: Mode, lane: usize) {
-        bits.0[lane] = bit(self, lane);
+        bits.0[lane] = u32::from(self).wrapping_neg();
     }
 
     #[inline(always)]
     fn write(bits: &Row, _: Mode, destinations: &mut Destinations<'_, '_>) {
-        destinations.predicate(|| bits.0.iter().fold(0, |mask, bit| mask | bit));
+        destinations.predicate(|| LaneMask::negative(*bits).0);
     }
 }
 
@@ -182,16 +176,17 @@ pub(super) struct Outcome(pub bool, pub LaneMask);
 
 impl Output for Outcome {
     const FORMATS: &'static [fn(Mode) -> Format] = <(bool, bool)>::FORMATS;
-    type Lanes = (u32, u32);
+    type Lanes = (Row, u32);
 
     #[inline(always)]
-    fn keep(self, (holds, other): &mut (u32, u32), _: Mode, lane: usize) {
-        *holds |= bit(self.0, lane);
+    fn keep(self, (holds, other): &mut (Row, u32), mode: Mode, lane: usize) {
+        self.0.keep(holds, mode, lane);
         *other = self.1.0;
     }
 
     #[inline(always)]
-    fn write(&(holds, other): &(u32, u32), mode: Mode, destinations: &mut Destinations<'_, '_>) {
+    fn write(&(holds, other): &(Row, u32), mode: Mode, destinations: &mut Destinations<'_, '_>) {
+        let holds = LaneMask::negative(holds).0;
         destinations.predicate(|| mode.combine.apply(holds, other));
         destinations.predicate(|| mode.combine.apply(!holds, other));
     }

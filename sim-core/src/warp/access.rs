@@ -7,7 +7,7 @@
 use isa::{Atomic, LaneMask, Row, Space, Width, abi};
 
 use super::Warp;
-use super::lanes::{AtomicLane, gather, lane_bits, scatter, union};
+use super::lanes::{AtomicLane, load, scatter};
 use crate::block::Block;
 use crate::decode::{AddressParts, MemoryOp};
 use crate::fault::LaneFault;
@@ -74,51 +74,67 @@ impl Footprint {
         ]
     }
 
+    #[inline(always)]
     fn lanes_in_window(&self, window: u64) -> LaneMask {
-        let is_inside =
-            |lane| self.address(MemorySpace::Global, lane).wrapping_sub(window) < abi::WINDOW_BYTES;
-        LaneMask::from_fn(is_inside)
+        // A window starts on a multiple of 2³².
+        LaneMask::from_fn(|lane| {
+            (self.high.0[lane] == (window >> 32) as u32) & (self.low.0[lane] < abi::WINDOW_BYTES as u32)
+        })
     }
 }
 
+/// Rebases the addresses to `start`, and gives the lanes that are misaligned or reach past `size` bytes.
+#[inline(always)]
+pub(super) fn check_range(
+    offsets: &mut Row,
+    addresses: &Row,
+    start: u32,
+    size: u32,
+    width: Width,
+) -> LaneMask {
+    let Some(last) = size.checked_sub(width.bytes()) else { return LaneMask::ALL };
+    let misalignment = width.bytes() - 1;
+    *offsets = Row::from_fn(|lane| addresses.0[lane].wrapping_sub(start));
+    !LaneMask::from_fn(|lane| (offsets.0[lane].max(last) ^ last) | addresses.0[lane] & misalignment == 0)
+}
+
+/// Groups the global lanes by line, and gives those that are misaligned or far from any buffer.
+#[inline(always)]
+pub(crate) fn coalesce(footprint: &mut Footprint, width: Width) -> LaneMask {
+    let Footprint { low, high, offsets, lines, global, .. } = footprint;
+    let (first, last) = ((FIRST_ADDRESS >> 32) as u32, (ADDRESS_SPAN >> 32) as u32 - 1);
+    let (upper, misalignment) = (Row::from_fn(|lane| high.0[lane].wrapping_sub(first)).0, width.bytes() - 1);
+    let good = LaneMask::from_fn(|lane| (upper[lane].max(last) ^ last) | low.0[lane] & misalignment == 0);
+    let numbers = Row::from_fn(|lane| upper[lane] << 25 | low.0[lane] >> 7).0;
+    // Two bits of an address number its sector in the line.
+    let is_odd = LaneMask::negative(Row::from_fn(|lane| low.0[lane] << (31 - SECTOR_BYTES.ilog2())));
+    let is_upper = LaneMask::negative(Row::from_fn(|lane| low.0[lane] << (30 - SECTOR_BYTES.ilog2())));
+    *offsets = Row::from_fn(|lane| low.0[lane] % LINE_BYTES as u32);
+
+    let mut left = *global & good;
+    while !left.is_empty() {
+        let number = numbers[left.first()];
+        let lanes = left & LaneMask::from_fn(|lane| numbers[lane] == number);
+        let pair = |half: LaneMask| {
+            u8::from(!(half & !is_odd).is_empty()) | u8::from(!(half & is_odd).is_empty()) << 1
+        };
+        let sectors = Sectors(pair(lanes & !is_upper) | pair(lanes & is_upper) << 2);
+        lines.push(LineAccess { line: Line(number), lanes, sectors, charge: Charge::Own });
+        left &= !lanes;
+    }
+    *global & !good
+}
+
 vectorised! {
-    fn add_offset(footprint: &mut Footprint, low: &Row, high: &Row, offset: u64) {
-        let sum = Row::from_fn(|lane| low.0[lane].wrapping_add(offset as u32));
-        let carry = |lane: usize| u32::from(sum.0[lane] < offset as u32);
-        footprint.high = Row::from_fn(|lane| high.0[lane].wrapping_add((offset >> 32) as u32).wrapping_add(carry(lane)));
-        footprint.low = sum;
-    }
-
-    /// Rebases the addresses to `start`, and gives the lanes that are misaligned or reach past `size` bytes.
-    pub(super) fn check_range(offsets: &mut Row, addresses: &Row, start: u32, size: u32, width: Width) -> LaneMask {
-        let Some(last) = size.checked_sub(width.bytes()) else { return LaneMask::ALL };
-        let misalignment = width.bytes() - 1;
-        *offsets = Row::from_fn(|lane| addresses.0[lane].wrapping_sub(start));
-        LaneMask::from_fn(|lane| (offsets.0[lane] > last) | (addresses.0[lane] & misalignment != 0))
-    }
-
-    /// Groups the global lanes by line, and gives those that are misaligned or far from any buffer.
-    pub(crate) fn coalesce(footprint: &mut Footprint, width: Width) -> LaneMask {
-        let Footprint { low, high, offsets, lines, global, .. } = footprint;
-        let (first, span, misalignment) = ((FIRST_ADDRESS >> 32) as u32, (ADDRESS_SPAN >> 32) as u32, width.bytes() - 1);
-        let upper = Row::from_fn(|lane| high.0[lane].wrapping_sub(first)).0;
-        let bad = *global & LaneMask::from_fn(|lane| (upper[lane] >= span) | (low.0[lane] & misalignment != 0));
-        let numbers = Row::from_fn(|lane| upper[lane] << 25 | low.0[lane] >> 7).0;
-        *offsets = Row::from_fn(|lane| low.0[lane] % LINE_BYTES as u32);
-        let sector_bits = Row::from_fn(|lane| 1 << (offsets.0[lane] / SECTOR_BYTES)).0;
-
-        let mut left = *global & !bad;
-        while !left.is_empty() {
-            let number = numbers[left.first()];
-            let lanes = left & LaneMask::from_fn(|lane| numbers[lane] == number);
-            let sectors = match lanes.count() {
-                1 => sector_bits[lanes.first()],
-                _ => union(|lane| sector_bits[lane] & lane_bits(lanes, lane)),
-            };
-            lines.push(LineAccess { line: Line(number), lanes, sectors: Sectors(sectors as u8), charge: Charge::Own });
-            left &= !lanes;
-        }
-        bad
+    @large
+    fn access(
+        warp: &mut Warp,
+        op: &MemoryOp,
+        lanes: LaneMask,
+        around: (&Grid, &mut Block, &GlobalMemory),
+        footprint: &mut Footprint,
+    ) -> Result<(), LaneFault> {
+        warp.access_by_space(op, lanes, around, footprint)
     }
 }
 
@@ -133,12 +149,21 @@ impl Warp {
         base.wrapping_add(parts.offset)
     }
 
+    /// The low and the high words of the part that differs between lanes.
+    #[inline(always)]
+    pub(super) fn address_rows(&self, parts: &AddressParts) -> (&Row, &Row) {
+        let Some((row, is_pair)) = parts.per_lane else { return (&ZEROS, &ZEROS) };
+        (&self.rows[usize::from(row)], if is_pair { &self.rows[usize::from(row) + 1] } else { &ZEROS })
+    }
+
     #[inline(always)]
     pub(crate) fn addresses(&self, parts: &AddressParts, footprint: &mut Footprint) {
-        let (low, high) = parts.per_lane.map_or((&ZEROS, &ZEROS), |(row, is_pair)| {
-            (&self.rows[usize::from(row)], if is_pair { &self.rows[usize::from(row) + 1] } else { &ZEROS })
-        });
-        add_offset(footprint, low, high, self.uniform_address(parts));
+        let ((low, high), offset) = (self.address_rows(parts), self.uniform_address(parts));
+        let sum = Row::from_fn(|lane| low.0[lane].wrapping_add(offset as u32));
+        let carry = |lane: usize| u32::from(sum.0[lane] < offset as u32);
+        footprint.high =
+            Row::from_fn(|lane| high.0[lane].wrapping_add((offset >> 32) as u32).wrapping_add(carry(lane)));
+        footprint.low = sum;
     }
 
     /// Works out the footprint, checks it, and carries out its shared and local parts.
@@ -150,9 +175,20 @@ impl Warp {
         (grid, block, memory): (&Grid, &mut Block, &GlobalMemory),
         footprint: &mut Footprint,
     ) -> Result<(), LaneFault> {
-        if let Some(texture) = op.texture {
-            return self.read_texture((op, texture), lanes, (grid, memory), footprint);
+        match op.texture {
+            Some(texture) => self.read_texture((op, texture), lanes, (grid, memory), footprint),
+            None => access(self, op, lanes, (grid, block, memory), footprint),
         }
+    }
+
+    #[inline(always)]
+    fn access_by_space(
+        &mut self,
+        op: &MemoryOp,
+        lanes: LaneMask,
+        (grid, block, memory): (&Grid, &mut Block, &GlobalMemory),
+        footprint: &mut Footprint,
+    ) -> Result<(), LaneFault> {
         self.addresses(&op.address, footprint);
         (footprint.shared, footprint.local) = match op.space {
             Space::Global => (LaneMask::NONE, LaneMask::NONE),
@@ -178,7 +214,6 @@ impl Warp {
     }
 
     /// Carries out the global part of an access at once.
-    #[inline(always)]
     pub(crate) fn transfer_global(
         &mut self,
         op: &MemoryOp,
@@ -235,7 +270,7 @@ impl Warp {
             (_, AccessKind::Store, _) => {
                 scatter(bytes, self.operand(grid, op.data[0]), offsets, lanes, op.width)
             }
-            (_, _, Some(row)) => gather(&mut self.rows[row.into()..], bytes, offsets, lanes, op.width),
+            (_, _, Some(row)) => load(&mut self.rows[row.into()..], bytes, offsets, lanes, op.width),
             (_, _, None) => {}
         }
     }

@@ -4,10 +4,28 @@ use isa::{Atomic, AtomicOp, LaneMask, Row, WARP_SIZE, Width};
 
 use crate::host::vectorised;
 
+/// Up to so many lanes are quicker one by one than as vectors.
+const FEW_LANES: u32 = 4;
+
 /// All ones in the lanes of the mask.
 #[inline(always)]
 pub(crate) fn lane_bits(lanes: LaneMask, lane: usize) -> u32 {
     if lanes.0 & 1 << lane != 0 { u32::MAX } else { 0 }
+}
+
+/// The same for all lanes at once.
+#[inline(always)]
+fn spread(lanes: LaneMask) -> Row {
+    // If the compiler sees the table, it treats the first and last lanes apart and the vectors fall to pieces.
+    let bits = std::hint::black_box(&isa::LANE_BITS);
+    Row::from_fn(|lane| u32::from(lanes.0 & bits.0[lane] != 0).wrapping_neg())
+}
+
+/// Whether `value` is zero in all of the lanes. It is quickest when that holds in the other lanes too.
+#[inline(always)]
+pub(crate) fn is_zero_in(lanes: LaneMask, value: impl Fn(usize) -> u32) -> bool {
+    let values = Row::from_fn(value);
+    union(|lane| values.0[lane]) == 0 || (lanes & !LaneMask::from_fn(|lane| values.0[lane] == 0)).is_empty()
 }
 
 /// The bits that are set in any lane's `value`.
@@ -25,7 +43,8 @@ pub(crate) fn blend(row: &mut Row, value: &Row, lanes: LaneMask) {
     if lanes == LaneMask::ALL {
         *row = *value;
     } else {
-        *row = Row::from_fn(|lane| row.0[lane] ^ (row.0[lane] ^ value.0[lane]) & lane_bits(lanes, lane));
+        let kept = spread(lanes);
+        *row = Row::from_fn(|lane| row.0[lane] ^ (row.0[lane] ^ value.0[lane]) & kept.0[lane]);
     }
 }
 
@@ -57,51 +76,83 @@ fn bytes_at<const N: usize>(memory: &[u8], offset: u32) -> [u8; N] {
     bytes
 }
 
+/// Loads whole words with the host's vectors, or else does nothing and gives false. It checks the offsets itself.
+#[inline(always)]
+pub(super) fn try_load(
+    rows: &mut [Row],
+    memory: &[u8],
+    offsets: &Row,
+    lanes: LaneMask,
+    width: Width,
+) -> bool {
+    match width {
+        #[cfg(target_arch = "x86_64")]
+        Width::B32 => super::avx2::try_gather::<1>(rows, memory, offsets, lanes),
+        #[cfg(target_arch = "x86_64")]
+        Width::B64 => super::avx2::try_gather::<2>(rows, memory, offsets, lanes),
+        #[cfg(target_arch = "x86_64")]
+        Width::B128 => super::avx2::try_gather::<4>(rows, memory, offsets, lanes),
+        _ => {
+            let _ = (rows, memory, offsets, lanes);
+            false
+        }
+    }
+}
+
 #[inline(always)]
 fn gather_words<const WORDS: usize>(rows: &mut [Row], memory: &[u8], offsets: &Row, lanes: LaneMask) {
-    let (rows, elements) = (&mut rows[..WORDS], memory.as_chunks::<4>().0.as_chunks::<WORDS>().0);
-    let element = |lane: usize| &elements[offsets.0[lane] as usize / (4 * WORDS)];
-    let first = offsets.0[lanes.first()];
-    if union(|lane| (offsets.0[lane] ^ first) & lane_bits(lanes, lane)) == 0 {
-        for (row, word) in rows.iter_mut().zip(element(lanes.first())) {
-            blend(row, &Row::splat(u32::from_le_bytes(*word)), lanes);
-        }
+    let rows = &mut rows[..WORDS];
+    if WORDS == 1 && is_consecutive(offsets, lanes) {
+        rows[0] = bytemuck::cast(bytes_at::<128>(memory, offsets.0[0]));
         return;
     }
-    for_lanes(lanes, |lane| {
-        for (row, word) in rows.iter_mut().zip(element(lane)) {
-            row.0[lane] = u32::from_le_bytes(*word);
-        }
-    });
+    for lane in lanes.lanes() {
+        let words = memory[offsets.0[lane] as usize..][..4 * WORDS].as_chunks().0;
+        rows.iter_mut().zip(words).for_each(|(row, word)| row.0[lane] = u32::from_le_bytes(*word));
+    }
 }
 
 #[inline(always)]
 fn scatter_words<const WORDS: usize>(memory: &mut [u8], rows: &[Row], offsets: &Row, lanes: LaneMask) {
-    let rows = &rows[..WORDS];
-    for_lanes(lanes, |lane| {
-        let bytes = &mut memory[offsets.0[lane] as usize..][..4 * WORDS];
-        for (k, row) in rows.iter().enumerate() {
-            bytes[4 * k..][..4].copy_from_slice(&row.0[lane].to_le_bytes());
+    let (rows, mut elements) = (&rows[..WORDS], [[[0; 4]; WORDS]; WARP_SIZE]);
+    for (lane, element) in elements.iter_mut().enumerate() {
+        for (word, row) in element.iter_mut().zip(rows) {
+            *word = row.0[lane].to_le_bytes();
         }
+    }
+    for_lanes(lanes, |lane| {
+        memory[offsets.0[lane] as usize..][..4 * WORDS].copy_from_slice(elements[lane].as_flattened());
     });
 }
 
-vectorised! {
-    /// Loads each lane from its offset in `memory`.
-    pub(crate) fn gather(rows: &mut [Row], memory: &[u8], offsets: &Row, lanes: LaneMask, width: Width) {
-        let (row, at) = (&mut rows[0].0, |lane: usize| offsets.0[lane]);
-        match width {
-            Width::U8 => for_lanes(lanes, |lane| row[lane] = memory[at(lane) as usize].into()),
-            Width::S8 => for_lanes(lanes, |lane| row[lane] = memory[at(lane) as usize] as i8 as u32),
-            Width::U16 => for_lanes(lanes, |lane| row[lane] = u16::from_le_bytes(bytes_at(memory, at(lane))).into()),
-            Width::S16 => for_lanes(lanes, |lane| row[lane] = i16::from_le_bytes(bytes_at(memory, at(lane))) as u32),
-            Width::B32 if is_consecutive(offsets, lanes) => {
-                rows[0] = bytemuck::cast(bytes_at::<128>(memory, offsets.0[0]));
-            }
-            Width::B32 => gather_words::<1>(rows, memory, offsets, lanes),
-            Width::B64 => gather_words::<2>(rows, memory, offsets, lanes),
-            Width::B128 => gather_words::<4>(rows, memory, offsets, lanes),
+/// Loads each lane from its offset in `memory`.
+#[inline(always)]
+pub(super) fn load(rows: &mut [Row], memory: &[u8], offsets: &Row, lanes: LaneMask, width: Width) {
+    match width {
+        _ if lanes.count() > FEW_LANES && try_load(rows, memory, offsets, lanes, width) => {}
+        Width::B32 => gather_words::<1>(rows, memory, offsets, lanes),
+        Width::B64 => gather_words::<2>(rows, memory, offsets, lanes),
+        Width::B128 => gather_words::<4>(rows, memory, offsets, lanes),
+        _ => load_narrow(&mut rows[0], memory, offsets, lanes, width),
+    }
+}
+
+fn load_narrow(Row(row): &mut Row, memory: &[u8], offsets: &Row, lanes: LaneMask, width: Width) {
+    let at = |lane: usize| offsets.0[lane];
+    match width {
+        Width::U8 => for_lanes(lanes, |lane| row[lane] = memory[at(lane) as usize].into()),
+        Width::S8 => for_lanes(lanes, |lane| row[lane] = memory[at(lane) as usize] as i8 as u32),
+        Width::U16 => {
+            for_lanes(lanes, |lane| row[lane] = u16::from_le_bytes(bytes_at(memory, at(lane))).into())
         }
+        _ => for_lanes(lanes, |lane| row[lane] = i16::from_le_bytes(bytes_at(memory, at(lane))) as u32),
+    }
+}
+
+vectorised! {
+    /// As [`load`], compiled once for all its callers.
+    pub(crate) fn gather(rows: &mut [Row], memory: &[u8], offsets: &Row, lanes: LaneMask, width: Width) {
+        load(rows, memory, offsets, lanes, width);
     }
 
     /// The bytes of a line that lanes at these offsets cover.
@@ -110,7 +161,11 @@ vectorised! {
         if lanes.count() == 1 {
             return u128::from(one) << offsets.0[lanes.first()];
         }
-        let within = Row::from_fn(|lane| one << (offsets.0[lane] % 32) & lane_bits(lanes, lane));
+        if width == Width::B32 && is_consecutive(offsets, lanes) {
+            return u128::MAX;
+        }
+        let kept = spread(lanes);
+        let within = Row::from_fn(|lane| one << (offsets.0[lane] % 32) & kept.0[lane]);
         let mut mask = 0;
         for sector in 0..4 {
             let bytes = union(|lane| if offsets.0[lane] / 32 == sector { within.0[lane] } else { 0 });
@@ -185,6 +240,58 @@ impl AtomicLane {
         let words = if atomic.op == AtomicOp::CasSpin { 1 } else { atomic.ty.width().words() };
         for (k, row) in rows[..words.into()].iter_mut().enumerate() {
             row.0[usize::from(self.lane)] = (self.value >> (32 * k)) as u32;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+
+    /// Elements by lane: one for all, consecutive, the same in octets, strided, and in no order.
+    const PATTERNS: [fn(u32) -> u32; 7] =
+        [|_| 5, |l| l + 3, |l| l / 8 * 9, |l| l % 16, |l| l % 8 + l / 8 * 11, |l| 3 * l, |l| l * l * 7 % 97];
+    const MASKS: [u32; 5] = [u32::MAX, 0x7fff_fffe, 0x0000_ffff, 0x9249_2492, 0x0001_0100];
+
+    /// Lanes that take no part have offsets far outside the memory.
+    fn cases() -> impl Iterator<Item = (Width, Row, LaneMask)> {
+        let shapes = PATTERNS.into_iter().flat_map(|pattern| MASKS.map(|mask| (pattern, LaneMask(mask))));
+        shapes.flat_map(|(pattern, lanes)| {
+            Width::VARIANTS.iter().map(move |&width| {
+                let offset = |lane: usize| (pattern(lane as u32) * width.bytes()) | !lane_bits(lanes, lane);
+                (width, Row::from_fn(offset), lanes)
+            })
+        })
+    }
+
+    fn memory() -> Vec<u8> {
+        (0..97 * 16_u32).map(|k| (k.wrapping_mul(0x9e37_79b9) >> 24) as u8).collect()
+    }
+
+    #[test]
+    fn a_whole_warps_load_is_its_lanes_one_by_one() {
+        for (width, offsets, lanes) in cases() {
+            let (mut together, mut alone) = ([Row::splat(7); 4], [Row::splat(7); 4]);
+            gather(&mut together, &memory(), &offsets, lanes, width);
+            lanes.lanes().for_each(|lane| load(&mut alone, &memory(), &offsets, LaneMask::lane(lane), width));
+            assert_eq!(together, alone, "{width} at {offsets:?}");
+        }
+    }
+
+    #[test]
+    fn a_whole_warps_store_is_its_lanes_in_order() {
+        let rows = [1, 2, 3, 4].map(|k| Row::from_fn(|lane| (k + 4 * lane as u32) * 0x0101_0103));
+        for (width, offsets, lanes) in cases() {
+            let (mut together, mut alone) = (memory(), memory());
+            scatter(&mut together, &rows, &offsets, lanes, width);
+            for lane in lanes.lanes() {
+                let bytes = rows.map(|row| row.0[lane].to_le_bytes());
+                let size = width.bytes() as usize;
+                alone[offsets.0[lane] as usize..][..size].copy_from_slice(&bytes.as_flattened()[..size]);
+            }
+            assert_eq!(together, alone, "{width} at {offsets:?}");
         }
     }
 }

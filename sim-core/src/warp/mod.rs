@@ -3,7 +3,10 @@
 
 pub(crate) mod access;
 pub(crate) mod announce;
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 pub(crate) mod control;
+mod direct;
 pub(crate) mod lanes;
 pub(crate) mod paths;
 mod printf;

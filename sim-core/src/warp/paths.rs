@@ -6,7 +6,7 @@
 
 use isa::{BarrierMode, LaneMask, Pc, Row};
 
-use super::lanes::{blend, lane_bits, union};
+use super::lanes::{blend, is_zero_in};
 use crate::block::Arrival;
 
 /// Why a parked path is not running.
@@ -102,20 +102,24 @@ impl Paths {
         Flow::Diverged
     }
 
+    #[inline(always)]
     pub(crate) fn exit(&mut self, lanes: LaneMask) -> Flow {
         self.live &= !lanes;
         self.active &= !lanes;
-        self.resume()
+        if self.live.is_empty() { Flow::Exited } else { self.resume() }
     }
 
+    #[inline(always)]
     pub(crate) fn converge(&mut self, lanes: LaneMask, barrier: u8) -> Flow {
         // Lanes at different depths of a recursion can share a path, and wait for different members.
         let copies = *self.members(barrier);
-        if self.parked.is_empty()
-            && union(|lane| (copies.0[lane] ^ copies.0[lanes.first()]) & lane_bits(lanes, lane)) == 0
-        {
+        if self.parked.is_empty() && is_zero_in(lanes, |lane| copies.0[lane] ^ copies.0[lanes.first()]) {
             return self.advance();
         }
+        self.wait_at(lanes, barrier, &copies)
+    }
+
+    fn wait_at(&mut self, lanes: LaneMask, barrier: u8, copies: &Row) -> Flow {
         for (members, lanes) in groups(lanes, |lane| LaneMask(copies.0[lane])) {
             self.park(lanes, self.pc, Parked::Converge(barrier, members));
         }

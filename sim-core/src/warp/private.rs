@@ -37,6 +37,7 @@ impl Warp {
         Ok(())
     }
 
+    #[inline(always)]
     pub(super) fn access_local(
         &mut self,
         op: &MemoryOp,
@@ -60,6 +61,7 @@ impl Warp {
         Ok(())
     }
 
+    #[inline(always)]
     fn access_stack(&mut self, op: &MemoryOp, grid: &Grid, address: u32, lanes: LaneMask) {
         let (first, words) = (stack_row(address), usize::from(op.width.words()));
         if self.stack.len() <= first {
@@ -67,8 +69,9 @@ impl Warp {
         }
         match (op.kind, op.destination) {
             (AccessKind::Load, Some(row)) if op.width.bytes() >= 4 => {
-                (0..words)
-                    .for_each(|k| blend(&mut self.rows[usize::from(row) + k], &self.stack[first - k], lanes));
+                for k in 0..words {
+                    blend(&mut self.rows[usize::from(row) + k], &self.stack[first - k], lanes);
+                }
             }
             (AccessKind::Store, _) if op.width.bytes() >= 4 => {
                 for k in 0..words {
@@ -76,20 +79,18 @@ impl Warp {
                     blend(&mut self.stack[first - k], &value, lanes);
                 }
             }
-            _ => {
-                for lane in lanes.lanes() {
-                    let mut bytes = [[0; 4]; 4];
-                    (0..words).for_each(|k| bytes[k] = self.stack[first - k].0[lane].to_le_bytes());
-                    self.transfer(
-                        op,
-                        grid,
-                        bytes.as_flattened_mut(),
-                        &Row::splat(address % 4),
-                        LaneMask::lane(lane),
-                    );
-                    (0..words).for_each(|k| self.stack[first - k].0[lane] = u32::from_le_bytes(bytes[k]));
-                }
-            }
+            _ => self.access_stack_by_lane(op, grid, address, lanes),
+        }
+    }
+
+    /// For parts of words, and atomics.
+    fn access_stack_by_lane(&mut self, op: &MemoryOp, grid: &Grid, address: u32, lanes: LaneMask) {
+        let (first, words) = (stack_row(address), usize::from(op.width.words()));
+        for lane in lanes.lanes() {
+            let mut bytes = [[0; 4]; 4];
+            (0..words).for_each(|k| bytes[k] = self.stack[first - k].0[lane].to_le_bytes());
+            self.transfer(op, grid, bytes.as_flattened_mut(), &Row::splat(address % 4), LaneMask::lane(lane));
+            (0..words).for_each(|k| self.stack[first - k].0[lane] = u32::from_le_bytes(bytes[k]));
         }
     }
 
@@ -103,6 +104,30 @@ impl Warp {
         }
     }
 
+    /// Carries out a constant load if it is like most: of whole words, the same in every lane.
+    #[inline(always)]
+    pub(crate) fn load_parameter(
+        &mut self,
+        instruction: &OtherOp,
+        bank: &[u8],
+        width: Width,
+        written: LaneMask,
+    ) -> bool {
+        let offset = self.uniform_address(&instruction.address) as u32;
+        if instruction.address.per_lane.is_none()
+            && offset & (width.bytes() - 1) == 0
+            && let Some(value) = bank.get(offset as usize..offset as usize + width.bytes() as usize)
+            && let (words @ [_, ..], _) = value.as_chunks()
+        {
+            for (k, word) in words.iter().enumerate() {
+                self.write(instruction.destinations[0], k, &Row::splat(u32::from_le_bytes(*word)), written);
+            }
+            return true;
+        }
+        false
+    }
+
+    #[inline(always)]
     pub(super) fn load_constant(
         &mut self,
         instruction: &OtherOp,
@@ -113,17 +138,7 @@ impl Warp {
         grid: &Grid,
     ) -> Result<(), LaneFault> {
         let (bytes, destination) = (grid.banks.bytes(bank), instruction.destinations[0]);
-        // Most of these read a parameter: one word or two, the same in every lane.
-        let offset = self.uniform_address(&instruction.address) as u32;
-        if instruction.address.per_lane.is_none()
-            && offset.is_multiple_of(width.bytes().max(4))
-            && let Some(value) =
-                bytes.get(offset as usize..).and_then(|rest| rest.get(..width.bytes() as usize))
-            && let (words @ [_, ..], _) = value.as_chunks()
-        {
-            for (k, word) in words.iter().enumerate() {
-                self.write(destination, k, &Row::splat(u32::from_le_bytes(*word)), written);
-            }
+        if self.load_parameter(instruction, bytes, width, written) {
             return Ok(());
         }
         let (addresses, mut offsets) = (self.constant_offsets(instruction), Row::default());

@@ -7,3 +7,4 @@ mod policies;
 mod rig;
 mod sm;
 mod stops;
+mod stretches;

@@ -5,17 +5,21 @@
 //! one has not ended, up to as many as the GPU holds: blocks that wait for each other then work as on the card.
 //! A block that provably spins gives up its turn, and when all do the launch has hung.
 
+mod stretch;
+
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use isa::{BarrierMode, Op, Pc};
 
+use self::stretch::Stretches;
 use crate::block::{Block, Release, bits};
 use crate::counters::InstructionCounters;
 use crate::decode::Action;
 use crate::fault::LaneFault;
 use crate::grid::Grid;
 use crate::hang::Standstill;
+use crate::host::vectorised;
 use crate::warp::Warp;
 use crate::warp::access::Footprint;
 use crate::warp::control::Surroundings;
@@ -44,7 +48,9 @@ pub(crate) struct Functional {
     blocks_done: u64,
     /// Whether the last turn ended with its block unfinished.
     may_admit: bool,
+    /// What was executed outside of stretches.
     counters: Vec<InstructionCounters>,
+    stretches: Stretches,
     executed: u64,
     /// When the slice ends that a stop has cut short. Going on from there changes nothing that follows.
     slice_end: Option<u64>,
@@ -74,6 +80,7 @@ impl Functional {
     pub(crate) fn new(grid: Grid) -> Self {
         Self {
             counters: vec![InstructionCounters::default(); grid.code.instructions.len()],
+            stretches: Stretches::new(&grid),
             grid,
             stop: Cycle::NEVER,
             resident: VecDeque::new(),
@@ -123,7 +130,9 @@ impl Functional {
     }
 
     pub(crate) fn profile(&self) -> Profile {
-        Profile::new(&self.grid, self.counters.clone(), None)
+        let mut counters = self.counters.clone();
+        self.stretches.add_to(&mut counters);
+        Profile::new(&self.grid, counters, None)
     }
 
     pub(crate) fn warps(&self) -> impl Iterator<Item = ResidentWarp<'_>> {
@@ -227,7 +236,7 @@ impl Functional {
             let (warp, block) = (&mut resident.warps[number], &mut resident.block);
             let flow = match host.interests.intersects(Interests::AT_ISSUE | Interests::ACCESSES) {
                 true => self.run_warp::<true>(warp, block, allowed, host),
-                false => self.run_warp::<false>(warp, block, allowed, host),
+                false => run_unwatched(self, warp, block, allowed, host),
             };
             resident.executed[number] += self.executed - before;
             match flow.map_err(|(pc, fault)| warp.fault(&self.grid, block, pc, *fault))? {
@@ -265,6 +274,7 @@ impl Functional {
     }
 
     /// Gives the reason why the warp cannot go on, or else `Switched` if it gave way and `Next` if its quantum ended.
+    #[inline(always)]
     fn run_warp<const WATCHED: bool>(
         &mut self,
         warp: &mut Warp,
@@ -274,7 +284,15 @@ impl Functional {
     ) -> Result<Flow, (Pc, LaneFault)> {
         let grid = &self.grid;
         let (actor, mut output) = (self.actor(block, warp.number), Vec::new());
-        for _ in 0..quantum {
+        let end = self.executed + quantum;
+        loop {
+            if !WATCHED {
+                let most = (end - self.executed) as usize;
+                self.executed += self.stretches.run(warp, most, (grid, block, host.memory)) as u64;
+            }
+            if self.executed == end {
+                return Ok(Flow::Next);
+            }
             let (pc, active, now) = (warp.paths.pc, warp.paths.active, Cycle(self.executed));
             let instruction = &grid.code.instructions[pc.index()];
             let enabled = warp.enabled(instruction);
@@ -329,7 +347,6 @@ impl Functional {
             }
             warp.paths.advance();
         }
-        Ok(Flow::Next)
     }
 
     /// Blocks are dealt to the SMs in turn.
@@ -343,6 +360,19 @@ impl Functional {
 
     fn tell(&self, host: &mut Host<'_>, block: &Block, warp: u8, kind: EventKind) {
         host.probe.event(&Event { cycle: Cycle(self.executed), actor: self.actor(block, warp), kind });
+    }
+}
+
+vectorised! {
+    @large
+    fn run_unwatched(
+        engine: &mut Functional,
+        warp: &mut Warp,
+        block: &mut Block,
+        quantum: u64,
+        host: &mut Host<'_>,
+    ) -> Result<Flow, (Pc, LaneFault)> {
+        engine.run_warp::<false>(warp, block, quantum, host)
     }
 }
 
