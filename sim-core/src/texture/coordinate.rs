@@ -19,7 +19,8 @@ pub(super) struct Tap {
 struct Axis {
     size: u32,
     mode: AddressMode,
-    is_normalised: bool,
+    /// For normalised coordinates, the binary places that are kept.
+    places: Option<u32>,
 }
 
 impl Axis {
@@ -30,16 +31,18 @@ impl Axis {
             AddressMode::Wrap | AddressMode::Mirror if !is_normalised => AddressMode::Clamp,
             mode => mode,
         };
-        Self { size, mode, is_normalised }
+        let longest = texture.width.max(texture.height.unwrap_or(1));
+        let places = 21 + u32::from(longest > 1 << 13) + u32::from(longest > 1 << 16);
+        Self { size, mode, places: is_normalised.then_some(places) }
     }
 
-    /// A coordinate in texels. A normalised one is first cut to a fixed number of binary places.
+    /// A coordinate in texels.
     fn scaled(self, bits: u32) -> f64 {
         let x = f64::from(f32::from_bits(bits));
         // Subnormal numbers and NaN count as zero.
         let x = if x.abs() >= f32::MIN_POSITIVE.into() { x.clamp(-FAR, FAR) } else { 0.0 };
-        let steps = f64::from(if self.size <= 1 << 13 { 1 << 21 } else { 1 << 22 });
-        if self.is_normalised { (x * steps).floor() / steps * f64::from(self.size) } else { x }
+        let Some(steps) = self.places.map(|places| f64::from(1 << places)) else { return x };
+        (x * steps).floor() / steps * f64::from(self.size)
     }
 
     fn texel(self, index: i64) -> Option<u32> {

@@ -55,7 +55,7 @@ pub(crate) struct Footprint {
     pub local: LaneMask,
     /// The lines that the global lanes touch.
     pub lines: Vec<LineAccess>,
-    /// For a texture read, the steps that the texture unit takes: at best, one for each quad.
+    /// For a texture read, the steps that the texture unit takes.
     pub texture_steps: u32,
 }
 

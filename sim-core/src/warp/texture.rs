@@ -8,6 +8,7 @@ use isa::{LaneMask, Row, WARP_SIZE};
 use super::Warp;
 use super::access::{Charge, Footprint, LineAccess, bad_address};
 use super::lanes::blend;
+use super::paths::groups;
 use crate::decode::{MemoryOp, TextureOp};
 use crate::fault::LaneFault;
 use crate::global::{LINE_BYTES, SECTOR_BYTES};
@@ -51,7 +52,9 @@ impl Warp {
             footprint.offsets.0[lane] = first as u32 % LINE_BYTES as u32;
             texels.into_iter().for_each(|texel| footprint.add_texel(lane, texel));
         }
-        footprint.texture_steps = (0..QUADS).map(|quad| footprint.quad_steps(quad, filter_steps[quad])).sum();
+        let half_steps =
+            (0..QUADS).map(|quad| footprint.half_steps(quad, read.is_sampled, filter_steps[quad]));
+        footprint.texture_steps = half_steps.sum::<u32>().div_ceil(2);
         let wanted = (0..4).filter(|channel| read.channels >> channel & 1 != 0);
         for (position, channel) in wanted.enumerate() {
             if let Some(row) = destinations[position / 2] {
@@ -63,12 +66,17 @@ impl Warp {
 }
 
 impl Footprint {
-    /// A quad takes a step for each sector that its lanes start in, and for each word of a texel that is filtered.
-    fn quad_steps(&self, quad: usize, filter_steps: u32) -> u32 {
+    /// To sample, a quad takes a step for each sector that its lanes start in, or for each word of a filtered texel.
+    /// To fetch, it takes one for each line, or half of one if it stays within a sector.
+    fn half_steps(&self, quad: usize, is_sampled: bool, filter_steps: u32) -> u32 {
         let lanes = self.global & LaneMask(0xf << (4 * quad));
-        let sector = |lane: usize| self.low.0[lane] / SECTOR_BYTES;
-        let is_new = |&lane: &usize| lanes.lanes().find(|&other| sector(other) == sector(lane)) == Some(lane);
-        if lanes.is_empty() { 0 } else { filter_steps.max(lanes.lanes().filter(is_new).count() as u32) }
+        let distinct = |bytes: u32| groups(lanes, |lane| self.low.0[lane] / bytes).count() as u32;
+        match distinct(SECTOR_BYTES) {
+            0 => 0,
+            sectors if is_sampled => 2 * sectors.max(filter_steps),
+            1 => 1,
+            _ => 2 * distinct(LINE_BYTES as u32),
+        }
     }
 
     fn add_texel(&mut self, lane: usize, texel: Address) {
