@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
 
 use assembler::cuda;
-use report::{KernelFault, ProgramRun, Report};
+use report::{KernelDefect, KernelFault, ProgramRun, Report};
 use runtime::Binary;
+use sim_core::check::Checks;
 use sim_core::{Config, FaultKind, GlobalMemory, MemorySpace, Probe};
 
 use crate::files::{folder_of, has_extension};
@@ -87,6 +88,9 @@ impl Program {
                 listing: Arc::clone(&report.listing),
             }
         });
+        let defects = outcome.defects.into_iter();
+        report.defects =
+            defects.map(|defect| KernelDefect::new(defect, Arc::clone(&report.listing))).collect();
         report.program = Some(ProgramRun {
             name: self.name.display().to_string(),
             arguments: arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect(),
@@ -106,6 +110,11 @@ impl Options {
         (options.assembler, options.max_registers) = (self.assembler, self.max_registers);
         (options.max_cycles, options.keep_launches) = (self.max_cycles, self.keep_launches);
         (options.threads, options.window) = (self.threads, self.window);
+        options.checks = self.checks;
+        // Optimisation hides registers that were never set, and can be left out only where nothing is timed.
+        if self.functional && self.checks.contains(Checks::UNINIT) {
+            options.passes = crate::simulation::LITERAL_PASSES;
+        }
         options
     }
 }

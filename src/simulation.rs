@@ -17,6 +17,7 @@ use sim_core::{Config, Probe};
 pub(crate) use self::device::Machine;
 use self::device::{SimulatedGpu, Stop};
 use crate::{Code, Plan, Result};
+pub(crate) use rehearsal::PASSES as LITERAL_PASSES;
 
 /// How to simulate.
 #[derive(Clone, Debug)]

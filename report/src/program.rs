@@ -91,8 +91,8 @@ impl Activity {
             Self::CopyWithinDevice => ('=', "copy within device"),
             Self::CopyWithinHost => ('-', "copy within host"),
             Self::Set => ('0', "set"),
-            Self::Migration => ('~', "managed pages moving"),
-            Self::Callback => ('f', "host callback"),
+            Self::Migration => ('~', "migration"),
+            Self::Callback => ('f', "callback"),
         }
     }
 }

@@ -58,9 +58,14 @@ pub(crate) struct Catalogue {
 
 impl Catalogue {
     pub(crate) fn new(name: &str, target: isa::Target, options: &Options) -> Self {
-        let (assembler, max_registers) = (options.assembler, options.max_registers);
+        let Options { assembler, max_registers, passes, .. } = *options;
         Self {
-            options: assembler::Options { assembler, max_registers, ..assembler::Options::new(target) },
+            options: assembler::Options {
+                assembler,
+                max_registers,
+                passes,
+                ..assembler::Options::new(target)
+            },
             files: Vec::new(),
             ptx: Source::new(format!("{name}.ptx"), ""),
             kernels: Program::default(),

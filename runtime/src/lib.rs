@@ -19,8 +19,9 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::sync::atomic::AtomicI32;
 
-use assembler::{Assembler, Diagnostic, Source};
+use assembler::{Assembler, Diagnostic, Passes, Source};
 use report::{Ending, Report, Streams};
+use sim_core::check::{Checks, Defect};
 use sim_core::{Config, Fault, Probe};
 
 pub use binary::Binary;
@@ -44,6 +45,10 @@ pub struct Options {
     pub window: Option<u64>,
     /// Whether the report keeps each launch, rather than totals for each kernel.
     pub keep_launches: bool,
+    /// What to check the kernels for.
+    pub checks: Checks,
+    /// The optimisations of the built-in compiler.
+    pub passes: Passes,
     /// Whether the program gets no input, and its output is dropped.
     pub silent: bool,
 }
@@ -73,7 +78,7 @@ impl Default for Filter {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// Its launches. The listing and the fault are left to the caller, who can find source files.
+    /// Its launches. The listing, the fault and the defects are left to the caller, who can find source files.
     pub report: Report,
     /// What each stream did, and when.
     pub streams: Streams,
@@ -83,6 +88,8 @@ pub struct Outcome {
     pub kernels: isa::Program,
     /// The fault that ended the GPU's work, with its kernel's number.
     pub fault: Option<(Fault, usize)>,
+    /// What the checks found.
+    pub defects: Vec<Defect>,
     /// Calls that failed, and the like, which the program may have passed over.
     pub warnings: Vec<String>,
     /// How the program ended.

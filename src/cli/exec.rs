@@ -165,8 +165,10 @@ impl Exec {
         report.overrides.clone_from(&self.gpu.overrides);
         self.deliver(&report)?;
         pictures.save(&report)?;
+        let has_defects = report.defects.iter().any(report::KernelDefect::is_error);
         match (refusal, report.program.map(|run| run.ending)) {
             (Some(refusal), _) => Err(refusal),
+            (_, Some(Ending::Exited(0))) if has_defects => Ok(Verdict::KernelAtFault),
             (_, Some(Ending::Exited(code))) => Ok(Verdict::Exit(code)),
             (_, Some(Ending::Killed(signal) | Ending::Interrupted(signal))) => {
                 Ok(Verdict::Exit(128 + signal))
@@ -220,6 +222,7 @@ impl Exec {
             .cloned()
             .chain(unmatched)
             .chain(dropped)
+            .chain(report.warnings())
             .for_each(|warning| tell(format_args!("warning: {warning}")));
         report.failures().for_each(|failure| tell(format_args!("error: {failure}")));
         if let Some(path) = &self.json {

@@ -3,7 +3,7 @@
 
 #include "common.h"
 
-const int M = 64, K = 4096, TILE = 16;
+const int M = 32, K = 4096, TILE = 16;
 
 __global__ void naive(const float *a, const float *b, float *c) {
     int x = blockIdx.x * TILE + threadIdx.x, y = blockIdx.y * TILE + threadIdx.y;

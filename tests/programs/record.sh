@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
+# record.sh [FOLDER [NAME...]]
 # Runs each program on the real card, and writes what it prints and its exit code to FOLDER/NAME.out.
-# Of a line with a time, the median of 5 runs is kept.
+# Of a line with a time, the median of 9 runs is kept.
 set -euo pipefail
 cd "$(dirname "$0")"
 folder=${1:-h100}
 built=$(mktemp -d)
 trap 'rm -r "$built"' EXIT
-names=(cooperative cub device_calls errors jacobi letters managed matmul nbody streams textures threads thrust vector_add)
+names=("${@:2}")
+((${#names[@]})) || names=(cooperative cub device_calls errors jacobi letters managed matmul nbody streams textures
+    threads thrust vector_add)
 
 for name in "${names[@]}"; do
     more=()
@@ -19,7 +22,7 @@ wait
 for name in "${names[@]}"; do
     arguments=()
     [[ $name == letters ]] && arguments=(one "two words")
-    runs=5
+    runs=9
     grep -q -e ' timed(' -e 'time in us' "$name.cu" || runs=1
     for ((run = 0; run < runs; run++)); do
         code=0

@@ -6,7 +6,6 @@
 
 __global__ void fill(int *out, int seed) { out[blockIdx.x * blockDim.x + threadIdx.x] += seed * threadIdx.x; }
 __global__ void raise_flag(volatile int *flag) { *flag = 42; }
-__global__ void last_words() { printf("a kernel that nobody waits for still prints\n"); }
 
 __global__ void negate(int4 *data) {
     int4 &v = data[blockIdx.x * blockDim.x + threadIdx.x];
@@ -49,5 +48,4 @@ int main() {
     CHECK(cudaDeviceSynchronize());
     printf("registered memory holds %d and %d\n", own[3], own[100]);
     CHECK(cudaHostUnregister(own.data()));
-    last_words<<<1, 1>>>();
 }

@@ -73,6 +73,8 @@ int main(int argc, char **argv) {
     const size_t most = 64 << 20;
     char *device, *other, *pinned, *back, *pageable = (char *)malloc(most);
     cudaMalloc(&device, most), cudaMalloc(&other, most), cudaMallocHost(&pinned, most), cudaMallocHost(&back, most);
+    size_t arena_bytes = 8 * most, cursor = 0;
+    char *arena = (char *)memset(malloc(arena_bytes), 1, arena_bytes);
     memset(pageable, 1, most);
     cudaStream_t up, down;
     cudaEvent_t mark;
@@ -82,15 +84,20 @@ int main(int argc, char **argv) {
     auto copy_in = [=] { cudaMemcpyAsync(device, pinned, 4, cudaMemcpyHostToDevice); };
     auto copy_out = [=] { cudaMemcpyAsync(pinned, device, 4, cudaMemcpyDeviceToHost); };
 
-    // The driver loads a file's code, and then each kernel, when it is first used.
-    measure("nothing at all", [] {});
-    measure("the file's first kernel", [] { unused<0><<<1, 32>>>(); });
-    measure("its second", [] { unused<1><<<1, 32>>>(); });
-    measure("its third", [] { unused<2><<<1, 32>>>(); });
+    // The driver loads a file's code, and then each kernel, when it is first used. Programs copy before that.
+    cudaFuncAttributes attributes;
+    measure("the first copy", [=] { cudaMemcpy(device, pageable, 1 << 20, cudaMemcpyDefault); });
+    measure("the first copy back", [=] { cudaMemcpy(pageable, device, 1 << 20, cudaMemcpyDefault); });
+    measure("loading the file and a kernel", [&] { cudaFuncGetAttributes(&attributes, unused<0>); });
+    measure("the first launch", [] { unused<0><<<1, 32>>>(); });
+    measure("loading and launching another", [] { unused<1><<<1, 32>>>(); });
+    measure("the first launch in a stream", [=] { unused<1><<<1, 32, 0, up>>>(); });
+    measure("the first copy in a stream", [=] { cudaMemcpyAsync(device, pinned, 4, cudaMemcpyDefault, down); });
 
     both_ways("nothing", [] {});
     both_ways("1 launch", launch);
     both_ways("100 launches", times(100, launch));
+    both_ways("100 launches with arguments", times(100, [=] { touch<<<16, 256>>>((float *)device, 4096); }));
     both_ways("100 events", times(100, [=] { cudaEventRecord(mark); }));
     both_ways("20 launches of 20,000 cycles", times(20, [] { spin<<<1, 1>>>(20000); }));
     both_ways("50 small copies in", times(50, copy_in));
@@ -98,6 +105,12 @@ int main(int argc, char **argv) {
     both_ways("50 small sets", times(50, [=] { cudaMemsetAsync(device, 0, 4); }));
     both_ways("50 small copies within", times(50, [=] { cudaMemcpyAsync(other, device, 4, cudaMemcpyDefault); }));
     both_ways("20 of copy in, launch, copy out", times(20, [=] { copy_in(), launch(), copy_out(); }));
+    measure("10 of 1 MiB in, launch, 1 MiB out", times(10, [=] {
+        cudaMemcpyAsync(device, pinned, 1 << 20, cudaMemcpyDefault), launch();
+        cudaMemcpyAsync(back, device, 1 << 20, cudaMemcpyDefault);
+    }));
+    measure("10 of 1 MiB in", times(10, [=] { cudaMemcpyAsync(device, pinned, 1 << 20, cudaMemcpyDefault); }));
+    measure("10 of 1 MiB out", times(10, [=] { cudaMemcpyAsync(back, device, 1 << 20, cudaMemcpyDefault); }));
     measure("100 idle synchronisations", times(100, cudaDeviceSynchronize));
     measure("100 queries", times(100, [] { cudaStreamQuery(0); }));
     measure("100 launches, each awaited", times(100, [=] { launch(), cudaDeviceSynchronize(); }));
@@ -112,6 +125,11 @@ int main(int argc, char **argv) {
         copy("pinned in ", device, pinned), copy("pinned out ", pinned, device);
         copy("pageable in ", device, pageable), copy("pageable out ", pageable, device);
         copy("within ", other, device);
+        // Programs seldom copy one buffer over and over, which keeps it in the CPU's caches.
+        char *fresh = arena;
+        auto next = [&] { fresh = arena + (cursor += bytes) % (arena_bytes - bytes) / 4096 * 4096; };
+        measure("fresh pageable in " + std::to_string(bytes), next, [&] { cudaMemcpy(device, fresh, bytes, cudaMemcpyDefault); });
+        measure("fresh pageable out " + std::to_string(bytes), next, [&] { cudaMemcpy(fresh, device, bytes, cudaMemcpyDefault); });
         measure("set " + std::to_string(bytes), [=] { cudaMemset(device, 0, bytes); });
         measure("both ways " + std::to_string(bytes), [=] {
             cudaMemcpyAsync(device, pinned, bytes, cudaMemcpyDefault, up);
@@ -131,6 +149,7 @@ int main(int argc, char **argv) {
         auto on = [=](void *data) { return [=] { touch<<<bytes / 1024, 256>>>((float *)data, bytes / 4); }; };
         measure("kernel on device memory " + std::to_string(bytes), on(device));
         measure("kernel on mapped memory " + std::to_string(bytes), on(pinned));
+        measure("the same, just written " + std::to_string(bytes), [&] { memset(pinned, ++fill, bytes); }, on(pinned));
         measure("kernel on managed memory " + std::to_string(bytes), write, on(managed));
         measure("prefetch " + std::to_string(bytes), write,
                 [=] { cudaMemPrefetchAsync(managed, bytes, {cudaMemLocationTypeDevice, 0}, 0); });

@@ -6,7 +6,7 @@ use super::device::check_device;
 use super::{Answer, Code, Runtime, Table, Words, require};
 use crate::machine::{Area, Copy, Extent, Memory, Task};
 
-/// The driver takes a pageable source of up to this size with it, and returns at once.
+/// An asynchronous copy takes a pageable source of up to this size with it, and returns at once.
 const MOST_STAGED_BYTES: u64 = 64 << 10;
 const HOST_TO_DEVICE: u32 = 1;
 const DEVICE_TO_HOST: u32 = 2;
@@ -116,16 +116,15 @@ impl Runtime<'_> {
         }
         let is_within_card = to.memory.is_on_card() && from.memory.is_on_card();
         self.spend(if is_within_card { |host| host.launch_call_us } else { |host| host.copy_call_us })?;
-        let is_staged =
-            from.memory == Memory::Pageable && to.memory.is_on_card() && extent.bytes() <= MOST_STAGED_BYTES;
-        if is_staged && mode.is_none() {
-            self.machine.wait(&self.machine.last_tasks(stream))?;
-        }
+        let is_staged = mode.is_some()
+            && from.memory == Memory::Pageable
+            && to.memory.is_on_card()
+            && extent.bytes() <= MOST_STAGED_BYTES;
         let staged = is_staged.then(|| self.machine.stage(from, extent)).transpose()?;
         let ticket = self.machine.enqueue(stream, Task::Copy(Copy { from, to, extent, staged }))?;
         let sides = [from.memory, to.memory];
         let must_wait = match mode {
-            _ if is_staged => mode.is_none() && to.memory == Memory::Managed,
+            _ if is_staged => false,
             None => sides != [Memory::Device; 2],
             // The CPU has to do part of the work.
             Some(_) => sides.contains(&Memory::Pageable) || !sides.into_iter().any(Memory::is_on_card),

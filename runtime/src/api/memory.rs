@@ -156,6 +156,7 @@ impl Runtime<'_> {
         let allocated = self.machine.gpu.memory_mut().allocate(&name, bytes);
         let address = allocated.map_err(|error| Code::MemoryAllocation.because(error))?;
         self.memory.add(address.0, Memory::Device, bytes);
+        self.machine.checker.allocated(address, bytes);
         Ok(address.0)
     }
 
@@ -300,6 +301,7 @@ impl Runtime<'_> {
             self.machine.mirrors.iter().find(|mirror| mirror.host == host).map(|mirror| mirror.device.0);
         let device = known.map_or_else(|| self.allocate(bytes), Ok)?;
         if known.is_none() {
+            self.machine.checker.written(Address(device), bytes);
             self.machine.mirrors.push(Mirror {
                 host,
                 device: Address(device),

@@ -158,9 +158,10 @@ impl Runtime<'_> {
         ))
     }
 
-    fn outcome(self, halt: Halt) -> Outcome {
+    fn outcome(mut self, halt: Halt) -> Outcome {
+        self.machine.collect_defects();
         let (elapsed_us, dropped) = (self.machine.elapsed_us(), self.machine.output_dropped());
-        let Machine { mut report, timeline: mut streams, fault, .. } = self.machine;
+        let Machine { mut report, timeline: mut streams, fault, defects, .. } = self.machine;
         (streams.elapsed_us, report.output_dropped) = (elapsed_us, dropped);
         Outcome {
             report,
@@ -168,6 +169,7 @@ impl Runtime<'_> {
             ptx: self.catalogue.ptx,
             kernels: self.catalogue.kernels,
             fault,
+            defects,
             warnings: self.failures.warnings(),
             ending: Ending::Stopped,
             refusal: if let Halt::Refused(refusal) = halt { Some(refusal) } else { None },

@@ -219,7 +219,8 @@ impl Machine<'_> {
                 None => self.load(copy.from.memory, &batch)?,
             };
             let mut rest = &bytes[..];
-            for (address, length) in targets.by_ref().take(batch.len()) {
+            for (&(source, _), (address, length)) in batch.iter().zip(targets.by_ref()) {
+                self.checker.copied(Address(address), Address(source), length);
                 self.store(copy.to.memory, address, rest.split_off(..length as usize).unwrap_or_default())?;
             }
         }
@@ -233,6 +234,7 @@ impl Machine<'_> {
                 self.store(area.memory, address, &vec![value; length as usize])?;
             } else {
                 self.gpu.memory_mut().fill(Address(address), length, value).map_err(freed)?;
+                self.checker.written(Address(address), length);
             }
         }
         self.managed.claim(self.gpu.memory(), Address(area.address), area.reach(extent));

@@ -103,6 +103,7 @@ impl Machine<'_> {
         launch.hidden_cycles = self.config.host.hidden_launch_cycles;
         let id = self.gpu.submit(launch).map_err(Halt::refused)?;
         if let Some(profile) = self.gpu.profiles().into_iter().find(|profile| profile.launch == id) {
+            self.checker.launch_started(&profile);
             self.probe.launch_started(&profile);
         }
         if is_timed {
@@ -153,11 +154,12 @@ impl Machine<'_> {
 
     fn advance(&mut self, stop: Option<Cycle>) -> Result<Option<Profile>, LaunchError> {
         let mut watcher = Watcher { watch: &mut self.watch, host: self.host };
-        self.gpu
-            .advance_until(stop, &mut (&mut watcher as &mut dyn Probe, &mut *self.probe as &mut dyn Probe))
+        let mut own = (&mut watcher as &mut dyn Probe, &mut self.checker as &mut dyn Probe);
+        self.gpu.advance_until(stop, &mut (&mut own as &mut dyn Probe, &mut *self.probe as &mut dyn Probe))
     }
 
     fn keep(&mut self, profile: Profile) {
+        self.checker.launch_ended(&profile);
         self.probe.launch_ended(&profile);
         self.report.record(profile);
     }

@@ -14,6 +14,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use report::{Activity, Report, Span, Streams};
+use sim_core::check::{Checker, Defect};
 use sim_core::{Address, Config, Cycle, Cycles, Fault, Gpu, LaunchId, Probe};
 
 use crate::Options;
@@ -93,6 +94,9 @@ pub(crate) struct Machine<'a> {
     pub fault: Option<(Fault, usize)>,
     pub managed: Managed,
     pub mirrors: Vec<Mirror>,
+    pub checker: Checker,
+    /// Taken from the checker while the buffers that they name are there.
+    pub defects: Vec<Defect>,
     probe: &'a mut dyn Probe,
     watch: Watch,
     host_time: Cycle,
@@ -119,7 +123,7 @@ impl<'a> Machine<'a> {
         gpu.set_window(options.window.unwrap_or(u64::MAX));
         let config = Arc::new(config);
         let mut report = Report::new(Arc::clone(&config), Arc::default());
-        report.launches = options.keep_launches.then(Vec::new);
+        (report.launches, report.checked) = (options.keep_launches.then(Vec::new), options.checks);
         Ok(Self {
             gpu,
             host,
@@ -129,6 +133,8 @@ impl<'a> Machine<'a> {
             fault: None,
             managed: Managed::default(),
             mirrors: Vec::new(),
+            checker: Checker::new(options.checks),
+            defects: Vec::new(),
             probe,
             watch: Watch::default(),
             host_time: Cycle(0),
@@ -151,8 +157,14 @@ impl<'a> Machine<'a> {
     }
 
     pub(crate) fn free(&mut self, address: Address) -> Served {
+        self.collect_defects();
+        self.checker.freed(address);
         self.managed.remove(address);
         self.gpu.memory_mut().free(address).map_err(Halt::refused)
+    }
+
+    pub(crate) fn collect_defects(&mut self) {
+        self.defects.extend(self.checker.take_defects(self.gpu.memory()));
     }
 
     /// Lets time pass on the host.
