@@ -51,19 +51,21 @@ impl Binary {
         let imports: Vec<_> = imports.filter_map(|symbol| symbol.name().ok()).collect();
         imports.iter().try_for_each(|import| check_import(import, name))?;
 
-        if let Some(section) = file.section_by_name(".nv_fatbin").and_then(|section| section.data().ok()) {
-            if !imports.contains(&"__cudaRegisterFatBinary") {
-                let message =
-                    format!("{name} has CUDA's runtime linked in statically, so warpsim cannot replace it");
-                return Err(Diagnostic::new(message).with_help(REBUILD));
-            }
+        let calls: BTreeSet<_> =
+            imports.into_iter().filter(|import| is_runtime_call(import)).map(str::to_owned).collect();
+        let section = file.section_by_name(".nv_fatbin").and_then(|section| section.data().ok());
+        if section.is_some() && calls.is_empty() {
+            let message =
+                format!("{name} has CUDA's runtime linked in statically, so warpsim cannot replace it");
+            return Err(Diagnostic::new(message).with_help(REBUILD));
+        }
+        if let Some(section) = section.filter(|_| calls.contains("__cudaRegisterFunction")) {
             let relocatable = file.section_by_name("__nv_relfatbin").and_then(|section| section.data().ok());
             let all = [fatbin::split(section)?, fatbin::split(relocatable.unwrap_or_default())?].concat();
             if !all.iter().any(|one| fatbin::ptx(one, 0).is_ok_and(|ptx| ptx.is_some())) {
                 return Err(lacks_ptx(name));
             }
         }
-        let calls = imports.into_iter().filter(|import| is_runtime_call(import)).map(str::to_owned).collect();
         Ok(Self { version: runtime_version(&path, name)?, path, name: name.to_owned(), calls })
     }
 

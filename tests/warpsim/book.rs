@@ -41,6 +41,7 @@ fn shell(folder: &Folder, command: &str) -> Output {
 fn every_flag_in_the_book_exists() {
     each_command(|folder, command| {
         // Flags are read in order, so help comes only if all before it are known.
+        let command = command.split(" -- ").next().unwrap();
         let output = shell(folder, &format!("warpsim() {{ command warpsim \"$@\" --help; }}; {command}"));
         assert!(output.status.success(), "{command}\n{}", String::from_utf8_lossy(&output.stderr));
     });
@@ -57,7 +58,8 @@ fn every_command_in_the_book_runs_needs_nvcc() {
         let message = String::from_utf8_lossy(&output.stderr);
         let is_readers_file = |word: &str| {
             let file = word.trim_start_matches('@');
-            file.contains('.') && message.contains(&format!("cannot read {file}:"))
+            file.contains('.')
+                && ["read", "compile"].iter().any(|verb| message.contains(&format!("cannot {verb} {file}:")))
         };
         assert!(output.status.success() || command.split(' ').any(is_readers_file), "{command}\n{message}");
     });

@@ -14,8 +14,8 @@ const TOLERANCE: f64 = 0.15;
 
 /// Does one thing or another, by its argument. One build so serves many cases.
 const MOODS: &str = r#"#include <cstdio>
-#include <cstdlib>
 #include <cstring>
+#include <cuda_profiler_api.h>
 #include <unistd.h>
 #ifndef STEPS
 #define STEPS 100
@@ -23,6 +23,7 @@ const MOODS: &str = r#"#include <cstdio>
 __global__ void quick(int *out) { *out += 1; }
 __global__ void slow(int *out, int steps) { for (int i = 0; i < steps; i++) atomicAdd(out, i); }
 __global__ void race(int *out) { out[0] = threadIdx.x; }
+__global__ void greet() { printf("hello"); }
 int main(int count, char **words) {
     int *data, host[4];
     cudaMalloc(&data, 4);
@@ -39,6 +40,9 @@ int main(int count, char **words) {
     if (is("long")) slow<<<1000, 256>>>(data, 1 << 30);
     if (is("sleep")) pause();
     if (is("race")) race<<<2, 32>>>(data);
+    if (is("unwritten")) return cudaMalloc(&data, 4), quick<<<1, 1>>>(data), cudaFree(data);
+    if (is("hasty")) return greet<<<1, 1>>>(), 0;
+    if (cudaDeviceProp old; is("old")) return cudaGetDeviceProperties(&old, 0), old.memoryClockRate != 2619000 || !old.deviceOverlap;
     if (is("child")) return system("test -z \"$LD_PRELOAD$WARPSIM_LINK\" && ! ls -l /proc/self/fd | grep -e socket -e memfd");
     cudaStream_t streams[2];
     for (auto &stream : streams) cudaStreamCreate(&stream), slow<<<1, 32, 0, stream>>>(data, STEPS);
@@ -133,6 +137,10 @@ fn however_a_program_ends_its_kernels_are_reported_and_it_is_gone_needs_nvcc() {
     let stopped = run("graph").exits(2, &["`cudaStreamBeginCapture`", "quick"]);
     assert!(stopped.stdout.ends_with("so far"));
     run("child").succeeds();
+    run("old").succeeds();
+    assert!(run("hasty").succeeds().stdout.ends_with("hello"));
+    folder.run("exec moods --check uninit -- unwritten").exits(1, &["allocation 2", "moods.cu:8"]);
+    folder.run("exec moods --check all --functional").succeeds();
     folder.run("exec moods --check races -- race").exits(1, &["race", "moods.cu:10"]);
 
     for mood in ["long", "sleep"] {

@@ -4,7 +4,7 @@
 //! definition kept once, private names made distinct, and source files numbered through. This leans on how nvcc lays
 //! out its output: what belongs to the module starts in the first column.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const HEADER: [&str; 3] = [".version", ".target", ".address_size"];
 
@@ -32,7 +32,19 @@ pub fn link(modules: &[String]) -> String {
         }
         files += last_file(module);
     }
-    whole
+    if others.is_empty() { whole } else { with_prototypes_resolved(&whole) }
+}
+
+/// ptxas wants a function's prototype to have its definition's linkage.
+fn with_prototypes_resolved(module: &str) -> String {
+    let definitions = items(module).filter(Item::is_definition);
+    let linkages: FxHashMap<_, _> =
+        definitions.filter_map(|item| Some((item.name()?, item.0.split(' ').next()?))).collect();
+    let resolved = |item: Item| match item.name().and_then(|name| linkages.get(name)) {
+        Some(linkage) if item.0.starts_with(".extern .func") => item.0.replacen(".extern", linkage, 1),
+        _ => item.0.to_owned(),
+    };
+    items(module).map(resolved).collect()
 }
 
 fn items(module: &str) -> impl Iterator<Item = Item<'_>> {

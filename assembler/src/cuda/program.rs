@@ -12,15 +12,9 @@ use crate::Diagnostic;
 const ARCHITECTURE_FLAGS: [&str; 4] = ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
 /// Flags whose values are ours to choose.
 const OWN_FLAGS: [&str; 4] = ["-cudart", "--cudart", "-o", "--output-file"];
-/// Names that CUDA 13 dropped from its headers, and what they have long meant.
-const OLD_NAMES: [(&str, &str); 6] = [
-    ("cudaThreadSynchronize", "cudaDeviceSynchronize"),
-    ("cudaThreadExit", "cudaDeviceReset"),
-    ("cudaThreadSetLimit", "cudaDeviceSetLimit"),
-    ("cudaThreadGetLimit", "cudaDeviceGetLimit"),
-    ("cudaThreadSetCacheConfig", "cudaDeviceSetCacheConfig"),
-    ("cudaThreadGetCacheConfig", "cudaDeviceGetCacheConfig"),
-];
+const OLD_NAMES: &str = include_str!("old_names.h");
+/// pip's toolkit lacks this header, which many programs include.
+const PROFILER_HEADER: (&str, &str) = ("cuda_profiler_api.h", include_str!("cuda_profiler_api.h"));
 
 /// An executable, which is deleted with this value.
 #[derive(Debug)]
@@ -56,11 +50,12 @@ pub fn build(source: &Path, more: &[OsString], compute_capability: u32) -> Resul
         command.arg("-lineinfo");
     }
     if !compiler.starts_with("nvcc 12") {
-        command.args(OLD_NAMES.map(|(old, new)| format!("-D{old}={new}")));
+        // nvcc's own `-include` would come after CUDA's headers.
+        let header = folder.path().join("old_names.h");
+        fs::write(&header, OLD_NAMES).map_err(failed)?;
+        command.arg("-Xcompiler").arg(format!("-include,\"{}\"", header.display()));
     }
-    for libraries in library_folders(nvcc.path(), folder.path()).map_err(failed)? {
-        command.arg("-L").arg(libraries);
-    }
+    complete_toolkit(nvcc.path(), folder.path(), &mut command).map_err(failed)?;
     let output =
         command.args(["-cudart", "shared", "-o"]).arg(&path).stdin(Stdio::null()).output().map_err(failed)?;
     let log = with_usual_places(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
@@ -89,15 +84,18 @@ fn without_own_flags(words: &[OsString]) -> Vec<&OsString> {
     kept
 }
 
-/// pip's toolkit has its libraries where nvcc does not look, and lacks the name `libcudart.so`, which `scratch` is
-/// given.
-fn library_folders(nvcc: &Path, scratch: &Path) -> io::Result<Vec<PathBuf>> {
+/// pip's toolkit has its libraries where nvcc does not look, and lacks a header and the name `libcudart.so`, which
+/// `scratch` is given.
+fn complete_toolkit(nvcc: &Path, scratch: &Path, command: &mut Command) -> io::Result<()> {
     let plan = Command::new(nvcc).args(["--dryrun", "-E", "-x", "cu", "-"]).stdin(Stdio::null()).output()?;
     let plan = String::from_utf8_lossy(&plan.stderr);
-    let Some(top) = plan.lines().find_map(|line| line.strip_prefix("#$ TOP=")) else { return Ok(Vec::new()) };
+    let Some(top) = plan.lines().find_map(|line| line.strip_prefix("#$ TOP=")) else { return Ok(()) };
     let libraries = Path::new(top).join("lib");
     let mut runtimes = ["libcudart.so.13", "libcudart.so.12"].into_iter().map(|name| libraries.join(name));
-    let Some(runtime) = runtimes.find(|runtime| runtime.exists()) else { return Ok(Vec::new()) };
-    fs::copy(runtime, scratch.join("libcudart.so"))?;
-    Ok(vec![libraries, scratch.to_owned()])
+    if let Some(runtime) = runtimes.find(|runtime| runtime.exists()) {
+        fs::copy(runtime, scratch.join("libcudart.so"))?;
+        fs::write(scratch.join(PROFILER_HEADER.0), PROFILER_HEADER.1)?;
+        command.arg("-L").arg(libraries).arg("-L").arg(scratch).arg("-isystem").arg(scratch);
+    }
+    Ok(())
 }

@@ -6,8 +6,6 @@ use super::device::check_device;
 use super::{Answer, Code, Runtime, Table, Words, require};
 use crate::machine::{Area, Copy, Extent, Memory, Task};
 
-/// An asynchronous copy takes a pageable source of up to this size with it, and returns at once.
-const MOST_STAGED_BYTES: u64 = 64 << 10;
 const HOST_TO_DEVICE: u32 = 1;
 const DEVICE_TO_HOST: u32 = 2;
 const DEVICE_TO_DEVICE: u32 = 3;
@@ -116,10 +114,11 @@ impl Runtime<'_> {
         }
         let is_within_card = to.memory.is_on_card() && from.memory.is_on_card();
         self.spend(if is_within_card { |host| host.launch_call_us } else { |host| host.copy_call_us })?;
+        // An asynchronous copy takes a small pageable source with it, and returns at once.
         let is_staged = mode.is_some()
             && from.memory == Memory::Pageable
             && to.memory.is_on_card()
-            && extent.bytes() <= MOST_STAGED_BYTES;
+            && extent.bytes() <= self.machine.config.host.inline_copy_bytes.into();
         let staged = is_staged.then(|| self.machine.stage(from, extent)).transpose()?;
         let ticket = self.machine.enqueue(stream, Task::Copy(Copy { from, to, extent, staged }))?;
         let sides = [from.memory, to.memory];

@@ -96,6 +96,8 @@ pub(super) struct Kernels {
     files_used: BTreeSet<usize>,
     /// The launches whose kernels the filter names.
     chosen: u64,
+    /// Whether the driver has allocated what cooperative launches meet at.
+    has_grid_barrier: bool,
 }
 
 struct Request {
@@ -238,6 +240,9 @@ impl Runtime<'_> {
         };
         if !mapped.is_empty() || pointers().any(is_managed) {
             self.expect_silent_waits()?;
+        }
+        if request.is_cooperative && !std::mem::replace(&mut self.kernels.has_grid_barrier, true) {
+            self.spend(|host| host.allocation_us)?;
         }
         self.spend(|host| host.launch_call_us)?;
         self.machine.enqueue(stream, Task::Kernel(Box::new(KernelTask { compiled, launch, mapped })))?;

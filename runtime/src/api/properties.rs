@@ -15,6 +15,8 @@ pub(super) const CALLS: Table = &[
 
 /// One past the last `cudaDeviceAttr` of CUDA 13.0.
 const ATTRIBUTES: u32 = 148;
+/// Where the reserved bytes of its `cudaDeviceProp` start.
+const RESERVED_SINCE_13: usize = 784;
 pub(super) const TEXTURE_ALIGNMENT: u64 = 512;
 pub(super) const TEXTURE_PITCH_ALIGNMENT: u64 = 32;
 
@@ -101,6 +103,14 @@ fn properties(config: &Config, version: u32) -> Vec<u8> {
         };
         bytes.resize(bytes.len().next_multiple_of(size), 0);
         numbers.iter().for_each(|&number| bytes.extend(&attribute(config, number).to_le_bytes()[..size]));
+    }
+    if version >= 13 {
+        // For a program that warpsim has built, whose struct has the dropped fields here.
+        bytes.resize(RESERVED_SINCE_13, 0);
+        let dropped = LAYOUT
+            .iter()
+            .filter_map(|fields| if let Fields::Old(number) = fields { Some(*number) } else { None });
+        bytes.extend(dropped.flat_map(|number| (attribute(config, number) as u32).to_le_bytes()));
     }
     bytes.resize(if version < 13 { 1032 } else { 1008 }, 0);
     bytes

@@ -138,6 +138,7 @@ impl Machine<'_> {
         self.gpu_time = self.gpu_time.max(start + cycles);
         let crossing = self.watch.crossings.extract_if(.., |it| it.launch == profile.launch).next();
         let bytes = crossing.map_or(0, |it| it.read.len().max(it.written.len()) as u64 * SECTOR_BYTES);
+        let bytes = bytes + bytes.min(u64::from(self.config.host.cpu_cache_kib) << 10);
         let crossed = start + self.cycles(super::copy::transfer_us(bytes, self.config.host.mapped_gb_per_s));
         let mut heads = self.queues.values_mut().filter_map(|queue| queue.front_mut());
         if let Some(work) = heads.find(|work| work.state == State::Launched(profile.launch)) {

@@ -67,6 +67,9 @@ enum State {
     Running(Cycle, Cycle),
 }
 
+/// What does a task: the copy engine of a direction, or else the SMs.
+type Unit = Option<Direction>;
+
 struct Work {
     ticket: Ticket,
     task: Task,
@@ -106,6 +109,8 @@ pub(crate) struct Machine<'a> {
     queues: BTreeMap<StreamId, VecDeque<Work>>,
     unfinished: BTreeSet<Ticket>,
     tickets: u64,
+    /// The unit that each stream last used, and when it was done.
+    last_units: BTreeMap<StreamId, (Unit, Cycle)>,
     /// When the engine of each [`Direction`] is next free.
     engines: [Cycle; 2],
 }
@@ -143,6 +148,7 @@ impl<'a> Machine<'a> {
             queues: BTreeMap::new(),
             unfinished: BTreeSet::new(),
             tickets: 0,
+            last_units: BTreeMap::new(),
             engines: [Cycle(0); 2],
         })
     }
@@ -301,12 +307,29 @@ impl<'a> Machine<'a> {
         work.state = match work.state {
             State::Running(start, end) => return self.finish(stream, work, start, end).map(|()| true),
             State::Due(_) => self.start(stream, &mut work.task)?,
-            _ => State::Due(work.arrival.max(self.gpu_time)),
+            _ => State::Due(self.earliest_start(stream, &work)),
         };
         if self.fault.is_none() {
             self.queues.entry(stream).or_default().push_front(work);
         }
         Ok(true)
+    }
+
+    fn unit(&self, task: &Task) -> Option<Unit> {
+        match task {
+            Task::Copy(copy) if copy.extent.bytes() > self.config.host.inline_copy_bytes.into() => {
+                Some(copy.direction())
+            }
+            Task::Kernel(_) | Task::Set(..) => Some(None),
+            _ => None,
+        }
+    }
+
+    fn earliest_start(&self, stream: StreamId, work: &Work) -> Cycle {
+        let last = self.last_units.get(&stream).zip(self.unit(&work.task));
+        let switch = self.cycles(self.config.host.engine_switch_us);
+        let switched = last.filter(|((last, _), unit)| last != unit).map(|(&(_, end), _)| end + switch);
+        work.arrival.max(self.gpu_time).max(switched.unwrap_or_default())
     }
 
     fn start(&mut self, stream: StreamId, task: &mut Task) -> Served<State> {
@@ -326,6 +349,9 @@ impl<'a> Machine<'a> {
     /// A task has its effect when it ends, so a program that does not wait for it sees the old data.
     fn finish(&mut self, stream: StreamId, work: Work, start: Cycle, end: Cycle) -> Served {
         self.unfinished.remove(&work.ticket);
+        if let Some(unit) = self.unit(&work.task) {
+            self.last_units.insert(stream, (unit, end));
+        }
         self.queues.retain(|_, queue| !queue.is_empty());
         let (activity, bytes) = match work.task {
             Task::Kernel(kernel) => (self.end_kernel(&kernel)?, 0),

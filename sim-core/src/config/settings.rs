@@ -397,6 +397,10 @@ settings! {
         concurrent_kernels: u32 = 1..=128,
         /// Copy engines. With two or more, a copy can cross the link each way at once.
         copy_engines: u32 = 1..=16,
+        /// The wait when a stream's work passes from one engine to another, the SMs being one.
+        engine_switch_us: f64 = 0..=1_000_000,
+        /// The largest copy that travels among a stream's commands, and so needs no such switch.
+        inline_copy_bytes: u32 = 0..=1_048_576,
         /// Copies over the link to the card.
         to_device: LinkConfig,
         /// Copies over the link to the host.
@@ -407,6 +411,8 @@ settings! {
         staging_kib: u32 = 0..=1_048_576,
         /// The rate each way at which kernels reach mapped memory on the host.
         mapped_gb_per_s: f64 = 0.001..=1_000_000,
+        /// So much of it is taken to be still in the CPU's cache, and comes at half that rate.
+        cpu_cache_kib: u32 = 0..=1_048_576,
         /// Managed memory that a kernel finds on the host.
         page_faults: MigrationConfig,
         /// Managed memory that the program prefetches.
