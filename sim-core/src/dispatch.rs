@@ -112,7 +112,7 @@ impl Dispatcher {
                 stream,
                 priority,
                 start: now,
-                ready: now + grid.launch.overhead(&grid.config),
+                ready: now + grid.launch.overhead(&grid.config) - grid.launch.final_fence(&grid.config),
                 demand: [
                     warps,
                     1,

@@ -142,6 +142,26 @@ impl TimingEngine {
         window: Cycles,
         stop: Option<Cycle>,
     ) -> Result<Option<(Profile, Address)>, LaunchError> {
+        let outcome = self.run_windows(memory, probe, window, stop);
+        self.catch_up(memory);
+        outcome
+    }
+
+    /// Executes the arithmetic that warps have put off, for whoever looks at them next.
+    fn catch_up(&mut self, memory: &GlobalMemory) {
+        let world = World { kernels: &self.kernels, memory, map: &self.map, interests: Interests::empty() };
+        for group in &mut self.groups {
+            group.sms.iter_mut().for_each(|sm| sm.catch_up_all(self.sm_time, &world, &mut group.outbox));
+        }
+    }
+
+    fn run_windows(
+        &mut self,
+        memory: &GlobalMemory,
+        probe: &mut dyn Probe,
+        window: Cycles,
+        stop: Option<Cycle>,
+    ) -> Result<Option<(Profile, Address)>, LaunchError> {
         let interests = probe.interests();
         // A host that goes on at `stop` may yet change what the warps wait for.
         let is_watched = stop.is_none();
@@ -164,8 +184,10 @@ impl TimingEngine {
                 self.sm_time = sm_stop;
                 continue;
             } else if start + self.request_latency >= Cycle::NEVER {
+                self.catch_up(memory);
                 return Err(Fault::deadlock(self.paths()).into());
             } else if start >= deadline {
+                self.catch_up(memory);
                 return Err(Fault::cycle_limit(limit, self.paths()).into());
             } else if is_watched && start >= self.watchdog.due {
                 self.look_for_hang(memory)?;
@@ -319,6 +341,7 @@ impl TimingEngine {
         if !self.watchdog.is_suspicious(self.dispatcher.progress().0) {
             return Ok(());
         }
+        self.catch_up(memory);
         let mut watchdog = std::mem::replace(&mut self.watchdog, Watchdog::new(self.now));
         let outcome = watchdog.look(&Scene {
             profiles: self.profiles(),

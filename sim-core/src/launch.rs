@@ -133,6 +133,11 @@ impl Launch {
         config.launch.overhead_cycles.saturating_sub(self.hidden_cycles).into()
     }
 
+    /// The part of that which comes after the last block.
+    pub(crate) fn final_fence(&self, config: &Config) -> Cycles {
+        self.overhead(config).min(config.launch.final_fence_cycles.into())
+    }
+
     pub(crate) fn demand(&self, kernel: &Kernel) -> BlockDemand {
         BlockDemand {
             threads: self.block.count() as u32,

@@ -28,7 +28,7 @@ __global__ void chase(const char *data, int *cycles, int step, int lanes, int ad
         }
         next = at - STEPS * LOADS * advance;
     }
-    if (next) cycles[blockIdx.x] = (clock() - start) / STEPS;
+    if (next) cycles[blockIdx.x] = (unsigned(clock()) - start) / STEPS;
 }
 
 __global__ void sweep(const uint4 *data, int *sink) {

@@ -22,6 +22,7 @@ impl Config {
         let powers_of_two = [
             ("sm.shared_memory.banks", shared.banks),
             ("sm.constant_cache.line_bytes", sm.constant_cache.line_bytes),
+            ("sm.constant_cache.fetch_bytes", sm.constant_cache.fetch_bytes),
             ("l2.interleave_bytes", self.l2.interleave_bytes),
             ("l2.fetch_bytes", self.l2.fetch_bytes),
             ("dram.row_bytes", self.dram.row_bytes),

@@ -43,6 +43,8 @@ settings! {
     pub struct LaunchConfig {
         /// The fixed cost of a launch, as a profiler counts it.
         overhead_cycles: u32 = 0..=100_000_000,
+        /// The part of that which follows the last block: a fence, behind which its last writes finish.
+        final_fence_cycles: u32 = 0..=100_000,
         /// Cycles between one block's dispatch and the next, over the whole GPU.
         block_interval_cycles: f64 = 0..=100_000,
         /// Cycles from a block's dispatch to its arrival at an SM.
@@ -76,6 +78,8 @@ settings! {
         scheduler: String,
         /// The size of the "two_level" scheduler's active set, for each sub-core.
         active_warps: u32 = 1..=64,
+        /// Each warp's counters for results of variable latency. Results that share one are waited for together.
+        dependence_counters: u32 = 2..=8,
         /// Branches and divergence.
         branch: BranchConfig,
         /// The register file.
@@ -147,7 +151,7 @@ settings! {
         int_add: PipeConfig,
         /// 32-bit integer multiply-add.
         int_mul: PipeConfig,
-        /// Integer multiply-add with a high or 64-bit result. Takes the integer multiplier and the FP32 pipe.
+        /// Integer multiply-add with a high or 64-bit result. Takes the integer multiplier, the FP32 pipe and a turn of the ALU.
         int_mul_wide: PipeConfig,
         /// Packed half-precision arithmetic.
         fp16: PipeConfig,
@@ -169,7 +173,7 @@ settings! {
         vote: PipeConfig,
         /// Shuffles, which also take a pass of the load-store unit.
         shuffle: PipeConfig,
-        /// Warp-wide match and reduction.
+        /// Warp-wide reduction, and match for each distinct value. Shares the unit of constant loads.
         collective: PipeConfig,
         /// Reads of special registers such as the thread's index.
         special_register: PipeConfig,
@@ -187,21 +191,23 @@ settings! {
         /// Block barriers. The interval is between arrivals over the whole SM, and the latency
         /// runs from the last arrival.
         barrier: PipeConfig,
-        /// Extra cycles for a result that moves between the ALU and a multiply pipe.
+        /// Extra cycles for a result that moves to another pipe.
         forwarding_cycles: u32 = 0..=1000,
+        /// Whether the FP32 pipe is two halves that take turns, of which one is the integer multiplier.
+        split_fp32: bool,
         /// Cycles that a texture read adds when it samples at floating-point coordinates.
         sampling_cycles: u32 = 0..=10_000,
     }
 
     /// The instruction caches. Their lines hold 8 instructions.
     pub struct InstructionCacheConfig {
-        /// The L0 cache of each sub-core.
-        l0_kib: u32 = 1..=4096,
-        /// The L1 cache of the SM.
-        l1_kib: u32 = 1..=16_384,
-        /// Cycles that an L0 miss takes when L1 has the line.
-        l1_latency_cycles: u32 = 0..=100_000,
-        /// Further cycles when L1 lacks it too.
+        /// The SM's own.
+        size_kib: u32 = 1..=16_384,
+        /// The one behind it, which a group of SMs shares, and which holds constants too.
+        shared_kib: u32 = 1..=16_384,
+        /// How much of a kernel's code the launch puts in the shared one.
+        preloaded_kib: u32 = 0..=16_384,
+        /// Cycles that a miss takes when the shared one has the line.
         miss_latency_cycles: u32 = 0..=100_000,
         /// Lines fetched ahead of the one in use.
         prefetch_lines: u32 = 0..=64,
@@ -213,8 +219,12 @@ settings! {
         size_bytes: u32 = 64..=1_048_576,
         /// The size of a line.
         line_bytes: u32 = 4..=4096,
-        /// Cycles that a miss adds.
+        /// Cycles that a miss adds when the shared instruction cache has the line.
         miss_latency_cycles: u32 = 0..=100_000,
+        /// What that cache fetches when it does not.
+        fetch_bytes: u32 = 4..=65_536,
+        /// How much of each bank the launch puts there.
+        preloaded_kib: u32 = 0..=64,
     }
 
     /// The load-store unit.

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use cache::{CacheAccess, CacheLevel, CachePolicy};
 pub use dram::{Bank, DramRequest, DramScheduler};
 pub use placement::BlockPlacement;
-pub use scheduler::{L1Event, Pick, ReadyWarps, WarpId, WarpScheduler, WarpSet};
+pub use scheduler::{Greedy, L1Event, Pick, ReadyWarps, WarpId, WarpScheduler, WarpSet};
 
 pub use crate::time::Time;
 use crate::{Config, ConfigError};

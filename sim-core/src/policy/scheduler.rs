@@ -88,10 +88,26 @@ pub enum L1Event {
     Eviction(Line),
 }
 
+/// Runs one warp until it stalls, which keeps its lines in L1, and then turns to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Greedy {
+    /// To the one that has been resident longest (Rogers et al., MICRO 2012).
+    ThenOldest,
+    /// To the one that started last (Huerta et al., MICRO 2025).
+    ThenYoungest,
+}
+
 /// Chooses the warp that a sub-core issues.
 pub trait WarpScheduler: Send {
     /// Called in each cycle in which some warp can issue.
     fn pick(&mut self, warps: &ReadyWarps<'_>) -> Pick;
+
+    /// The greedy order that `pick` always follows, if it does. The sub-core then applies it without asking, which is
+    /// faster.
+    fn as_greedy(&self) -> Option<Greedy> {
+        None
+    }
 
     /// A new warp has taken this slot.
     fn warp_started(&mut self, _warp: WarpId) {}
@@ -102,8 +118,8 @@ pub trait WarpScheduler: Send {
 
 pub(super) fn register(registry: &mut Registry<dyn WarpScheduler>) {
     registry.register("loose_round_robin", |_| Box::new(LooseRoundRobin { last: WarpId(63) }));
-    registry.register("greedy_then_oldest", |_| Box::new(Greedy::<true> { current: None }));
-    registry.register("greedy_then_youngest", |_| Box::new(Greedy::<false> { current: None }));
+    registry.register("greedy_then_oldest", |_| Box::new(GreedyScheduler { order: Greedy::ThenOldest, current: None }));
+    registry.register("greedy_then_youngest", |_| Box::new(GreedyScheduler { order: Greedy::ThenYoungest, current: None }));
     registry.register("two_level", |config| {
         Box::new(TwoLevel {
             size: config.sm.active_warps,
@@ -126,20 +142,23 @@ impl WarpScheduler for LooseRoundRobin {
     }
 }
 
-/// Runs one warp until it stalls, which keeps its lines in L1, and then the oldest (Rogers et al., MICRO 2012) or
-/// the youngest (Huerta et al., MICRO 2025).
-struct Greedy<const OLDEST: bool> {
+struct GreedyScheduler {
+    order: Greedy,
     current: Option<WarpId>,
 }
 
-impl<const OLDEST: bool> WarpScheduler for Greedy<OLDEST> {
+impl WarpScheduler for GreedyScheduler {
     fn pick(&mut self, warps: &ReadyWarps<'_>) -> Pick {
-        let current = self.current.filter(|&warp| warps.ready.contains(warp));
-        Pick::Issue(
-            *self
-                .current
-                .insert(current.unwrap_or_else(|| if OLDEST { warps.oldest() } else { warps.youngest() })),
-        )
+        let other = || match self.order {
+            Greedy::ThenOldest => warps.oldest(),
+            Greedy::ThenYoungest => warps.youngest(),
+        };
+        let warp = self.current.filter(|&warp| warps.ready.contains(warp)).unwrap_or_else(other);
+        Pick::Issue(*self.current.insert(warp))
+    }
+
+    fn as_greedy(&self) -> Option<Greedy> {
+        Some(self.order)
     }
 }
 

@@ -1,25 +1,28 @@
 //! Issue: what each kind of instruction does to the pipeline.
 //!
-//! An instruction takes effect when it issues. Its timing only decides when the warp's later instructions can.
+//! Arithmetic takes the same time whatever its operands, so issuing it only moves the clock. It is executed later, a
+//! run at a time, when its warp comes to an instruction that needs the values. The host then has one warp's registers
+//! at hand, and can predict what comes next. Every other instruction takes effect when it issues.
 
-use isa::{LaneMask, Op, Pc, Width};
+use isa::{LaneMask, Location, Op, Pc, Width};
 
+use super::fetch::ConstantAddress;
 use super::pipeline::Pipeline;
-use super::plan::{Plan, constant_line};
-use super::scoreboard::{Forwarding, Readiness};
+use super::plan::{Class, Plan};
+use super::scoreboard::Readiness;
 use super::{Context, Kernel, SlotId, Sm, State};
 use crate::decode::{Action, Decoded, OtherOp};
 use crate::fault::LaneFault;
 use crate::warp::access::coalesce;
 use crate::warp::control::Surroundings;
 use crate::warp::paths::Flow;
-use crate::{EventKind, Fault, Stall};
+use crate::{EventKind, Fault, Interests, Stall};
 
 /// PTX's bound on `nanosleep`.
 const MAX_SLEEP_NANOSECONDS: u32 = 1_000_000;
 
 impl Sm {
-    /// Lets a sub-core issue, if it can.
+    /// Lets a sub-core issue, if its scheduler will.
     #[inline(always)]
     pub(super) fn step_core(&mut self, core: usize, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
         let picked = match self.cores[core].pick(context.now) {
@@ -32,37 +35,81 @@ impl Sm {
         context.outbox.work += 1;
         let (id, world) = (self.slot_at(core, picked.warp), context.world);
         let mut pipeline = self.pipeline(id, context);
-        let (kernel, pc) = (world.kernel(pipeline.slot.stream), pipeline.slot.warp.paths.pc);
-        let (instruction, plan) = (&kernel.grid.code.instructions[pc.index()], &kernel.plans[pc.index()]);
-        let enabled = pipeline.slot.warp.enabled(instruction);
-        pipeline.issue(&picked, pc, plan, enabled);
+        let (kernel, pc) = (world.kernel(pipeline.slot.stream), pipeline.slot.pc);
+        let plan = &kernel.plans[pc.index()];
+        pipeline.issue(&picked, pc, plan);
+        if plan.class == Class::Dynamic || world.interests.intersects(Interests::AT_ISSUE) {
+            self.execute(id, (kernel, pc, plan), context).map_err(|fault| {
+                let slot = &self.slots[id.index()];
+                slot.warp.fault(&kernel.grid, &self.blocks[slot.block].block, pc, *fault)
+            })?;
+        } else {
+            pipeline.occupy(plan, 1);
+            pipeline.go_on(plan);
+        }
+        self.reschedule(core, context.now);
+        Ok(())
+    }
 
-        let outcome = match &instruction.action {
-            Action::Memory(op) if !enabled.is_empty() => {
-                self.issue_access(id, (kernel, pc, plan), op, enabled, context)
-            }
-            Action::Other(other) if !enabled.is_empty() => {
-                self.control(id, (kernel, pc, plan), (instruction, other), enabled, context)
-            }
-            action => {
-                if let Action::Compute(routine) = action
-                    && !enabled.is_empty()
-                {
-                    pipeline.slot.warp.compute(&kernel.grid, instruction, routine, enabled);
+    /// Executes what a warp has issued and not yet executed.
+    #[inline(always)]
+    pub(super) fn catch_up(&mut self, id: SlotId, context: &mut Context<'_>) {
+        let (slot, world) = (&mut self.slots[id.index()], context.world);
+        let (grid, warp) = (&world.kernel(slot.stream).grid, &mut slot.warp);
+        let (run, active) = (warp.paths.pc.index()..slot.pc.index(), warp.paths.active);
+        let counters = &mut context.outbox.ledgers[slot.stream.index()].instructions[run.clone()];
+        for (instruction, counters) in grid.code.instructions[run].iter().zip(counters) {
+            let enabled = warp.enabled(instruction);
+            counters.count_issue(active, enabled);
+            match &instruction.action {
+                _ if enabled.is_empty() => {}
+                Action::Compute(routine) => warp.compute(grid, instruction, routine, enabled),
+                Action::Other(other) => {
+                    let (block, output) = (&self.blocks[slot.block].block, &mut Vec::new());
+                    let (sm, slot, now) = (self.id, id.number.into(), context.now);
+                    let mut around = Surroundings { grid, block, memory: world.memory, sm, slot, now, is_settled: false, output };
+                    // Only what cannot fault or branch is put off.
+                    let _ = warp.control(other, enabled, enabled | instruction.broadcast, &mut around);
                 }
-                pipeline.occupy(plan);
-                pipeline.slot.warp.paths.advance();
-                if plan.gap > 1 {
-                    pipeline.charge(Stall::Wait, pipeline.now + plan.gap.into());
-                }
-                pipeline.fetch();
-                Ok(())
+                Action::Memory(_) => {}
             }
-        };
-        outcome.map_err(|fault| {
-            let slot = &self.slots[id.index()];
-            slot.warp.fault(&kernel.grid, &self.blocks[slot.block].block, pc, *fault)
-        })
+        }
+        warp.paths.pc = slot.pc;
+    }
+
+    /// Issues an instruction and executes it at once.
+    #[inline(always)]
+    fn execute(
+        &mut self,
+        id: SlotId,
+        at @ (kernel, pc, plan): (&Kernel, Pc, &Plan),
+        context: &mut Context<'_>,
+    ) -> Result<(), LaneFault> {
+        self.catch_up(id, context);
+        let (slot, instruction) = (&mut self.slots[id.index()], &kernel.grid.code.instructions[pc.index()]);
+        let (active, enabled) = (slot.warp.paths.active, slot.warp.enabled(instruction));
+        context.outbox.ledgers[slot.stream.index()].instructions[pc.index()].count_issue(active, enabled);
+        if context.world.interests.intersects(Interests::AT_ISSUE) {
+            let tell = &mut |kind| slot.tell(&mut context.outbox.events, context.now, kind);
+            slot.warp.announce(&kernel.grid, context.world.interests, enabled, tell);
+        }
+        let mut passes = 1;
+        match &instruction.action {
+            _ if enabled.is_empty() => {}
+            Action::Memory(op) => return self.issue_access(id, at, op, enabled, context),
+            Action::Other(other) => return self.control(id, at, (instruction, other), enabled, context),
+            Action::Compute(routine) => {
+                slot.warp.compute(&kernel.grid, instruction, routine, enabled);
+                if plan.is_match {
+                    passes = match_passes(kernel, pc, &slot.warp.rows, enabled);
+                }
+            }
+        }
+        slot.warp.paths.advance();
+        let mut pipeline = self.pipeline(id, context);
+        pipeline.occupy(plan, passes);
+        pipeline.go_on(plan);
+        Ok(())
     }
 
     /// Issues an instruction that is neither arithmetic nor a data access.
@@ -82,7 +129,7 @@ impl Sm {
                 self.pipeline(id, context).load_constant(plan, other, bank, enabled)
             }
             Op::Prefetch => self.prefetch(id, at, other, enabled, context),
-            _ => self.pipeline(id, context).occupy(plan),
+            _ => self.pipeline(id, context).occupy(plan, 1),
         }
         let (slot, mut output) = (&mut self.slots[id.index()], Vec::new());
         let (block, memory) = (&self.blocks[slot.block].block, context.world.memory);
@@ -101,9 +148,14 @@ impl Sm {
             slot.tell(&mut context.outbox.events, now, EventKind::Output(text));
         }
         let flow = flow?;
+        slot.pc = slot.warp.paths.pc;
 
-        let (mut pipeline, branch, issued) =
-            (self.pipeline(id, context), &grid.config.sm.branch, now + plan.gap.into());
+        let (mut pipeline, config) = (self.pipeline(id, context), &grid.config.sm);
+        let stall = match flow {
+            Flow::Next | Flow::Barrier(_) => plan.stall.onwards,
+            _ => plan.stall.elsewhere.saturating_sub(config.branch.taken_cycles).max(config.pipes.control.latency),
+        };
+        let issued = now + stall.into();
         pipeline.charge(Stall::Wait, issued);
         match (flow, other.op) {
             (Flow::Barrier(arrival), _) => self.arrive(id, arrival, context),
@@ -112,14 +164,12 @@ impl Sm {
             (_, Op::Fence(scope)) => self.fence(id, Some(scope), context),
             (_, Op::InvalidateL1) => self.fence(id, None, context),
             _ => {
+                let branch = &config.branch;
                 let (delay, reason) = match (flow, other.op) {
                     (_, Op::Sleep) => {
-                        let asked = pipeline
-                            .slot
-                            .warp
-                            .word(other, 0, enabled.first(), grid)
-                            .min(MAX_SLEEP_NANOSECONDS);
-                        (grid.config.nanoseconds(asked.into()).as_cycles() as u32, Stall::Sleeping)
+                        let asked = pipeline.slot.warp.word(other, 0, enabled.first(), grid);
+                        let time = grid.config.nanoseconds(asked.min(MAX_SLEEP_NANOSECONDS).into());
+                        (time.as_cycles() as u32, Stall::Sleeping)
                     }
                     (Flow::Diverged | Flow::Switched, _) => (branch.switch_cycles, Stall::BranchResolving),
                     (_, Op::BranchIndirect(_)) => (branch.indirect_cycles, Stall::BranchResolving),
@@ -131,7 +181,7 @@ impl Sm {
                 };
                 pipeline.instructions[pc.index()].divergent += u64::from(flow == Flow::Diverged);
                 pipeline.charge(reason, issued + delay.into());
-                pipeline.fetch();
+                pipeline.prepare();
             }
         }
         Ok(())
@@ -153,13 +203,22 @@ impl Sm {
         coalesce(footprint, Width::U8);
         footprint.lines.retain(|access| context.world.memory.mapped_from(access.line) > 0);
         if footprint.lines.is_empty() {
-            return self.pipeline(id, context).occupy(plan);
+            return self.pipeline(id, context).occupy(plan, 1);
         }
         let passes = (footprint.lines.len() as u32).div_ceil(kernel.grid.config.sm.l1.tags_per_cycle);
-        let start = self.common.data_banks.book(passes, now);
+        let start = self.data_banks.book(passes, now);
         self.cores[id.core()].enqueue_global(plan, now);
         self.enqueue_for_l1(id, (kernel, pc), None, (start, passes), context);
     }
+}
+
+/// A `match` takes a pass for each distinct value, and each has its own set of lanes as the result.
+#[cold]
+fn match_passes(kernel: &Kernel, pc: Pc, rows: &[isa::Row], lanes: LaneMask) -> u32 {
+    let result = kernel.grid.kernel().code[pc.index()].writes().next().map(|to| kernel.grid.code.layout.locate(to));
+    let Some(Location::Row(row)) = result else { return 1 };
+    let leaders = lanes.lanes().filter(|&lane| rows[row as usize].0[lane].trailing_zeros() as usize == lane);
+    leaders.count().max(1) as u32
 }
 
 impl Pipeline<'_> {
@@ -167,14 +226,7 @@ impl Pipeline<'_> {
     #[inline(always)]
     fn load_constant(&mut self, plan: &Plan, other: &OtherOp, bank: u8, mut lanes: LaneMask) {
         let (grid, now, warp) = (&self.kernel.grid, self.now, &self.slot.warp);
-        let mut fetch = |offset| {
-            self.common.constants.fetch(
-                grid.id,
-                constant_line(&grid.config, bank, offset),
-                now,
-                self.counters,
-            )
-        };
+        let mut fetch = |offset| self.fetch.load(grid, ConstantAddress::new(bank, offset), now, self.counters);
         let (mut passes, mut filled) = (0, now);
         if other.address.per_lane.is_none() {
             (passes, filled) = (1, fetch(warp.uniform_address(&other.address) as u32));
@@ -187,8 +239,6 @@ impl Pipeline<'_> {
             }
         }
         let ready = self.core.enqueue(plan, passes, now).max(filled) + plan.latency();
-        self.slot
-            .scoreboard
-            .set(&plan.writes, Readiness::new(ready, Stall::ShortScoreboard, Forwarding::None));
+        self.slot.scoreboard.hold(plan.dependences.write, Readiness::short(ready));
     }
 }

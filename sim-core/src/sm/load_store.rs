@@ -5,7 +5,7 @@ use isa::{AtomicOp, LaneMask, Pc, WARP_SIZE};
 
 use super::banks::{Passes, Sharing, passes};
 use super::plan::{Plan, Unit};
-use super::scoreboard::{Forwarding, Readiness};
+use super::scoreboard::Readiness;
 use super::{Context, Kernel, SlotId, Sm};
 use crate::counters::{Tally, Traffic};
 use crate::decode::MemoryOp;
@@ -14,7 +14,7 @@ use crate::global::SECTOR_BYTES;
 use crate::warp::access::{Charge, Footprint, LineAccess};
 use crate::warp::private::stack_row;
 use crate::warp::texture::QUADS;
-use crate::{AccessKind, Interests, Line, MemorySpace, Sectors, Stall};
+use crate::{AccessKind, Interests, Line, MemorySpace, Sectors};
 
 /// The lines set aside for the local memory of all warps. A stack too large for its share overlaps the next.
 const LOCAL_LINES: u64 = (u32::MAX - Line::FIRST_LOCAL.0) as u64;
@@ -43,7 +43,7 @@ impl Sm {
             slot.warp.announce_access((&kernel.grid, pc), op, &context.outbox.footprint, tell);
         }
         let wavefronts = self.count_traffic(id, (kernel, pc), op, context);
-        let start = self.common.data_banks.book(wavefronts, now);
+        let start = self.data_banks.book(wavefronts, now);
         let goes_to_l1 = !context.outbox.footprint.lines.is_empty();
         if goes_to_l1 {
             self.enqueue_for_l1(id, (kernel, pc), Some(op), (start, wavefronts), context);
@@ -53,14 +53,15 @@ impl Sm {
         match plan.unit {
             _ if goes_to_l1 => pipeline.core.enqueue_global(plan, now),
             Unit::Shared => pipeline.core.enqueue_shared(plan, start, now),
-            unit => pipeline.core.close(unit, now + plan.interval.into(), now),
+            _ => pipeline.core.occupy(plan, now),
         }
         pipeline.hold_operands(plan, start);
         let end = start + ((wavefronts - 1) * kernel.grid.config.sm.load_store.pass_latency_cycles).into();
-        let at_hand = Readiness::new(end + plan.latency(), Stall::ShortScoreboard, Forwarding::None);
-        pipeline.slot.scoreboard.set(&plan.writes, if goes_to_l1 { Readiness::PENDING } else { at_hand });
+        if !goes_to_l1 {
+            pipeline.slot.scoreboard.hold(plan.dependences.write, Readiness::short(end + plan.latency()));
+        }
         pipeline.slot.warp.paths.advance();
-        pipeline.fetch();
+        pipeline.go_on(plan);
         Ok(())
     }
 

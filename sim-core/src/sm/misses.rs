@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use isa::{CacheHint, LaneMask, Pc, Row, Width};
 use smallvec::SmallVec;
 
+use super::plan::Dependences;
 use super::{Context, SlotId};
 use crate::dispatch::Stream;
 use crate::memory::crossbar::{Packet, Payload, Port};
@@ -21,6 +22,9 @@ pub(super) struct Access {
     pub slot: SlotId,
     pub stream: Stream,
     pub pc: Pc,
+    pub dependences: Dependences,
+    /// What a texture read adds to the latency of its lines.
+    pub filter_latency: u32,
     /// Its place in the order of the SM's accesses.
     pub sequence: u64,
     /// Absent for a prefetch.

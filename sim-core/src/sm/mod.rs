@@ -7,6 +7,7 @@
 mod banks;
 mod fetch;
 mod issue;
+mod issue_table;
 mod l1;
 mod load_store;
 mod misses;
@@ -19,16 +20,17 @@ mod residency;
 mod scoreboard;
 mod sub_core;
 mod tag_stage;
-mod warm_up;
-mod wheel;
 
 use std::collections::VecDeque;
 
+use isa::Pc;
+
 use self::banks::BankModel;
+use self::fetch::Fetch;
 use self::l1::L1;
 use self::misses::MissUnit;
 use self::ordering::Ordering;
-use self::pipeline::Common;
+use self::pipeline::DataBanks;
 use self::plan::Plan;
 use self::residency::ResidentBlock;
 use self::scoreboard::Scoreboard;
@@ -53,11 +55,12 @@ use crate::{
 pub(crate) struct Kernel {
     pub grid: Grid,
     plans: Vec<Plan>,
+    operand_hold: Cycles,
 }
 
 impl Kernel {
     pub(crate) fn new(grid: Grid) -> Self {
-        Self { plans: plan::plan(&grid), grid }
+        Self { plans: plan::plan(&grid), operand_hold: grid.config.sm.load_store.operand_hold_cycles.into(), grid }
     }
 }
 
@@ -173,25 +176,19 @@ enum State {
 struct Slot {
     /// Every cycle before this has been counted as an issue or a stall.
     since: Cycle,
-    scoreboard: Scoreboard,
-    fetched_line: u32,
+    /// The next instruction to issue. The warp itself may not have executed that far.
+    pc: Pc,
     block: u32,
     /// Its loads in flight, and its stores that have not passed L1.
     accesses: u32,
     stream: Stream,
     state: State,
+    scoreboard: Scoreboard,
     warp: Warp,
     actor: Actor,
 }
 
 impl Slot {
-    #[inline(always)]
-    fn prefetch_operands(&self, plan: &Plan) {
-        for row in plan.rows {
-            crate::host::prefetch(self.warp.rows.as_ptr().wrapping_add(row.into()));
-        }
-    }
-
     #[cold]
     fn tell(&self, events: &mut Vec<Event>, cycle: Cycle, kind: EventKind) {
         events.push(Event { cycle, actor: self.actor, kind });
@@ -205,7 +202,8 @@ pub(crate) struct Sm {
     cores: Vec<SubCore>,
     slots: Vec<Slot>,
     blocks: Pool<ResidentBlock>,
-    common: Common,
+    data_banks: DataBanks,
+    fetch: Fetch,
     misses: MissUnit,
     l1: L1,
     ordering: Ordering,
@@ -230,7 +228,8 @@ impl Sm {
             cores: (0..count).map(core).collect::<Result<_, _>>()?,
             slots: (0..sm.max_warps.next_multiple_of(sm.sub_cores)).map(|_| Slot::default()).collect(),
             blocks: Pool::default(),
-            common: Common::new(config),
+            data_banks: DataBanks::default(),
+            fetch: Fetch::new(config),
             misses: MissUnit::new(config),
             l1: L1::new(config, policies.l1(config)?),
             ordering: Ordering::default(),
@@ -262,7 +261,7 @@ impl Sm {
     #[inline(always)]
     fn run_until(&mut self, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
         self.misses.sort_replies();
-        self.warm_up(until, world);
+        self.cores.iter_mut().for_each(|core| core.table.move_epoch(until));
         let mut context = Context { now: Cycle(0), world, outbox };
         loop {
             let next_order = self.orders.front().map_or(Cycle::NEVER, |order| order.arrival);
@@ -307,8 +306,8 @@ impl Sm {
     }
 
     #[inline(always)]
-    fn try_issue_at(&mut self, core: usize, cycle: Cycle) {
-        self.next_issue[core] = self.next_issue[core].min(cycle);
+    fn reschedule(&mut self, core: usize, now: Cycle) {
+        self.next_issue[core] = self.cores[core].next_issue().max(now);
     }
 
     /// Slots are dealt to the sub-cores in turn.
@@ -324,6 +323,15 @@ impl Sm {
 
     fn tell(&self, id: SlotId, kind: EventKind, context: &mut Context<'_>) {
         self.slots[id.index()].tell(&mut context.outbox.events, context.now, kind);
+    }
+
+    /// Brings every warp's registers and counters up to date.
+    pub(crate) fn catch_up_all(&mut self, now: Cycle, world: &World<'_>, outbox: &mut Outbox) {
+        for core in 0..self.cores.len() {
+            for warp in bits(self.taken[core]) {
+                self.catch_up(self.slot_at(core, WarpId(warp as u8)), &mut Context { now, world, outbox });
+            }
+        }
     }
 
     /// Its warps, block by block.

@@ -2,6 +2,7 @@
 
 use isa::Scope;
 
+use super::scoreboard::Counter;
 use super::{Context, SlotId, Sm, State};
 use crate::dispatch::{News, Notice, Stream};
 use crate::{Cycle, Cycles, Stall};
@@ -53,15 +54,21 @@ impl Sm {
         order.accesses += 1;
         order.writes_in_flight += u32::from(access.is_write());
         order.debt(access.stream).unanswered += u32::from(!access.has_result());
-        self.slots[access.slot.index()].accesses += 1;
+        let slot = &mut self.slots[access.slot.index()];
+        slot.accesses += 1;
+        slot.scoreboard.raise(access.dependences.read);
+        if access.has_result() {
+            slot.scoreboard.raise(access.dependences.write);
+        }
     }
 
     /// A warp does not wait for its stores beyond this point.
     #[inline(always)]
     pub(super) fn access_left_queue(&mut self, number: u32, context: &mut Context<'_>) {
         let access = &self.misses.accesses[number];
-        if !access.has_result() {
-            self.release_warp(access.slot, context);
+        self.slots[access.slot.index()].scoreboard.lower(access.dependences.read, context.now.next());
+        if !access.has_result() || access.dependences.read != Counter::UNWATCHED {
+            self.release_warp(access.slot, u32::from(!access.has_result()), context);
         }
     }
 
@@ -78,7 +85,9 @@ impl Sm {
         }
         let (slot, stream) = (access.slot, access.stream);
         if access.has_result() {
-            self.release_warp(slot, context);
+            let ready = access.ready + access.filter_latency.into();
+            self.slots[slot.index()].scoreboard.lower(access.dependences.write, ready);
+            self.release_warp(slot, 1, context);
         } else {
             order.debt(stream).unanswered -= 1;
             self.settle(stream, 0, context.now, context);
@@ -89,11 +98,14 @@ impl Sm {
     }
 
     #[inline(always)]
-    fn release_warp(&mut self, id: SlotId, context: &mut Context<'_>) {
+    fn release_warp(&mut self, id: SlotId, ended: u32, context: &mut Context<'_>) {
         let slot = &mut self.slots[id.index()];
-        slot.accesses -= 1;
+        slot.accesses -= ended;
         match slot.state {
-            State::AwaitingLoad => self.pipeline(id, context).await_operands(),
+            State::AwaitingLoad => {
+                self.pipeline(id, context).prepare();
+                self.reschedule(id.core(), context.now);
+            }
             State::Draining if slot.accesses == 0 => self.retire(id, context),
             _ => {}
         }

@@ -1,12 +1,11 @@
 //! Replies from the crossbar, which fill L1 and the registers of the warps that wait.
 
 use super::misses::{Operation, Shortage};
-use super::scoreboard::{Forwarding, Readiness};
 use super::{Context, Sm};
 use crate::policy::CacheAccess;
 use crate::warp::access::Charge;
 use crate::warp::lanes::gather;
-use crate::{AccessKind, Stall};
+use crate::AccessKind;
 
 impl Sm {
     /// Takes the next reply off the crossbar.
@@ -17,7 +16,7 @@ impl Sm {
         if reply.returns_data && reply.charge != Charge::Free {
             unit.receive.pass(reply.arrival, sectors.count());
             if kind == AccessKind::Load && self.l1.fill(&reply) {
-                self.common.data_banks.book(1, now);
+                self.data_banks.book(1, now);
             }
         }
         unit.schedule_reply();
@@ -53,15 +52,6 @@ impl Sm {
         access.outstanding -= 1;
         if access.outstanding > 0 {
             return;
-        }
-        if access.has_result() {
-            let plan = &context.world.kernel(access.stream).plans[access.pc.index()];
-            let readiness = Readiness::new(
-                access.ready + plan.filter_latency.into(),
-                Stall::LongScoreboard,
-                Forwarding::None,
-            );
-            self.slots[access.slot.index()].scoreboard.set(&plan.writes, readiness);
         }
         self.access_ended(number, context);
         self.misses.accesses.release(number);

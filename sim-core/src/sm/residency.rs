@@ -1,7 +1,8 @@
 //! Blocks and warps coming to an SM, meeting at barriers, and leaving.
 
-use isa::BarrierMode;
+use isa::{BarrierMode, Pc};
 
+use super::scoreboard::Scoreboard;
 use super::{Context, SlotId, Sm, State};
 use crate::block::{Arrival, Block, Release, bits};
 use crate::dispatch::{News, Notice};
@@ -24,6 +25,7 @@ impl Sm {
         let (kernel, now) = (context.world.kernel(order.stream), context.now);
         let grid = &kernel.grid;
         if std::mem::replace(&mut self.last_launch, grid.id) != grid.id {
+            self.fetch.start_launch(grid);
             // The split between L1 and shared memory can only change while the SM is idle.
             match self.slots.iter().all(|slot| slot.state == State::Free) {
                 true => self.l1.configure(grid.occupancy.carveout_bytes),
@@ -49,9 +51,8 @@ impl Sm {
                 sm: self.id,
                 slot: id.number.into(),
             };
-            slot.scoreboard.reset(grid.code.layout.rows());
-            (slot.block, slot.stream, slot.since, slot.fetched_line) =
-                (number, order.stream, start, u32::MAX);
+            (slot.block, slot.stream, slot.since, slot.pc) = (number, order.stream, start, Pc(0));
+            slot.scoreboard = Scoreboard::default();
             if warp == 0 && context.world.interests.contains(Interests::BLOCKS) {
                 self.tell(id, EventKind::BlockStart, context);
             }
@@ -72,8 +73,7 @@ impl Sm {
         self.next_core = if core + 1 == count { 0 } else { core + 1 };
         let warp = WarpId(self.taken[core].trailing_ones() as u8);
         self.taken[core] |= 1 << warp.0;
-        self.cores[core].by_age.push(warp);
-        self.cores[core].scheduler.warp_started(warp);
+        self.cores[core].warp_started(warp);
         self.slot_at(core, warp)
     }
 
@@ -131,7 +131,8 @@ impl Sm {
         let mut pipeline = self.pipeline(id, context);
         let gone = pipeline.now + pipeline.kernel.grid.config.launch.warp_exit_cycles.into();
         pipeline.charge(Stall::Drain, gone);
-        self.cores[id.core()].by_age.retain(|&warp| warp != id.warp());
+        let fenced = gone + pipeline.kernel.grid.launch.final_fence(&pipeline.kernel.grid.config);
+        self.cores[id.core()].warp_retired(id.warp());
         let slot = &mut self.slots[id.index()];
         slot.state = State::Retired;
         let (number, stream) = (slot.block, slot.stream);
@@ -150,6 +151,6 @@ impl Sm {
             self.tell(id, EventKind::BlockEnd, context);
         }
         self.blocks.release(number);
-        self.settle(stream, 1, gone, context);
+        self.settle(stream, 1, fenced, context);
     }
 }

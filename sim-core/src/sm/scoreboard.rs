@@ -1,132 +1,126 @@
-//! A warp's scoreboard: for each register, the cycle from which it can be read.
+//! A warp's dependence counters, which stand for its results of variable latency.
 //!
-//! Most latencies are known at issue, so a warp can work out at once when its next instruction will be ready, and
-//! sleep until then. Only a result that comes through L1 is pending with no known time.
+//! Most such latencies are known at issue, so a counter is kept as the cycle in which it will fall to zero. Only an
+//! access that goes through L1 has no known end, and those are counted.
 
-use isa::PREDICATE_SLOTS;
+use crate::block::bits;
+use crate::{Cycle, Stall};
 
-use crate::decode::TRUE_SLOT;
-use crate::{Cycle, Cycles, Stall};
+pub(super) const COUNTERS: usize = 16;
 
-/// A predicate or a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Entry(pub u16);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Counter(u8);
 
-impl Entry {
-    /// Nothing writes it, so it pads lists.
-    const ALWAYS_READY: Self = Self(TRUE_SLOT as u16);
-    /// The one slot that is no predicate: when queued instructions have read their operands.
-    pub(super) const OPERANDS_READ: Self = Self(PREDICATE_SLOTS as u16 - 1);
+impl Counter {
+    /// Nothing waits for it.
+    pub(super) const UNWATCHED: Self = Self(0);
+    /// For the hazards that have no counter of their own.
+    pub(super) const SPARE: Self = Self(1);
+
+    pub(super) fn numbered(number: u8) -> Self {
+        Self(number + 2)
+    }
 
     #[inline(always)]
     pub(super) fn index(self) -> usize {
-        self.0.into()
+        usize::from(self.0) % COUNTERS
     }
 }
 
-/// Pipes between which results are forwarded soonest.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Forwarding {
-    None,
-    Alu,
-    Multiplier,
-    Uniform,
-}
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct CounterSet(u16);
 
-/// What an instruction waits for. The short lists have a fixed length, so that checking them takes no branch.
-pub(super) struct Needs {
-    operands: [Entry; 3],
-    more: Option<Box<[Entry]>>,
-    guards: [Entry; 2],
-    pub forwarding: Forwarding,
-}
+impl CounterSet {
+    #[inline(always)]
+    pub(super) fn any(self) -> bool {
+        self.0 != 0
+    }
 
-impl Needs {
-    pub(super) fn new(
-        operands: &[Entry],
-        mut guards: impl Iterator<Item = Entry>,
-        forwarding: Forwarding,
-    ) -> Self {
-        Self {
-            operands: std::array::from_fn(|k| operands.get(k).copied().unwrap_or(Entry::ALWAYS_READY)),
-            more: operands.get(3..).filter(|more| !more.is_empty()).map(Box::from),
-            guards: std::array::from_fn(|_| guards.next().unwrap_or(Entry::ALWAYS_READY)),
-            forwarding,
-        }
+    #[inline(always)]
+    pub(super) fn insert(&mut self, counter: Counter) {
+        self.0 |= 1 << counter.index();
+    }
+
+    pub(super) fn remove(&mut self, counter: Counter) {
+        self.0 &= !(1 << counter.index());
+    }
+
+    #[inline(always)]
+    pub(super) fn iter(self) -> impl Iterator<Item = Counter> {
+        bits(self.0.into()).map(|index| Counter(index as u8))
     }
 }
 
-/// A cycle, then the reason for waiting until it, then the pipe that produces the value. The greatest of several is
-/// so the latest, with its reason.
+impl FromIterator<Counter> for CounterSet {
+    fn from_iter<I: IntoIterator<Item = Counter>>(counters: I) -> Self {
+        Self(counters.into_iter().fold(0, |set, counter| set | 1 << counter.index()))
+    }
+}
+
+/// A cycle, then whether the wait for it is for L1. The greatest of several is so the latest, with its reason.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Readiness(u64);
 
 impl Readiness {
-    pub(super) const PENDING: Self = Self::new(Cycle::NEVER, Stall::LongScoreboard, Forwarding::None);
-
-    /// `reason` must be a wait for a fixed latency or a scoreboard.
     #[inline(always)]
-    pub(super) const fn new(cycle: Cycle, reason: Stall, producer: Forwarding) -> Self {
-        Self(cycle.0 << 4 | (reason as u64) << 2 | producer as u64)
+    pub(super) const fn short(cycle: Cycle) -> Self {
+        Self(cycle.0 << 1)
+    }
+
+    #[inline(always)]
+    pub(super) const fn long(cycle: Cycle) -> Self {
+        Self(cycle.0 << 1 | 1)
     }
 
     #[inline(always)]
     pub(super) fn cycle(self) -> Cycle {
-        Cycle(self.0 >> 4)
+        Cycle(self.0 >> 1)
     }
 
     #[inline(always)]
     pub(super) fn reason(self) -> Stall {
-        [Stall::Wait, Stall::ShortScoreboard, Stall::LongScoreboard, Stall::Wait][(self.0 >> 2 & 3) as usize]
+        if self.0 & 1 == 0 { Stall::ShortScoreboard } else { Stall::LongScoreboard }
     }
-}
-
-/// Latencies that depend on the reader as well as the writer.
-#[derive(Clone, Copy)]
-pub(super) struct Bypass {
-    /// What a reader saves in the writer's own pipe.
-    pub forwarding: Cycles,
-    /// What a predicate takes longer to reach a guard than another operand.
-    pub guard: Cycles,
 }
 
 #[derive(Default)]
-pub(super) struct Scoreboard(Vec<Readiness>);
+#[repr(C)]
+pub(super) struct Scoreboard {
+    /// The counters that have accesses in flight, and how many each has.
+    open: CounterSet,
+    accesses: [u16; COUNTERS],
+    ready: [Readiness; COUNTERS],
+}
 
 impl Scoreboard {
-    pub(super) fn reset(&mut self, rows: usize) {
-        self.0.clear();
-        self.0.resize(PREDICATE_SLOTS + rows, Readiness::default());
+    /// Keeps a counter raised until a known cycle.
+    #[inline(always)]
+    pub(super) fn hold(&mut self, counter: Counter, until: Readiness) {
+        self.ready[counter.index()] = self.ready[counter.index()].max(until);
     }
 
-    /// The predicates and the first rows.
+    /// Keeps a counter raised until [`Self::lower`].
     #[inline(always)]
-    pub(super) fn prefetch(&self) {
-        crate::host::prefetch(self.0.as_ptr().cast::<[Readiness; 48]>());
+    pub(super) fn raise(&mut self, counter: Counter) {
+        self.accesses[counter.index()] = self.accesses[counter.index()].wrapping_add(1);
+        self.open.insert(counter);
     }
 
     #[inline(always)]
-    pub(super) fn set(&mut self, entries: &[Entry], readiness: Readiness) {
-        for entry in entries {
-            self.0[entry.index()] = readiness;
+    pub(super) fn lower(&mut self, counter: Counter, at: Cycle) {
+        let accesses = &mut self.accesses[counter.index()];
+        *accesses = accesses.wrapping_sub(1);
+        self.open.0 &= !(u16::from(*accesses == 0) << counter.index());
+        self.hold(counter, Readiness::long(at));
+    }
+
+    /// When all of some counters are at zero, if that is known yet.
+    #[inline(always)]
+    pub(super) fn ready(&self, counters: CounterSet) -> Option<Readiness> {
+        let mut latest = Readiness::default();
+        for counter in counters.iter() {
+            latest = latest.max(self.ready[counter.index()]);
         }
-    }
-
-    /// When all that an instruction needs is ready.
-    #[inline(always)]
-    pub(super) fn ready(&self, needs: &Needs, bypass: Bypass) -> Readiness {
-        let saving = if needs.forwarding == Forwarding::None { 0 } else { bypass.forwarding.0 << 4 };
-        let operand = |entry: &Entry| {
-            let Readiness(bits) = self.0[entry.index()];
-            bits - if bits & 3 == needs.forwarding as u64 { saving } else { 0 }
-        };
-        let ([a, b, c], [p, q]) = (&needs.operands, needs.guards);
-        let guard = self.0[p.index()].0.max(self.0[q.index()].0);
-        let guard = if guard == 0 { 0 } else { guard + (bypass.guard.0 << 4) };
-        let mut latest = operand(a).max(operand(b)).max(operand(c).max(guard));
-        if let Some(more) = &needs.more {
-            latest = more.iter().map(operand).fold(latest, u64::max);
-        }
-        Readiness(latest)
+        (counters.0 & self.open.0 == 0).then_some(latest)
     }
 }

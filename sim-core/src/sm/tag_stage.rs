@@ -32,6 +32,8 @@ impl Sm {
         let access = &mut unit.accesses[number];
         (access.slot, access.stream, access.pc) = (id, slot.stream, pc);
         (access.outstanding, access.wavefronts, access.ready) = (1, wavefronts, Cycle(0));
+        let plan = &kernel.plans[pc.index()];
+        (access.dependences, access.filter_latency) = (plan.dependences, plan.filter_latency);
         access.offsets = footprint.offsets;
         access.lines.clear();
         access.lines.extend_from_slice(&footprint.lines);
@@ -92,7 +94,7 @@ impl Sm {
         unit.next_tag = unit.queue.front().map_or(Cycle::NEVER, |&(ready, _)| ready.max(end));
         let id = access.slot;
         if self.cores[id.core()].dequeue_global(now) {
-            self.try_issue_at(id.core(), now);
+            self.reschedule(id.core(), now);
         }
         self.access_left_queue(number, context);
         self.answer(number, context);

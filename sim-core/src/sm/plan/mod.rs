@@ -1,0 +1,169 @@
+//! What the pipeline must know of each instruction, worked out once for each launch.
+//!
+//! On the card the compiler does most of this, and writes it into the instructions' control bits (Huerta et al., MICRO
+//! 2025).
+
+mod dependences;
+mod stall_counts;
+mod unit;
+
+use isa::compute::Opcode;
+use isa::{Instruction, Location, Op, PREDICATE_SLOTS, Pipe, Register, SpecialRegister, Value};
+
+pub(super) use self::dependences::Dependences;
+use self::dependences::dependences;
+use self::stall_counts::{StallCount, stall_counts};
+pub(super) use self::unit::Unit;
+use super::fetch::ConstantAddress;
+use super::register_file::BankReads;
+use crate::config::SmConfig;
+use crate::decode::{Action, Decoded, Layout};
+use crate::grid::Grid;
+use crate::{Cycles, Stall};
+
+/// How much of the pipeline an instruction needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Class {
+    /// Its latency is fixed, and it touches only its warp's registers.
+    Fixed,
+    /// Likewise, but it waits in a queue.
+    Queued,
+    /// Its time depends on its operands, or it has an effect beyond them.
+    Dynamic,
+}
+
+/// An instruction's use of the two halves of the FP32 pipe.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Halves {
+    Neither,
+    Either,
+    /// The one that can also multiply integers.
+    Heavy,
+}
+
+#[repr(C, align(64))]
+pub(super) struct Plan {
+    pub(super) class: Class,
+    pub(super) unit: Unit,
+    /// Why a warp waits when that unit can take nothing.
+    pub(super) throttle: Stall,
+    pub(super) halves: Halves,
+    /// Whether it has a 64-bit product, which holds up the other arithmetic units too.
+    pub(super) is_wide: bool,
+    /// Whether it takes a pass of the data banks even with no data to move.
+    pub(super) uses_data_banks: bool,
+    /// Whether it takes its interval once for each distinct result.
+    pub(super) is_match: bool,
+    pub(super) dependences: Dependences,
+    pub(super) interval: u32,
+    pub(super) stall: StallCount,
+    /// What it reads from the banks: in all, and right after the instruction before it.
+    pub(super) bank_reads: [BankReads; 2],
+    latency: u32,
+    /// What a texture read adds to the latency of its lines.
+    pub(super) filter_latency: u32,
+    pub(super) constant: Option<ConstantAddress>,
+}
+
+impl Plan {
+    #[inline(always)]
+    pub(super) fn latency(&self) -> Cycles {
+        self.latency.into()
+    }
+}
+
+/// Numbers a warp's predicates and rows together.
+#[derive(Clone, Copy)]
+struct Entries(Layout);
+
+impl Entries {
+    const MOST: usize = PREDICATE_SLOTS + 256 + 64;
+
+    fn count(self) -> usize {
+        PREDICATE_SLOTS + self.0.rows()
+    }
+
+    fn of(self, register: Register) -> std::ops::Range<usize> {
+        let (first, count) = match self.0.locate(register) {
+            Location::Predicate(slot) => (slot.into(), 1),
+            Location::Row(row) => (PREDICATE_SLOTS + row as usize, register.count.into()),
+            _ => (0, 0),
+        };
+        first..first + count
+    }
+
+    fn read_by(self, instruction: &Instruction) -> impl Iterator<Item = usize> {
+        instruction.reads().flat_map(move |register| self.of(register))
+    }
+
+    fn written_by(self, instruction: &Instruction) -> impl Iterator<Item = usize> {
+        instruction.writes().flat_map(move |register| self.of(register))
+    }
+}
+
+pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
+    let (code, entries, config) = (&grid.kernel().code, Entries(grid.code.layout), &grid.config.sm);
+    let (stalls, dependences) =
+        (stall_counts(code, entries, config), dependences(grid.kernel(), entries, config.dependence_counters));
+    let plans = code.iter().zip(&grid.code.instructions).enumerate().map(|(pc, (instruction, decoded))| {
+        let (pipe, unit) = (instruction.pipe(), Unit::of(instruction.pipe()));
+        let is_match = matches!(instruction.op, Op::Compute(compute) if compute.opcode == Opcode::MatchAny);
+        let latency = config.pipes.of(pipe).latency;
+        Plan {
+            class: match is_self_contained(decoded) && !is_match {
+                true if unit.is_queued() => Class::Queued,
+                true => Class::Fixed,
+                false => Class::Dynamic,
+            },
+            unit,
+            throttle: unit.throttle(),
+            halves: match unit {
+                Unit::Fp32 if config.pipes.split_fp32 => Halves::Either,
+                Unit::IntMul => Halves::Heavy,
+                _ => Halves::Neither,
+            },
+            is_wide: pipe == Pipe::IntMulWide,
+            uses_data_banks: matches!(unit, Unit::Shared | Unit::Global)
+                || pipe == Pipe::SpecialRegister && !instruction.is_uniform(),
+            is_match,
+            dependences: dependences[pc],
+            interval: interval(pipe, config),
+            stall: stalls[pc],
+            bank_reads: [None, pc.checked_sub(1).map(|pc| &code[pc])]
+                .map(|previous| BankReads::of(instruction, previous, &config.register_file)),
+            latency,
+            filter_latency: match instruction.op {
+                Op::Texture(read) => latency + u32::from(read.is_sampled) * config.pipes.sampling_cycles,
+                _ => 0,
+            },
+            constant: instruction.sources.iter().find_map(|source| match source.value {
+                Value::Constant { bank, offset } => Some(ConstantAddress::new(bank, offset)),
+                _ => None,
+            }),
+        }
+    });
+    plans.collect()
+}
+
+/// Cycles until a sub-core can issue to the pipe's unit again.
+fn interval(pipe: Pipe, config: &SmConfig) -> u32 {
+    // The intervals of the first two are over the whole SM.
+    match pipe {
+        Pipe::Barrier => config.pipes.control.interval,
+        Pipe::Texture => config.pipes.global.interval,
+        _ => config.pipes.of(pipe).interval,
+    }
+}
+
+/// Whether it makes no difference when the instruction is executed, as long as its warp's are in order.
+fn is_self_contained(instruction: &Decoded) -> bool {
+    use SpecialRegister::{Clock, Clock64, ClockHi, Globaltimer, GlobaltimerHi, GlobaltimerLo};
+    match &instruction.action {
+        Action::Compute(_) => true,
+        Action::Other(other) => match other.op {
+            Op::ReadSpecial(Clock | ClockHi | Clock64 | Globaltimer | GlobaltimerLo | GlobaltimerHi) => false,
+            op => matches!(op, Op::ReadSpecial(_) | Op::ConvergeSetup | Op::Nop),
+        },
+        Action::Memory(_) => false,
+    }
+}
