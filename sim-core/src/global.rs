@@ -362,6 +362,13 @@ impl GlobalMemory {
 
     /// The bytes of a line of which any part is mapped.
     #[inline(always)]
+    pub(crate) fn line(&self, line: Line) -> Option<&LineBytes> {
+        // SAFETY: a page is backed up to the end of its last line, and shards write only while nothing else runs.
+        self.line_pointer(line).map(|bytes| unsafe { &*bytes })
+    }
+
+    /// Likewise, to change them.
+    #[inline(always)]
     pub(crate) fn line_mut(&mut self, line: Line) -> Option<&mut LineBytes> {
         // SAFETY: `&mut self` excludes every other access.
         unsafe { self.line_unchecked(line) }

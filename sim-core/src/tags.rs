@@ -1,46 +1,89 @@
 //! The tag array of a sectored, set-associative cache, for L1 and L2 alike.
+//!
+//! A set is stored field by field, so that the host compares or reorders all its ways in a few vector instructions.
 
 use crate::policy::{CacheAccess, CachePolicy};
 use crate::{Line, Sectors};
 
-/// No access reaches this line: it lies above all of local memory.
-const NO_LINE: Line = Line(u32::MAX);
+const GROUP: usize = 16;
+/// The rank of the ways that pad a group.
+const UNUSED: u16 = u16::MAX;
 
-#[derive(Clone, Copy)]
+/// What a cache has of a line.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Tag {
-    pub line: Line,
-    /// Where in its set the line's data is. Tags move as the policy reorders them; data does not.
-    way: u8,
+    /// Here, or on their way.
     pub valid: Sectors,
-    /// Asked for, and not yet here.
+    /// Those of them that may still be on their way.
     pub pending: Sectors,
     pub dirty: Sectors,
+    /// Whether another cache may hold a copy.
+    pub is_copied: bool,
 }
 
 impl Tag {
-    const fn empty(line: Line, way: u8) -> Self {
-        Self { line, way, valid: Sectors::NONE, pending: Sectors::NONE, dirty: Sectors::NONE }
+    #[inline(always)]
+    fn unpack(bits: u16) -> Self {
+        let field = |shift: u32| Sectors((bits >> shift) as u8 & Sectors::ALL.0);
+        Self { valid: field(0), dirty: field(4), pending: field(8), is_copied: bits >> 12 != 0 }
     }
 
-    pub(crate) fn is_used(&self) -> bool {
-        self.line != NO_LINE
+    #[inline(always)]
+    fn pack(self) -> u16 {
+        u16::from(self.valid.0 | self.dirty.0 << 4) | u16::from(self.pending.0) << 8 | u16::from(self.is_copied) << 12
     }
 
     /// The sectors of which only some bytes are known.
     #[inline(always)]
-    pub(crate) fn partial(&self) -> Sectors {
-        self.dirty & !self.valid & !self.pending
+    pub(crate) fn partial(self) -> Sectors {
+        self.dirty & !self.valid
     }
 }
 
-/// The index of a set's first tag.
+/// Sixteen ways of a set.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Ways {
+    lines: [u32; GROUP],
+    /// Each way's place in the policy's order. The last is the victim.
+    ranks: [u16; GROUP],
+    tags: [u16; GROUP],
+}
+
+impl Ways {
+    /// No access reaches this line: it lies above all of local memory.
+    const NO_LINE: u32 = u32::MAX;
+
+    fn empty(first: usize, ways: usize) -> Self {
+        let ranks = std::array::from_fn(|way| if first + way < ways { (first + way) as u16 } else { UNUSED });
+        Self { lines: [Self::NO_LINE; GROUP], ranks, tags: [0; GROUP] }
+    }
+}
+
+#[inline(always)]
+fn those(test: impl Fn(usize) -> bool) -> u32 {
+    let mut ways = 0;
+    for way in 0..GROUP {
+        ways |= u32::from(test(way)) << way;
+    }
+    ways
+}
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Set(u32);
 
+/// A line's place.
+#[derive(Clone, Copy)]
+pub(crate) struct Way {
+    set: Set,
+    way: u32,
+}
+
 pub(crate) struct Tags {
-    tags: Vec<Tag>,
+    groups: Vec<Ways>,
     sets: u32,
-    ways: usize,
+    ways: u32,
+    groups_per_set: usize,
     is_empty: bool,
     pub policy: Box<dyn CachePolicy>,
 }
@@ -48,90 +91,151 @@ pub(crate) struct Tags {
 impl Tags {
     /// A cache of no lines.
     pub(crate) fn new(policy: Box<dyn CachePolicy>) -> Self {
-        Self { tags: Vec::new(), sets: 0, ways: 0, is_empty: true, policy }
+        Self { groups: Vec::new(), sets: 0, ways: 0, groups_per_set: 0, is_empty: true, policy }
     }
 
     /// Empties the cache and gives it as many whole sets as `lines` allows.
     pub(crate) fn reset(&mut self, lines: u32, ways: u32) {
         let ways = ways.min(lines);
         let sets = lines.checked_div(ways).unwrap_or(0);
-        if (sets, ways as usize) != (self.sets, self.ways) {
-            (self.sets, self.ways, self.is_empty) = (sets, ways as usize, false);
-            self.tags.resize(self.sets as usize * self.ways, Tag::empty(NO_LINE, 0));
+        if (sets, ways) != (self.sets, self.ways) {
+            (self.sets, self.ways, self.is_empty) = (sets, ways, false);
+            self.groups_per_set = (ways as usize).div_ceil(GROUP);
         }
         self.clear();
     }
 
     pub(crate) fn clear(&mut self) {
         if !std::mem::replace(&mut self.is_empty, true) {
-            for set in self.tags.chunks_mut(self.ways.max(1)) {
-                set.iter_mut().enumerate().for_each(|(way, tag)| *tag = Tag::empty(NO_LINE, way as u8));
-            }
+            self.groups.clear();
+            self.groups.extend((0..self.groups_per_set).map(|group| Ways::empty(group * GROUP, self.ways as usize)));
+            (1..self.sets).for_each(|_| self.groups.extend_from_within(..self.groups_per_set));
         }
     }
 
     pub(crate) fn frames(&self) -> usize {
-        self.tags.len()
+        (self.sets * self.ways) as usize
+    }
+
+    /// The number of a way among all the cache's.
+    #[inline(always)]
+    pub(crate) fn frame(&self, at: Way) -> usize {
+        self.first_frame(at.set) + at.way as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn first_frame(&self, set: Set) -> usize {
+        (set.0 * self.ways) as usize
     }
 
     /// The set for the line with this number among those that can reach the cache. Fibonacci hashing spreads any
     /// stride evenly over any number of sets.
     #[inline(always)]
     pub(crate) fn set(&self, number: u32) -> Set {
-        let set = (u64::from(number.wrapping_mul(0x9e37_79b9)) * u64::from(self.sets)) >> 32;
-        Set(set as u32 * self.ways as u32)
+        Set(((u64::from(number.wrapping_mul(0x9e37_79b9)) * u64::from(self.sets)) >> 32) as u32)
     }
 
-    /// A set's tags, the next victim last.
     #[inline(always)]
-    pub(crate) fn of(&mut self, set: Set) -> &mut [Tag] {
-        &mut self.tags[set.0 as usize..][..self.ways]
+    fn of(&mut self, set: Set) -> &mut [Ways] {
+        &mut self.groups[set.0 as usize * self.groups_per_set..][..self.groups_per_set]
+    }
+
+    #[inline(always)]
+    fn at(&mut self, at: Way) -> (&mut Ways, usize) {
+        (&mut self.groups[at.set.0 as usize * self.groups_per_set + at.way as usize / GROUP], at.way as usize % GROUP)
     }
 
     #[inline(always)]
     pub(crate) fn prefetch(&self, set: Set) {
-        crate::host::prefetch(self.tags.as_ptr().wrapping_add(set.0 as usize).cast::<[Tag; 16]>());
+        crate::host::prefetch(self.groups.as_ptr().wrapping_add(set.0 as usize * self.groups_per_set));
     }
 
-    /// A line's position in its set.
     #[inline(always)]
-    pub(crate) fn find(&mut self, set: Set, line: Line) -> Option<usize> {
-        self.of(set).iter().position(|tag| tag.line == line)
-    }
-
-    /// The tag at a position, and the frame that holds its data.
-    #[inline(always)]
-    pub(crate) fn at(&mut self, set: Set, position: usize) -> (&mut Tag, usize) {
-        let tag = &mut self.tags[set.0 as usize + position];
-        let frame = set.0 as usize + usize::from(tag.way);
-        (tag, frame)
-    }
-
-    /// Tells the policy of an access whose line was `found` or not. Gives the line's new position, unless it
-    /// bypasses the cache, and the tag that it evicted.
-    #[inline(always)]
-    pub(crate) fn claim(
-        &mut self,
-        set: Set,
-        found: Option<usize>,
-        access: &CacheAccess,
-    ) -> Option<(usize, Option<Tag>)> {
-        let last = self.ways.checked_sub(1)?;
-        let (from, to) = match found {
-            Some(position) => (position, self.policy.promote(access, position)),
-            None => (last, self.policy.insert(access, self.ways)?),
-        };
-        let tags = self.of(set);
-        // Lines stand before empty ways, so that no line is evicted while a way is empty.
-        let to = if to == 0 { 0 } else { to.min(tags.iter().position(|tag| !tag.is_used()).unwrap_or(last)) };
-        let old = tags[from];
-        if to < from {
-            tags.copy_within(to..from, to + 1);
-        } else if to > from {
-            tags.copy_within(from + 1..=to, from);
+    fn first(&mut self, set: Set, test: impl Fn(&Ways, usize) -> bool) -> Option<Way> {
+        for (group, ways) in self.of(set).iter().enumerate() {
+            let found = those(|way| test(ways, way));
+            if found != 0 {
+                return Some(Way { set, way: (group * GROUP) as u32 + found.trailing_zeros() });
+            }
         }
-        tags[to] = if found.is_some() { old } else { Tag::empty(access.line, old.way) };
-        self.is_empty = false;
-        Some((to, (found.is_none() && old.is_used()).then_some(old)))
+        None
+    }
+
+    #[inline(always)]
+    fn count(&mut self, set: Set, test: impl Fn(&Ways, usize) -> bool) -> u32 {
+        let mut count = 0;
+        for ways in self.of(set) {
+            count += those(|way| test(ways, way)).count_ones();
+        }
+        count
+    }
+
+    #[inline(always)]
+    pub(crate) fn find(&mut self, set: Set, line: Line) -> Option<Way> {
+        self.first(set, |ways, way| ways.lines[way] == line.0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&mut self, at: Way) -> (Line, Tag) {
+        let (ways, way) = self.at(at);
+        (Line(ways.lines[way]), Tag::unpack(ways.tags[way]))
+    }
+
+    #[inline(always)]
+    pub(crate) fn put(&mut self, at: Way, tag: Tag) {
+        let (ways, way) = self.at(at);
+        ways.tags[way] = tag.pack();
+    }
+
+    /// Of the lines with dirty sectors, or with partly written ones, the next to be evicted, if there are more than
+    /// `most`.
+    #[inline(always)]
+    pub(crate) fn last_dirty_beyond(&mut self, set: Set, most: u32, only_partial: bool) -> Option<Way> {
+        let valid = if only_partial { u16::from(Sectors::ALL.0) } else { 0 };
+        let counts = |ways: &Ways, way: usize| ways.tags[way] >> 4 & u16::from(Sectors::ALL.0) & !(ways.tags[way] & valid) != 0;
+        if self.count(set, counts) <= most {
+            return None;
+        }
+        let mut last = 0;
+        for ways in self.of(set) {
+            for way in 0..GROUP {
+                last = last.max(ways.ranks[way] & u16::from(counts(ways, way)).wrapping_neg());
+            }
+        }
+        self.first(set, |ways, way| ways.ranks[way] == last)
+    }
+
+    /// Tells the policy of an access whose line was `found` or not. Gives the line's place, unless it bypasses the
+    /// cache, and the line that it evicted.
+    #[inline(always)]
+    pub(crate) fn claim(&mut self, set: Set, found: Option<Way>, access: &CacheAccess) -> Option<(Way, Option<(Line, Tag)>)> {
+        let last = self.ways.checked_sub(1)? as u16;
+        let (at, from, to) = match found {
+            Some(at) => {
+                let (ways, way) = self.at(at);
+                let rank = ways.ranks[way];
+                (at, rank, self.policy.promote(access, rank.into()))
+            }
+            None => {
+                let to = self.policy.insert(access, self.ways as usize)?;
+                (self.first(set, |ways, way| ways.ranks[way] == last)?, last, to)
+            }
+        };
+        // Lines stand before empty ways, so that no line is evicted while a way is empty.
+        let used = if to == 0 { 0 } else { self.count(set, |ways, way| ways.lines[way] != Ways::NO_LINE) };
+        let to = to.min((used as usize).saturating_sub(found.is_some().into())).min(last.into()) as u16;
+        for ways in self.of(set) {
+            for rank in &mut ways.ranks {
+                let closed_up = *rank - u16::from((*rank > from) & (*rank != UNUSED));
+                let moved = closed_up + u16::from((closed_up >= to) & (*rank != UNUSED));
+                *rank = if *rank == from { to } else { moved };
+            }
+        }
+        if found.is_some() {
+            return Some((at, None));
+        }
+        let (old, (ways, way)) = (self.get(at), self.at(at));
+        (ways.lines[way], ways.tags[way], self.is_empty) = (access.line.0, 0, false);
+        Some((at, (old.0.0 != Ways::NO_LINE).then_some(old)))
     }
 }

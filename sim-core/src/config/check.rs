@@ -24,6 +24,7 @@ impl Config {
             ("sm.constant_cache.line_bytes", sm.constant_cache.line_bytes),
             ("sm.constant_cache.fetch_bytes", sm.constant_cache.fetch_bytes),
             ("l2.interleave_bytes", self.l2.interleave_bytes),
+            ("l2.run_bytes", self.l2.run_bytes),
             ("l2.fetch_bytes", self.l2.fetch_bytes),
             ("dram.row_bytes", self.dram.row_bytes),
         ];

@@ -287,7 +287,8 @@ settings! {
         /// Further cycles between an SM and a slice at opposite ends of the chip. The average pair
         /// is a third as far apart.
         distance_cycles: u32 = 0..=100_000,
-        /// What an SM can send in a cycle. A request without data counts as one sector.
+        /// What an SM can send in a cycle. A request without data counts as one sector, and a mask of bytes
+        /// or an atomic's header as one more.
         sm_send_bytes_per_cycle: f64 = 0.1..=1_000_000,
         /// What an SM can receive in a cycle.
         sm_receive_bytes_per_cycle: f64 = 0.1..=1_000_000,
@@ -315,17 +316,23 @@ settings! {
         read_bytes_per_cycle: f64 = 0.1..=1_000_000,
         /// What a slice can write in an L2 cycle.
         write_bytes_per_cycle: f64 = 0.1..=1_000_000,
-        /// Extra L2 cycles for a write that covers only part of some sector, whose ECC must be made again.
-        partial_write_cycles: f64 = 0..=10_000,
+        /// What a slice can take from the crossbar in an L2 cycle.
+        input_bytes_per_cycle: f64 = 0.1..=1_000_000,
+        /// The most reads of the same data, in flight together, that a slice answers as one.
+        coalesced_reads: u32 = 1..=255,
         /// L2 cycles for each atomic operation on a sector. Lanes at one address each take their own.
         atomic_cycles: f64 = 0..=10_000,
+        /// L2 cycles before a floating-point atomic's result can be added to again.
+        float_atomic_cycles: f64 = 0..=10_000,
         /// Extra L2 cycles before an atomic's result leaves the slice.
         atomic_latency_cycles: u32 = 0..=100_000,
-        /// Consecutive bytes that belong to one slice: a power of two.
+        /// The bytes that a slice takes before the next has its turn: a power of two.
         interleave_bytes: u32 = 128..=1_048_576,
+        /// If less than that, pairs of slices take their bytes alternately in runs of this many: a power of two.
+        run_bytes: u32 = 128..=1_048_576,
         /// The least that a miss fetches: 32, 64 or 128.
         fetch_bytes: u32 = 32..=128,
-        /// Requests that a slice can have waiting for DRAM, and likewise for another partition.
+        /// Requests that a slice can have waiting for DRAM.
         miss_entries: u32 = 1..=65_536,
         /// The share of a set that may be dirty before its oldest dirty line is written back.
         max_dirty_percent: u32 = 0..=100,

@@ -5,64 +5,124 @@
 
 use isa::Atomic;
 
-use crate::global::{LINE_BYTES, LineBytes, SECTOR_BYTES};
+use crate::global::{LineBytes, SECTOR_BYTES};
 use crate::policy::CacheAccess;
 use crate::time::{Ticks, Time};
 use crate::warp::access::Charge;
 use crate::warp::lanes::AtomicLane;
+use crate::Cycle;
 
-/// A request or, on the way back, its reply.
-pub(crate) struct Packet {
-    pub arrival: Time,
-    pub access: CacheAccess,
-    /// The sender's entry for it.
-    pub entry: u32,
-    pub charge: Charge,
-    /// Whether the reply carries the sectors' data.
+/// The sender's entry for a request.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ticket {
+    pub number: u32,
+    pub sm: u16,
+    /// Whether the reply carries data, so that this is a miss entry and not a write entry.
     pub returns_data: bool,
-    /// The operations that the slice's atomic unit must make one after another.
-    pub atomic_passes: u8,
-    pub payload: Box<Payload>,
 }
 
-/// Owned by one side at a time, so that data is never copied on the way.
-#[repr(C, align(64))]
-pub(crate) struct Payload {
-    pub bytes: LineBytes,
-    /// Bit `n` is set if a store writes byte `n`.
-    pub written: u128,
-    pub atomic: Option<Atomic>,
-    pub lanes: Vec<AtomicLane>,
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    /// When it left L1's tag stage. This orders all accesses to a line.
+    pub sent: Cycle,
+    /// Its time at the SM's port.
+    pub delay: Ticks,
+    pub access: CacheAccess,
+    pub ticket: Ticket,
+    pub charge: Charge,
+    /// Its length on the crossbar, in sectors.
+    pub flits: u8,
+    pub body: Body,
 }
 
-impl Default for Payload {
-    fn default() -> Self {
-        Self { bytes: [0; LINE_BYTES], written: 0, atomic: None, lanes: Vec::new() }
+#[derive(Clone, Copy)]
+pub(crate) enum Body {
+    Read,
+    /// Its sectors are in [`Requests::sectors`], from `first` on.
+    Write { first: u32 },
+    /// Its lanes are in [`Requests::lanes`].
+    Atomic { atomic: Atomic, first: u32, lanes: u8, work: AtomicWork },
+}
+
+/// The operations that a slice's atomic unit must make, each on one sector.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct AtomicWork {
+    pub passes: u8,
+    /// The most of them that depend on each other.
+    pub depth: u8,
+}
+
+/// What a store writes to one sector.
+#[derive(Clone, Copy)]
+pub(crate) struct SectorWrite {
+    pub bytes: [u8; SECTOR_BYTES as usize],
+    /// Bit `n` is set if it writes byte `n`.
+    pub mask: u32,
+}
+
+impl SectorWrite {
+    #[inline(always)]
+    pub(crate) fn apply(&self, line: &mut LineBytes, sector: usize) {
+        let to = &mut line.as_chunks_mut::<{ SECTOR_BYTES as usize }>().0[sector % 4];
+        if self.mask == u32::MAX {
+            *to = self.bytes;
+            return;
+        }
+        for (k, (to, from)) in to.as_chunks_mut::<8>().0.iter_mut().zip(self.bytes.as_chunks::<8>().0).enumerate() {
+            // Spreads eight bits over eight bytes.
+            let bits = (u64::from((self.mask >> (8 * k)) as u8) * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
+            let mask = ((bits + 0x7f7f_7f7f_7f7f_7f7f) >> 7 & 0x0101_0101_0101_0101) * 0xff;
+            *to = (u64::from_le_bytes(*to) & !mask | u64::from_le_bytes(*from) & mask).to_le_bytes();
+        }
     }
 }
 
-impl Payload {
-    /// Copies a store's bytes into their line.
+/// What a group of SMs sent in a window.
+#[derive(Default)]
+pub(crate) struct Requests {
+    /// For each shard, in order of SM and then of sending.
+    pub to: Vec<Vec<Request>>,
+    pub sectors: Vec<SectorWrite>,
+    pub lanes: Vec<AtomicLane>,
+}
+
+impl Requests {
+    pub(crate) fn new(shards: usize) -> Self {
+        Self { to: vec![Vec::new(); shards], ..Self::default() }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.to.iter_mut().for_each(Vec::clear);
+        self.sectors.clear();
+        self.lanes.clear();
+    }
+}
+
+/// What a shard has for some SMs, or what one SM has been sent.
+///
+/// A reply is posted as soon as its time is known, which is well before that time. Most loads are sent no bytes: their
+/// SM reads the line itself before the shards run again.
+#[derive(Clone, Default)]
+pub(crate) struct Replies {
+    pub arrivals: Vec<(Ticket, Cycle)>,
+    /// The bytes for loads whose line may have been written since.
+    pub lines: Vec<(Ticket, LineBytes)>,
+    pub results: Vec<(Ticket, AtomicLane)>,
+}
+
+impl Replies {
     #[inline(always)]
-    pub(crate) fn write_to(&self, line: &mut LineBytes) {
-        if self.written == u128::MAX {
-            *line = self.bytes;
-            return;
-        }
-        let mut left = self.written;
-        while left != 0 {
-            let start = left.trailing_zeros();
-            let end = start + (left >> start).trailing_ones();
-            line[start as usize..end as usize].copy_from_slice(&self.bytes[start as usize..end as usize]);
-            left &= u128::MAX.checked_shl(end).unwrap_or(0);
-        }
+    pub(crate) fn clear(&mut self) {
+        self.arrivals.clear();
+        self.lines.clear();
+        self.results.clear();
     }
 }
 
 /// A link that moves sectors at a fixed rate, one message after another.
 #[derive(Clone, Copy)]
 pub(crate) struct Port {
-    per_sector: Ticks,
+    pub per_sector: Ticks,
     pub free_at: Time,
 }
 
@@ -75,11 +135,10 @@ impl Port {
         }
     }
 
-    /// Books the port for a message that is ready at `time`, and gives the time at which it has passed. No two
-    /// pass at the same time, which keeps them in order.
+    /// Books the port for a message that is ready at `time`, and gives the time at which it has passed.
     #[inline(always)]
     pub(crate) fn pass(&mut self, time: Time, sectors: u32) -> Time {
-        self.free_at = self.free_at.max(time) + self.per_sector.times(sectors).max(Ticks(1));
+        self.free_at = self.free_at.max(time) + self.per_sector.times(sectors);
         self.free_at
     }
 }

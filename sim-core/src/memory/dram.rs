@@ -4,9 +4,9 @@
 //! request just early enough to open its row behind the transfers already booked, and works out at once when its
 //! precharge, activation and burst can happen. Writes go in batches, since turning the bus round costs time.
 
-use std::collections::VecDeque;
-
+use super::FetchId;
 use super::crossbar::Port;
+use super::dram_queue::Queue;
 use crate::Config;
 use crate::counters::DramCounters;
 use crate::global::SECTOR_BYTES;
@@ -31,7 +31,7 @@ pub(super) struct Channel {
     /// When it next picks a request.
     pub next: Time,
     /// Reads, then writes. The scheduler sees the first `window`; the others wait in their slices' miss entries.
-    queues: [VecDeque<DramRequest>; 2],
+    queues: [Queue; 2],
     window: usize,
     is_writing: bool,
     /// The requests served since the bus last turned.
@@ -76,13 +76,13 @@ impl Channel {
 
     #[inline(always)]
     pub(super) fn push(&mut self, request: DramRequest, is_write: bool, now: Time) {
-        self.queues[usize::from(is_write)].push_back(request);
+        self.queues[usize::from(is_write)].push(request);
         self.schedule(now);
     }
 
     #[inline(always)]
     fn schedule(&mut self, now: Time) {
-        let is_idle = self.queues.iter().all(VecDeque::is_empty);
+        let is_idle = self.queues[0].len() + self.queues[1].len() == 0;
         self.next = if is_idle {
             Time::NEVER
         } else {
@@ -90,23 +90,26 @@ impl Channel {
         };
     }
 
-    /// Serves one request, and gives it with the time at which its slice hears back.
-    pub(super) fn serve(&mut self, now: Time, counters: &mut DramCounters) -> Option<(Time, DramRequest)> {
+    /// Serves the next request, and gives the time at which its slice hears back.
+    #[inline(always)]
+    pub(super) fn serve(&mut self, counters: &mut DramCounters) -> (Time, FetchId) {
+        let now = self.next;
         self.turn_bus();
         self.refresh(now);
         let queue = &mut self.queues[usize::from(self.is_writing)];
         let visible = queue.len().min(self.window);
         let choice = match visible {
-            0 | 1 => 0,
-            _ => self.scheduler.pick(&queue.make_contiguous()[..visible], &self.banks, now).min(visible - 1),
+            1 => 0,
+            _ => self.scheduler.pick(&queue.visible(visible, &self.banks), &self.banks, now).min(visible - 1),
         };
-        let request = queue.remove(choice)?;
+        let request = queue.remove(choice);
 
         let (bank, timings) = (&mut self.banks[usize::from(request.bank)], &self.timings);
         if bank.open_row == Some(request.row) {
             counters.row_hits += 1;
         } else {
             counters.row_misses += 1;
+            queue.opened(&request);
             let precharged =
                 now.max(bank.precharge_ready) + if bank.open_row.is_some() { timings.rp } else { Ticks(0) };
             let activation = precharged.max(self.next_activation);
@@ -126,12 +129,13 @@ impl Channel {
         bank.precharge_ready = bank.precharge_ready.max(end + recovery);
         self.batch += 1;
         self.schedule(now);
-        Some((end + delivery, request))
+        (end + delivery, request.fetch)
     }
 
     /// Reads go first until the write queue is full; then each direction gets a batch of a queue's length.
+    #[inline(always)]
     fn turn_bus(&mut self) {
-        let [reads, writes] = [0, 1].map(|direction| self.queues[direction].len());
+        let [reads, writes] = [self.queues[0].len(), self.queues[1].len()];
         let has_had_its_batch = self.batch >= self.window;
         let turns = match self.is_writing {
             true => writes == 0 || reads > 0 && has_had_its_batch,
@@ -139,11 +143,13 @@ impl Channel {
         };
         if turns {
             (self.is_writing, self.batch) = (!self.is_writing, 0);
+            self.queues[usize::from(self.is_writing)].forget_rows();
             self.bus.free_at = self.bus.free_at + self.timings.turnaround;
         }
     }
 
     /// Catches up with refreshes, which stop the channel and close every row.
+    #[inline(always)]
     fn refresh(&mut self, now: Time) {
         let (start, timings) = (now.max(self.bus.free_at), &self.timings);
         if start < self.next_refresh {
@@ -155,6 +161,7 @@ impl Channel {
         if timings.rfc > Ticks(1) {
             self.bus.free_at = self.bus.free_at.max(latest) + timings.rfc;
             self.banks.fill(Bank::default());
+            self.queues.iter_mut().for_each(Queue::forget_rows);
         }
     }
 }

@@ -3,23 +3,26 @@
 //! The slice is write-back and allocates on a write without fetching, so it keeps a mask of the bytes written to a
 //! sector that it does not have. ECC covers whole sectors, so such a sector is read before it is written back.
 
-use smallvec::SmallVec;
-
+use super::FetchId;
 use crate::global::LINE_BYTES;
+use crate::host::prefetch;
 use crate::policy::{CacheAccess, CachePolicy};
-use crate::tags::{Set, Tag, Tags};
+use crate::tags::{Set, Tag, Tags, Way};
 use crate::{AccessKind, Config, Line, Sectors};
 
 pub(super) struct SliceCache {
     pub tags: Tags,
+    /// For each frame, its line's latest fetch. A hit on any of the line waits for that.
+    fetches: Vec<FetchId>,
     /// For each frame, the bytes written to its partial sectors.
     written: Vec<u128>,
     fetch_bytes: u32,
-    max_dirty_ways: usize,
-    max_partial_ways: usize,
+    max_dirty_ways: u32,
+    max_partial_ways: u32,
 }
 
 /// Dirty sectors on their way to DRAM.
+#[derive(Clone, Copy)]
 pub(super) struct WriteBack {
     pub line: Line,
     pub dirty: Sectors,
@@ -27,32 +30,24 @@ pub(super) struct WriteBack {
     pub partial: Sectors,
 }
 
-pub(super) type WriteBacks = SmallVec<[WriteBack; 2]>;
-
-/// What a read lacks.
-#[derive(Clone, Copy, Default)]
+/// What a read found.
+#[derive(Clone, Copy)]
 pub(super) struct Lookup {
     /// The sectors that it must fetch.
-    pub fetch: Sectors,
-    /// Those that an earlier miss is fetching.
-    pub pending: Sectors,
-}
-
-impl WriteBack {
-    /// Takes the dirty sectors out of a tag, which keeps them as clean ones.
-    fn clean(tag: &mut Tag) -> Option<Self> {
-        let write_back = Self { line: tag.line, dirty: tag.dirty, partial: tag.partial() };
-        (tag.valid, tag.dirty) = (tag.valid | write_back.partial, Sectors::NONE);
-        (!write_back.dirty.is_empty()).then_some(write_back)
-    }
+    pub missing: Sectors,
+    /// What the others may still wait for.
+    pub fetch: FetchId,
+    pub is_copied: bool,
+    frame: Option<usize>,
 }
 
 impl SliceCache {
     pub(super) fn new(config: &Config, policy: Box<dyn CachePolicy>) -> Self {
         let (l2, mut tags) = (&config.l2, Tags::new(policy));
         tags.reset(l2.size_kib * (1024 / LINE_BYTES as u32) / l2.slices, l2.ways);
-        let share = |percent: u32| ((l2.ways * percent + 50) / 100) as usize;
+        let share = |percent: u32| (l2.ways * percent + 50) / 100;
         Self {
+            fetches: bytemuck::zeroed_vec(tags.frames()),
             written: vec![0; tags.frames()],
             tags,
             fetch_bytes: l2.fetch_bytes,
@@ -61,104 +56,107 @@ impl SliceCache {
         }
     }
 
-    /// The position of the access's line, which is given a place unless the policy refuses.
     #[inline(always)]
-    fn claim(&mut self, set: Set, access: &CacheAccess, write_backs: &mut WriteBacks) -> Option<usize> {
+    pub(super) fn prefetch(&self, set: Set) {
+        self.tags.prefetch(set);
+        prefetch(self.fetches.as_ptr().wrapping_add(self.tags.first_frame(set)));
+    }
+
+    /// The place of the access's line, which is given one unless the policy refuses.
+    #[inline(always)]
+    fn claim(&mut self, set: Set, access: &CacheAccess, write_backs: &mut Vec<WriteBack>) -> Option<(Way, Tag)> {
         let found = self.tags.find(set, access.line);
-        let (position, evicted) = self.tags.claim(set, found, access)?;
-        write_backs.extend(evicted.and_then(|mut tag| WriteBack::clean(&mut tag)));
-        Some(position)
+        let (way, evicted) = self.tags.claim(set, found, access)?;
+        if found.is_some() {
+            return Some((way, self.tags.get(way).1));
+        }
+        self.fetches[self.tags.frame(way)] = FetchId::NONE;
+        if let Some((line, tag)) = evicted.filter(|(_, tag)| !tag.dirty.is_empty()) {
+            write_backs.push(WriteBack { line, dirty: tag.dirty, partial: tag.partial() });
+        }
+        Some((way, Tag::default()))
     }
 
-    /// Looks up a read or, at the line's home, an atomic.
+    /// Looks up a read or, at the line's home, an atomic. `copies` says that another partition will keep the data.
     #[inline(always)]
-    pub(super) fn read(&mut self, set: Set, access: &CacheAccess, write_backs: &mut WriteBacks) -> Lookup {
+    pub(super) fn read(&mut self, set: Set, access: &CacheAccess, copies: bool, write_backs: &mut Vec<WriteBack>) -> Lookup {
         let changed = if access.kind == AccessKind::Atomic { access.sectors } else { Sectors::NONE };
-        let Some(position) = self.claim(set, access, write_backs) else {
-            write_backs.extend(Self::write_through(access.line, changed, Sectors::NONE));
-            return Lookup { fetch: access.sectors.rounded_to(self.fetch_bytes), pending: Sectors::NONE };
+        let Some((way, tag)) = self.claim(set, access, write_backs) else {
+            write_backs.extend((!changed.is_empty()).then_some(WriteBack { line: access.line, dirty: changed, partial: Sectors::NONE }));
+            return Lookup { missing: access.sectors.rounded_to(self.fetch_bytes), fetch: FetchId::NONE, is_copied: true, frame: None };
         };
-        let tag = *self.tags.at(set, position).0;
-        let absent = !(tag.valid | tag.pending);
-        let fetch = match access.sectors & absent {
+        let missing = match access.sectors & !tag.valid {
             Sectors::NONE => Sectors::NONE,
-            missing => (missing.rounded_to(self.fetch_bytes) | self.tags.policy.prefetch(access)) & absent,
+            missing => (missing.rounded_to(self.fetch_bytes) | self.tags.policy.prefetch(access)) & !tag.valid,
         };
-        let (updated, _) = self.tags.at(set, position);
-        (updated.pending, updated.dirty) = (tag.pending | fetch, tag.dirty | changed);
-        if tag.dirty.is_empty() && !changed.is_empty() {
-            self.clean_beyond(set, self.max_dirty_ways, |tag| tag.dirty, write_backs);
+        self.tags.put(way, Tag { valid: tag.valid | missing, dirty: tag.dirty | changed, is_copied: tag.is_copied | copies, ..tag });
+        if !changed.is_empty() && tag.dirty.is_empty() {
+            self.clean_beyond(set, self.max_dirty_ways, false, write_backs);
         }
-        Lookup { fetch, pending: access.sectors & tag.pending & !tag.valid }
+        let frame = self.tags.frame(way);
+        Lookup { missing, fetch: self.fetches[frame], is_copied: tag.is_copied, frame: Some(frame) }
     }
 
-    fn write_through(line: Line, dirty: Sectors, partial: Sectors) -> Option<WriteBack> {
-        (!dirty.is_empty()).then_some(WriteBack { line, dirty, partial })
-    }
-
-    /// Takes a write at the line's home.
+    /// Says what is fetching the sectors that a read lacked.
     #[inline(always)]
-    pub(super) fn write(
-        &mut self,
-        set: Set,
-        access: &CacheAccess,
-        bytes: u128,
-        write_backs: &mut WriteBacks,
-    ) {
-        let (touched, mut full) = Sectors::touched_and_full(bytes);
-        let Some(position) = self.claim(set, access, write_backs) else {
-            return write_backs.extend(Self::write_through(access.line, touched, touched & !full));
-        };
-        let (tag, frame) = self.tags.at(set, position);
-        let before = *tag;
-        if !(touched & !full & !tag.valid).is_empty() {
-            let earlier = if tag.partial().is_empty() { 0 } else { self.written[frame] };
-            self.written[frame] = earlier | bytes;
-            full = Sectors::touched_and_full(earlier | bytes).1;
+    pub(super) fn await_fetch(&mut self, lookup: Lookup, fetch: FetchId) {
+        if let Some(frame) = lookup.frame {
+            self.fetches[frame] = fetch;
         }
-        (tag.valid, tag.dirty) = (tag.valid | full, tag.dirty | touched);
-        if before.partial().is_empty() && !tag.partial().is_empty() {
-            self.clean_beyond(set, self.max_partial_ways, Tag::partial, write_backs);
+    }
+
+    /// Takes a write at the line's home, and says whether another partition may have held a copy.
+    #[inline(always)]
+    pub(super) fn write(&mut self, set: Set, access: &CacheAccess, bytes: u128, copies: bool, write_backs: &mut Vec<WriteBack>) -> bool {
+        let (touched, mut full) = Sectors::touched_and_full(bytes);
+        let Some((way, before)) = self.claim(set, access, write_backs) else {
+            write_backs.push(WriteBack { line: access.line, dirty: touched, partial: touched & !full });
+            return true;
+        };
+        let is_copied = before.is_copied | copies & !full.is_empty();
+        if !(touched & !full & !before.valid).is_empty() {
+            let written = &mut self.written[self.tags.frame(way)];
+            *written = bytes | if before.partial().is_empty() { 0 } else { *written };
+            full = Sectors::touched_and_full(*written).1;
+        }
+        let after = Tag { valid: before.valid | full, dirty: before.dirty | touched, is_copied, ..before };
+        self.tags.put(way, after);
+        if before.partial().is_empty() && !after.partial().is_empty() {
+            self.clean_beyond(set, self.max_partial_ways, true, write_backs);
         }
         if before.dirty.is_empty() {
-            self.clean_beyond(set, self.max_dirty_ways, |tag| tag.dirty, write_backs);
+            self.clean_beyond(set, self.max_dirty_ways, false, write_backs);
         }
+        before.is_copied
     }
 
     /// Keeps a clean copy of the whole sectors in a write that passes through on its way to another partition.
     #[inline(always)]
-    pub(super) fn copy(&mut self, set: Set, access: &CacheAccess, bytes: u128, write_backs: &mut WriteBacks) {
+    pub(super) fn copy(&mut self, set: Set, access: &CacheAccess, bytes: u128, write_backs: &mut Vec<WriteBack>) {
         let (_, full) = Sectors::touched_and_full(bytes);
         if !full.is_empty()
-            && let Some(position) = self.claim(set, access, write_backs)
+            && let Some((way, tag)) = self.claim(set, access, write_backs)
         {
-            let (tag, _) = self.tags.at(set, position);
-            tag.valid = tag.valid | full;
+            self.tags.put(way, Tag { valid: tag.valid | full, ..tag });
         }
     }
 
-    /// Cleans the next line to be evicted among those that have `sectors`, if there are more than `most`.
+    /// Drops a copy's sectors, which have changed at their home.
     #[inline(always)]
-    fn clean_beyond(
-        &mut self,
-        set: Set,
-        most: usize,
-        sectors: impl Fn(&Tag) -> Sectors,
-        write_backs: &mut WriteBacks,
-    ) {
-        let tags = self.tags.of(set);
-        if tags.iter().filter(|tag| !sectors(tag).is_empty()).count() > most {
-            write_backs
-                .extend(tags.iter_mut().rfind(|tag| !sectors(tag).is_empty()).and_then(WriteBack::clean));
+    pub(super) fn invalidate(&mut self, set: Set, line: Line, sectors: Sectors) {
+        if let Some(way) = self.tags.find(set, line) {
+            let (_, tag) = self.tags.get(way);
+            self.tags.put(way, Tag { valid: tag.valid & !sectors, ..tag });
         }
     }
 
-    /// Takes fetched sectors, unless their line has been evicted meanwhile.
+    /// Cleans the next dirty or partly written line to be evicted, if the set has more than `most` of them.
     #[inline(always)]
-    pub(super) fn fill(&mut self, set: Set, line: Line, sectors: Sectors) {
-        if let Some(position) = self.tags.find(set, line) {
-            let (tag, _) = self.tags.at(set, position);
-            (tag.valid, tag.pending) = (tag.valid | sectors, tag.pending & !sectors);
+    fn clean_beyond(&mut self, set: Set, most: u32, only_partial: bool, write_backs: &mut Vec<WriteBack>) {
+        if let Some(way) = self.tags.last_dirty_beyond(set, most, only_partial) {
+            let (line, tag) = self.tags.get(way);
+            write_backs.push(WriteBack { line, dirty: tag.dirty, partial: tag.partial() });
+            self.tags.put(way, Tag { valid: tag.valid | tag.dirty, dirty: Sectors::NONE, ..tag });
         }
     }
 }

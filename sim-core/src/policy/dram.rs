@@ -19,8 +19,17 @@ pub struct DramRequest {
     /// That warp's instruction.
     pub pc: Pc,
     pub(crate) sectors: u8,
-    /// Who is told when it is done.
-    pub(crate) ticket: crate::memory::Ticket,
+    pub(crate) fetch: crate::memory::FetchId,
+}
+
+/// The requests that a scheduler can choose among.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct DramQueue<'a> {
+    /// Only reads or only writes, oldest first. Never empty.
+    pub requests: &'a [DramRequest],
+    /// The oldest of them whose row is open.
+    pub first_row_hit: Option<usize>,
 }
 
 /// The state of a bank once every request picked so far is done.
@@ -37,8 +46,8 @@ pub struct Bank {
 
 /// Orders a channel's requests. The channel itself batches reads and writes, and keeps the timing rules.
 pub trait DramScheduler: Send {
-    /// An index into `queue`, which is not empty and holds only reads or only writes, oldest first.
-    fn pick(&mut self, queue: &[DramRequest], banks: &[Bank], now: Time) -> usize;
+    /// An index into the queue's requests.
+    fn pick(&mut self, queue: &DramQueue<'_>, banks: &[Bank], now: Time) -> usize;
 }
 
 pub(super) fn register(registry: &mut Registry<dyn DramScheduler>) {
@@ -51,17 +60,12 @@ pub(super) fn register(registry: &mut Registry<dyn DramScheduler>) {
 struct FirstReady;
 
 impl DramScheduler for FirstReady {
-    fn pick(&mut self, queue: &[DramRequest], banks: &[Bank], now: Time) -> usize {
-        let (mut best, mut soonest) = (0, Time::NEVER);
-        for (index, request) in queue.iter().enumerate() {
-            let bank = &banks[usize::from(request.bank)];
-            if bank.open_row == Some(request.row) {
-                return index;
-            }
-            let ready = bank.precharge_ready.max(now);
-            (best, soonest) = if ready < soonest { (index, ready) } else { (best, soonest) };
-        }
-        best
+    fn pick(&mut self, queue: &DramQueue<'_>, banks: &[Bank], now: Time) -> usize {
+        queue.first_row_hit.unwrap_or_else(|| {
+            let ready = queue.requests.iter().map(|request| banks[usize::from(request.bank)].precharge_ready);
+            let soonest = || ready.clone().zip(0..).min().map_or(0, |(_, index)| index);
+            ready.clone().position(|ready| ready <= now).unwrap_or_else(soonest)
+        })
     }
 }
 
@@ -69,7 +73,7 @@ impl DramScheduler for FirstReady {
 struct FirstCome;
 
 impl DramScheduler for FirstCome {
-    fn pick(&mut self, _: &[DramRequest], _: &[Bank], _: Time) -> usize {
+    fn pick(&mut self, _: &DramQueue<'_>, _: &[Bank], _: Time) -> usize {
         0
     }
 }

@@ -12,7 +12,7 @@ mod scheduler;
 use std::sync::Arc;
 
 pub use cache::{CacheAccess, CacheLevel, CachePolicy};
-pub use dram::{Bank, DramRequest, DramScheduler};
+pub use dram::{Bank, DramQueue, DramRequest, DramScheduler};
 pub use placement::BlockPlacement;
 pub use scheduler::{Greedy, L1Event, Pick, ReadyWarps, WarpId, WarpScheduler, WarpSet};
 

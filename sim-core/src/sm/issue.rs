@@ -140,7 +140,7 @@ impl Sm {
             sm: self.id,
             slot: id.number.into(),
             now,
-            is_settled: slot.accesses == 0,
+            is_settled: slot.is_settled(now),
             output: &mut output,
         };
         let flow = slot.warp.control(other, enabled, enabled | instruction.broadcast, &mut around);

@@ -4,24 +4,26 @@
 //! own writes in order: a store updates the sectors that are there, and disowns any fill in flight for them, which
 //! then serves only the loads that were already waiting.
 
+use super::entries::Entries;
 use crate::global::{LINE_BYTES, LineBytes};
-use crate::memory::crossbar::{Packet, Payload};
+use crate::host::prefetch;
+use crate::memory::crossbar::SectorWrite;
 use crate::policy::{CacheAccess, CachePolicy};
-use crate::tags::{Set, Tags};
-use crate::{Config, Line, Sectors};
+use crate::tags::{Set, Tag, Tags, Way};
+use crate::{Config, Cycle, Line, Sectors};
 
-#[derive(Clone, Copy, Default)]
-struct Frame {
-    /// The miss entry that is fetching each pending sector.
-    fetchers: [u32; 4],
-    /// The warp slot that brought the line in.
-    owner: u16,
-}
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+#[repr(align(64))]
+struct Frame(LineBytes);
 
 pub(super) struct L1 {
     tags: Tags,
-    frames: Vec<Frame>,
-    data: Vec<LineBytes>,
+    /// For each frame, the miss entry that last fetched each sector.
+    fetchers: Vec<[u32; 4]>,
+    data: Vec<Frame>,
+    /// For each frame, the warp slot that brought its line in. Empty unless a scheduler wants to know.
+    owners: Vec<u16>,
+    keeps_owners: bool,
     size_bytes: u32,
     ways: u32,
     allocates_on_write: bool,
@@ -31,30 +33,29 @@ pub(super) struct L1 {
 #[derive(Clone, Copy)]
 pub(super) struct Presence {
     set: Set,
-    position: Option<usize>,
-    pub valid: Sectors,
-    pub pending: Sectors,
+    way: Option<Way>,
+    pub tag: Tag,
 }
 
-/// A line that a load has been given a place for.
+/// A line that an access has been given a place for.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
-    set: Set,
-    position: usize,
-    frame: usize,
+    way: Way,
+    pub frame: u32,
     /// The line that made room, with the slot that had brought it in.
     pub evicted: Option<(Line, u16)>,
 }
 
 impl L1 {
-    pub(super) fn new(config: &Config, policy: Box<dyn CachePolicy>) -> Self {
-        let (size_bytes, ways) = (config.sm.l1.size_kib * 1024, config.sm.l1.ways);
+    pub(super) fn new(config: &Config, policy: Box<dyn CachePolicy>, keeps_owners: bool) -> Self {
         Self {
             tags: Tags::new(policy),
-            frames: Vec::new(),
+            fetchers: Vec::new(),
             data: Vec::new(),
-            size_bytes,
-            ways,
+            owners: Vec::new(),
+            keeps_owners,
+            size_bytes: config.sm.l1.size_kib * 1024,
+            ways: config.sm.l1.ways,
             allocates_on_write: config.sm.l1.allocate_on_write,
         }
     }
@@ -62,9 +63,10 @@ impl L1 {
     /// Empties the cache, and gives it what shared memory leaves.
     pub(super) fn configure(&mut self, carveout_bytes: u32) {
         self.tags.reset(self.size_bytes.saturating_sub(carveout_bytes) / LINE_BYTES as u32, self.ways);
-        if self.data.len() < self.tags.frames() {
-            self.frames = vec![Frame::default(); self.tags.frames()];
-            self.data = bytemuck::zeroed_vec(self.tags.frames());
+        let frames = self.tags.frames();
+        if self.data.len() < frames {
+            (self.fetchers, self.data) = (bytemuck::zeroed_vec(frames), bytemuck::zeroed_vec(frames));
+            self.owners = vec![0; if self.keeps_owners { frames } else { 0 }];
         }
     }
 
@@ -78,106 +80,94 @@ impl L1 {
     }
 
     #[inline(always)]
-    pub(super) fn prefetch_frame(&mut self, line: Line) {
-        if let Presence { set, position: Some(position), .. } = self.look_up(line) {
-            let (_, frame) = self.tags.at(set, position);
-            crate::host::prefetch(&raw const self.frames[frame]);
-            crate::host::prefetch(&raw const self.data[frame]);
-        }
+    pub(super) fn prefetch_frame(&self, frame: u32) {
+        prefetch(self.fetchers.as_ptr().wrapping_add(frame as usize));
+        prefetch(self.data.as_ptr().wrapping_add(frame as usize));
     }
 
     /// Changes nothing, so that an access that must stall can try again.
     #[inline(always)]
-    pub(super) fn look_up(&mut self, line: Line) -> Presence {
+    pub(super) fn look_up(&mut self, line: Line, reads: &Entries, now: Cycle) -> Presence {
         let set = self.tags.set(line.0);
-        let position = self.tags.find(set, line);
-        let tag = position.map(|position| *self.tags.at(set, position).0);
-        let (valid, pending) = tag.map_or((Sectors::NONE, Sectors::NONE), |tag| (tag.valid, tag.pending));
-        Presence { set, position, valid, pending }
+        let Some(way) = self.tags.find(set, line) else { return Presence { set, way: None, tag: Tag::default() } };
+        let (_, mut tag) = self.tags.get(way);
+        for sector in tag.pending.indices() {
+            let has_come = reads.arrival(self.fetchers[self.tags.frame(way)][sector % 4]) <= now;
+            tag.pending.0 &= !(u8::from(has_come) << sector);
+        }
+        Presence { set, way: Some(way), tag }
     }
 
     /// Marks a line as used, giving it a place unless the policy refuses.
     #[inline(always)]
     pub(super) fn claim(&mut self, presence: Presence, access: &CacheAccess) -> Option<Place> {
-        let (position, evicted) = self.tags.claim(presence.set, presence.position, access)?;
-        let (_, frame) = self.tags.at(presence.set, position);
-        let mut place = Place { set: presence.set, position, frame, evicted: None };
-        if presence.position.is_none() {
-            let owner = std::mem::replace(&mut self.frames[frame].owner, access.slot);
-            place.evicted = evicted.map(|tag| (tag.line, owner));
-        }
-        Some(place)
+        let (way, evicted) = self.tags.claim(presence.set, presence.way, access)?;
+        self.tags.put(way, presence.tag);
+        let frame = self.tags.frame(way);
+        let owner = self.owners.get_mut(frame).filter(|_| presence.way.is_none());
+        let owner = owner.map(|owner| std::mem::replace(owner, access.slot));
+        Some(Place { way, frame: frame as u32, evicted: evicted.map(|(line, _)| line).zip(owner) })
     }
 
     #[inline(always)]
     pub(super) fn bytes(&self, place: Place) -> &LineBytes {
-        &self.data[place.frame]
+        &self.data[place.frame as usize].0
     }
 
     /// The miss entry that is fetching a pending sector.
     #[inline(always)]
     pub(super) fn fetcher(&self, place: Place, sector: usize) -> u32 {
-        self.frames[place.frame].fetchers[sector]
+        self.fetchers[place.frame as usize][sector % 4]
+    }
+
+    #[inline(always)]
+    fn set_fetchers(&mut self, frame: u32, sectors: Sectors, entry: u32) {
+        for (sector, fetcher) in self.fetchers[frame as usize].iter_mut().enumerate() {
+            *fetcher = if sectors.0 >> sector & 1 != 0 { entry } else { *fetcher };
+        }
     }
 
     /// Marks a miss's sectors, and any that the policy adds, as being fetched by `entry`. Gives them all.
     #[inline(always)]
-    pub(super) fn start_fill(
-        &mut self,
-        place: Place,
-        access: &CacheAccess,
-        missing: Sectors,
-        entry: u32,
-    ) -> Sectors {
-        let extra = self.tags.policy.prefetch(access);
-        let (tag, _) = self.tags.at(place.set, place.position);
-        let sectors = missing | extra & !(tag.valid | tag.pending);
-        tag.pending = tag.pending | sectors;
-        sectors.indices().for_each(|sector| self.frames[place.frame].fetchers[sector] = entry);
+    pub(super) fn start_fill(&mut self, (place, tag): (Place, Tag), access: &CacheAccess, entry: u32) -> Sectors {
+        let sectors = (access.sectors | self.tags.policy.prefetch(access)) & !tag.valid;
+        self.tags.put(place.way, Tag { valid: tag.valid | sectors, pending: tag.pending | sectors, ..tag });
+        self.set_fetchers(place.frame, sectors, entry);
         sectors
     }
 
-    /// Takes the sectors of a reply that are still expected of it, and says whether there were any.
+    /// Takes the sectors that a frame still expects of a miss entry.
     #[inline(always)]
-    pub(super) fn fill(&mut self, reply: &Packet) -> bool {
-        let Presence { set, position: Some(position), pending, .. } = self.look_up(reply.access.line) else {
-            return false;
-        };
-        let (tag, frame) = self.tags.at(set, position);
-        let fetchers = self.frames[frame].fetchers;
-        let mine = (0..4).fold(0, |set, sector| set | u8::from(fetchers[sector] == reply.entry) << sector);
-        let sectors = Sectors(mine) & pending & reply.access.sectors;
-        if tag.valid.is_empty() || sectors == Sectors::ALL {
-            self.data[frame] = reply.payload.bytes;
-        } else {
-            let (to, from) =
-                (self.data[frame].as_chunks_mut::<32>().0, reply.payload.bytes.as_chunks::<32>().0);
-            sectors.indices().for_each(|sector| to[sector] = from[sector]);
+    pub(super) fn fill(&mut self, frame: u32, entry: u32, sectors: Sectors, bytes: &LineBytes) {
+        let (fetchers, data) = (self.fetchers[frame as usize], &mut self.data[frame as usize].0);
+        if fetchers == [entry; 4] {
+            *data = *bytes;
+            return;
         }
-        (tag.valid, tag.pending) = (tag.valid | sectors, tag.pending & !sectors);
-        !sectors.is_empty()
+        for sector in sectors.indices().filter(|&sector| fetchers[sector % 4] == entry) {
+            data.as_chunks_mut::<32>().0[sector % 4] = bytes.as_chunks::<32>().0[sector % 4];
+        }
     }
 
-    /// Lets a store through. Local memory's bytes stay with the warp, so any store to it makes its sectors valid.
+    /// Lets a store through, which writes `full` sectors whole. Local memory's bytes stay with the warp, so any store to
+    /// it makes its sectors valid.
     #[inline(always)]
-    pub(super) fn write(
-        &mut self,
-        presence: Presence,
-        access: &CacheAccess,
-        payload: &Payload,
-    ) -> Option<Place> {
+    pub(super) fn write(&mut self, presence: Presence, access: &CacheAccess, full: Sectors, writes: &[SectorWrite], reads: &Entries) -> Option<Place> {
         let is_local = access.line.is_local();
         let known = match (is_local, self.allocates_on_write) {
             (true, _) => access.sectors,
-            (_, true) => Sectors::touched_and_full(payload.written).1,
+            (_, true) => full,
             _ => Sectors::NONE,
         };
-        let place =
-            (!known.is_empty() || presence.position.is_some()).then(|| self.claim(presence, access))??;
-        let (tag, _) = self.tags.at(place.set, place.position);
-        (tag.valid, tag.pending) = (tag.valid | known, tag.pending & !access.sectors);
+        let place = (!known.is_empty() || presence.way.is_some()).then(|| self.claim(presence, access))??;
+        let (tag, disowned) = (presence.tag, presence.tag.pending & access.sectors);
+        self.tags.put(place.way, Tag { valid: tag.valid & !disowned | known, pending: tag.pending & !disowned, ..tag });
         if !is_local {
-            payload.write_to(&mut self.data[place.frame]);
+            // An entry so far ahead is in no fill's way.
+            self.set_fetchers(place.frame, access.sectors, reads.next.wrapping_add(1 << 31));
+            for (sector, write) in access.sectors.indices().zip(writes) {
+                write.apply(&mut self.data[place.frame as usize].0, sector);
+            }
         }
         Some(place)
     }
@@ -185,9 +175,8 @@ impl L1 {
     /// Drops sectors that an atomic or a strong load finds in L2 instead.
     #[inline(always)]
     pub(super) fn drop_sectors(&mut self, presence: Presence, sectors: Sectors) {
-        if let Some(position) = presence.position {
-            let (tag, _) = self.tags.at(presence.set, position);
-            (tag.valid, tag.pending) = (tag.valid & !sectors, tag.pending & !sectors);
+        if let Presence { way: Some(way), tag, .. } = presence {
+            self.tags.put(way, Tag { valid: tag.valid & !sectors, pending: tag.pending & !sectors, ..tag });
         }
     }
 }

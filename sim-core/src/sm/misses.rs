@@ -3,38 +3,36 @@
 use std::collections::VecDeque;
 
 use isa::{CacheHint, LaneMask, Pc, Row, Width};
-use smallvec::SmallVec;
 
+use super::entries::Entries;
 use super::plan::Dependences;
 use super::{Context, SlotId};
 use crate::dispatch::Stream;
-use crate::memory::crossbar::{Packet, Payload, Port};
+use crate::memory::crossbar::{Body, Port, Request, Ticket};
 use crate::policy::{CacheAccess, CacheLevel};
 use crate::pool::Pool;
-use crate::time::Time;
 use crate::warp::access::{Charge, LineAccess};
-use crate::{AccessKind, Config, Cycle, Cycles};
+use crate::{AccessKind, Config, Cycle, Cycles, Line, Sectors};
 
-/// A warp instruction, from its issue until its last request is answered.
+/// A warp instruction, from its issue until it has passed the tag stage and the time of its result is known.
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Access {
     pub slot: SlotId,
     pub stream: Stream,
-    pub pc: Pc,
     pub dependences: Dependences,
-    /// What a texture read adds to the latency of its lines.
-    pub filter_latency: u32,
-    /// Its place in the order of the SM's accesses.
-    pub sequence: u64,
+    pub pc: Pc,
     /// Absent for a prefetch.
     pub op: Option<Operation>,
-    /// Its requests in flight, and one more while it is in the queue.
-    pub outstanding: u32,
+    /// The replies that it waits for, and one more while it is in the queue.
+    pub outstanding: u16,
+    /// Its lines in the queue.
+    pub lines: u16,
     pub wavefronts: u32,
+    /// What a texture read adds to the latency of its lines.
+    pub filter_latency: u32,
     /// When the last of its data so far can be used.
     pub ready: Cycle,
-    pub lines: SmallVec<[LineAccess; 4]>,
     /// What a store or an atomic read from its registers at issue.
     pub operands: Vec<Row>,
     pub offsets: Row,
@@ -52,12 +50,9 @@ pub(super) struct Operation {
 
 impl Access {
     /// Whether a warp waits for its result.
+    #[inline(always)]
     pub(super) fn has_result(&self) -> bool {
         self.op.is_some_and(|op| op.destination.is_some() || op.kind == AccessKind::Load)
-    }
-
-    pub(super) fn is_write(&self) -> bool {
-        self.op.is_some_and(|op| op.kind != AccessKind::Load)
     }
 }
 
@@ -69,29 +64,46 @@ pub(super) enum Shortage {
     Port,
 }
 
+/// Some lanes of an access that wait for a miss, and the next such in [`MissUnit::waiters`].
+#[derive(Clone, Copy, Default)]
+pub(super) struct Waiter {
+    pub access: u32,
+    pub lanes: LaneMask,
+    pub next: Option<u32>,
+}
+
+/// What a miss entry is for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Miss {
+    pub line: Line,
+    /// Those that are still to be put in `frame` and in the waiters' registers.
+    pub sectors: Sectors,
+    pub frame: Option<u32>,
+    pub waiter: Waiter,
+}
+
 pub(super) struct MissUnit {
-    /// When the tag stage next has work, and when the next reply is taken.
+    /// When the tag stage next has work.
     pub next_tag: Cycle,
-    pub next_reply: Cycle,
     pub accesses: Pool<Access>,
-    /// Accesses with the cycle from which they can pass the tag stage.
+    /// Accesses with the cycle from which they can pass the tag stage, and their lines.
     pub queue: VecDeque<(Cycle, u32)>,
-    /// The lines of the first that have passed.
-    pub lines_done: usize,
+    pub lines: VecDeque<LineAccess>,
+    /// The lines of the first access that have passed.
+    pub lines_done: u16,
     pub stalled: Option<(Shortage, Cycle)>,
-    /// For each request in flight, the accesses that wait for it, with their lanes.
-    pub entries: Pool<SmallVec<[(u32, LaneMask); 2]>>,
-    /// Free miss entries and free write entries.
-    pub credits: [u32; 2],
-    #[expect(clippy::vec_box, reason = "the boxes travel with packets")]
-    pub payloads: Vec<Box<Payload>>,
-    /// The latest first.
-    pub replies: Vec<Packet>,
-    replies_are_sorted: bool,
-    pub send: Port,
-    pub receive: Port,
-    pub port_queue: Cycles,
-    request_latency: Cycles,
+    /// For requests whose reply carries data, and for the others.
+    pub reads: Entries,
+    pub writes: Entries,
+    /// One for each of `reads`.
+    pub misses: Vec<Miss>,
+    /// The first whose bytes have not been taken in.
+    pub unfilled: u32,
+    pub waiters: Pool<Waiter>,
+    send: Port,
+    receive: Port,
+    port_queue: Cycles,
+    round_trip: Cycles,
     pub hit_latency: Cycles,
     pub pass_latency: u64,
 }
@@ -101,78 +113,94 @@ impl MissUnit {
         let crossbar = &config.crossbar;
         Self {
             next_tag: Cycle::NEVER,
-            next_reply: Cycle::NEVER,
             accesses: Pool::default(),
             queue: VecDeque::new(),
+            lines: VecDeque::new(),
             lines_done: 0,
             stalled: None,
-            entries: Pool::default(),
-            credits: [config.sm.l1.miss_entries, config.sm.l1.write_entries],
-            payloads: Vec::new(),
-            replies: Vec::new(),
-            replies_are_sorted: true,
+            reads: Entries::new(config.sm.l1.miss_entries),
+            writes: Entries::new(config.sm.l1.write_entries),
+            misses: Vec::new(),
+            unfilled: 0,
+            waiters: Pool::default(),
             send: Port::new(crossbar.sm_send_bytes_per_cycle, 1.0),
             receive: Port::new(crossbar.sm_receive_bytes_per_cycle, 1.0),
             port_queue: crossbar.queue_cycles.into(),
-            request_latency: crossbar.request_latency_cycles.into(),
+            round_trip: (crossbar.request_latency_cycles + crossbar.reply_latency_cycles).into(),
             pass_latency: config.sm.load_store.pass_latency_cycles.into(),
             hit_latency: config.sm.pipes.global.latency.into(),
         }
     }
 
-    #[inline(always)]
-    pub(super) fn expect_reply(&mut self, reply: Packet) {
-        self.replies.push(reply);
-        self.replies_are_sorted = false;
-    }
-
-    /// Orders the replies by (arrival, entry).
-    #[inline(always)]
-    pub(super) fn sort_replies(&mut self) {
-        if !std::mem::replace(&mut self.replies_are_sorted, true) {
-            self.replies.sort_unstable_by_key(|reply| std::cmp::Reverse((reply.arrival, reply.entry)));
-            self.schedule_reply();
-        }
+    pub(super) fn allocate(&mut self) {
+        self.misses.resize(self.reads.allocate(), Miss::default());
+        self.writes.allocate();
     }
 
     #[inline(always)]
-    pub(super) fn schedule_reply(&mut self) {
-        let arrival = self.replies.last().map_or(Time::NEVER, |reply| reply.arrival);
-        self.next_reply = arrival.next_edge().max(self.receive.free_at.cycle());
+    pub(super) fn miss(&mut self, entry: u32) -> &mut Miss {
+        &mut self.misses[self.reads.index(entry)]
     }
 
     /// What a request lacks to be sent now.
     #[inline(always)]
-    pub(super) fn shortage(&self, kind: AccessKind, now: Cycle) -> Option<Shortage> {
-        match (kind, self.credits) {
-            (AccessKind::Load, [0, _]) => Some(Shortage::MissEntry),
-            (AccessKind::Store | AccessKind::Atomic, [_, 0]) => Some(Shortage::WriteEntry),
-            _ => (self.send.free_at.cycle() >= now + self.port_queue).then_some(Shortage::Port),
+    pub(super) fn room(&self, returns_data: bool, now: Cycle) -> Result<(), Shortage> {
+        match returns_data {
+            true if !self.reads.has_room(now) => Err(Shortage::MissEntry),
+            false if !self.writes.has_room(now) => Err(Shortage::WriteEntry),
+            _ if self.send.free_at.cycle() >= now + self.port_queue => Err(Shortage::Port),
+            _ => Ok(()),
         }
     }
 
+    /// Has a stalled tag stage try again once it has what it lacks.
+    #[inline(always)]
+    pub(super) fn schedule_retry(&mut self) {
+        let Some((shortage, since)) = self.stalled else { return };
+        self.next_tag = since.next().max(match shortage {
+            Shortage::MissEntry => self.reads.retry_at(),
+            Shortage::WriteEntry => self.writes.retry_at(),
+            // Waiting until the port's queue is half empty passes lines in batches and keeps the port as busy.
+            Shortage::Port => self.send.free_at.cycle() - Cycles(self.port_queue.0 / 2),
+        });
+    }
+
+    /// Has lanes of an access wait for a miss entry that another has taken.
     #[inline(always)]
     pub(super) fn wait_for(&mut self, entry: u32, access: u32, lanes: LaneMask) {
-        self.entries[entry].push((access, lanes));
-        self.accesses[access].outstanding += 1;
+        let arrival = self.reads.arrival(entry);
+        if arrival < Cycle::NEVER {
+            self.accesses[access].ready = self.accesses[access].ready.max(arrival + self.hit_latency);
+        } else {
+            let number = self.waiters.take();
+            self.waiters[number] = Waiter { access, lanes, next: self.miss(entry).waiter.next.replace(number) };
+            self.accesses[access].outstanding += 1;
+        }
     }
 
-    /// Takes an entry and a payload for a request.
+    /// Takes a miss entry for a reply of `sectors`. The reply books the SM's port now, in order of asking.
     #[inline(always)]
-    pub(super) fn packet(&mut self, access: CacheAccess, charge: Charge, returns_data: bool) -> Packet {
-        self.credits[usize::from(access.kind != AccessKind::Load)] -= u32::from(charge != Charge::Free);
-        let (entry, payload) = (self.entries.take(), self.payloads.pop().unwrap_or_default());
-        self.payloads.last().into_iter().for_each(|next| crate::host::prefetch(&raw const **next));
-        let access = CacheAccess { level: CacheLevel::L2, ..access };
-        Packet { arrival: Time(0), access, entry, charge, returns_data, atomic_passes: 0, payload }
+    pub(super) fn take_miss(&mut self, miss: Miss, sectors: u32, now: Cycle) -> u32 {
+        let entry = self.reads.take(self.receive.pass(now.time(), sectors).cycle() + self.round_trip);
+        self.accesses[miss.waiter.access].outstanding += 1;
+        *self.miss(entry) = miss;
+        entry
     }
 
+    /// Sends a request of `flits` sectors' length, with its miss entry or else a write entry.
     #[inline(always)]
-    pub(super) fn send(&mut self, mut packet: Packet, sectors: u32, context: &mut Context<'_>) {
-        let sent =
-            self.send.pass(context.now.time(), if packet.charge == Charge::Free { 0 } else { sectors });
-        packet.arrival = sent + self.request_latency.ticks();
+    pub(super) fn send(&mut self, access: CacheAccess, miss: Option<u32>, (body, flits): (Body, u32), charge: Charge, context: &mut Context<'_>) {
+        let (sent, flits) = (context.now, if charge == Charge::Free { 0 } else { flits });
+        let number = miss.unwrap_or_else(|| self.writes.take(sent));
         context.outbox.work += 1;
-        context.outbox.requests[context.world.map.shard(packet.access.line)].push(packet);
+        context.requests.to[context.world.map.shard(access.line)].push(Request {
+            sent,
+            delay: self.send.pass(sent.time(), flits) - sent.time(),
+            access: CacheAccess { level: CacheLevel::L2, ..access },
+            ticket: Ticket { number, sm: access.sm, returns_data: miss.is_some() },
+            charge,
+            flits: flits as u8,
+            body,
+        });
     }
 }

@@ -5,6 +5,7 @@
 //! accesses to the crossbar and back, and `ordering` wakes whoever waits for those.
 
 mod banks;
+mod entries;
 mod fetch;
 mod issue;
 mod issue_table;
@@ -12,6 +13,7 @@ mod l1;
 mod load_store;
 mod misses;
 mod ordering;
+mod packing;
 mod pipeline;
 mod plan;
 mod register_file;
@@ -41,7 +43,7 @@ use crate::dispatch::{BlockOrder, Notice, Stream};
 use crate::grid::Grid;
 use crate::host::vectorised;
 use crate::memory::AddressMap;
-use crate::memory::crossbar::Packet;
+use crate::memory::crossbar::{Replies, Requests};
 use crate::policy::{Policies, WarpId};
 use crate::pool::Pool;
 use crate::warp::Warp;
@@ -104,8 +106,6 @@ impl Ledger {
 /// What the SMs on one host thread write, and their scratch space.
 #[derive(Default)]
 pub(crate) struct Outbox {
-    /// For each shard.
-    pub requests: Vec<Vec<Packet>>,
     pub notices: Vec<Notice>,
     pub events: Vec<Event>,
     /// The first fault, with its cycle and SM.
@@ -118,17 +118,12 @@ pub(crate) struct Outbox {
     banks: BankModel,
 }
 
-impl Outbox {
-    pub(crate) fn new(shards: usize) -> Self {
-        Self { requests: (0..shards).map(|_| Vec::new()).collect(), ..Self::default() }
-    }
-}
-
 /// What every step of an SM is given.
-struct Context<'a> {
-    now: Cycle,
-    world: &'a World<'a>,
-    outbox: &'a mut Outbox,
+pub(crate) struct Context<'a> {
+    pub now: Cycle,
+    pub world: &'a World<'a>,
+    pub outbox: &'a mut Outbox,
+    pub requests: &'a mut Requests,
 }
 
 /// A warp slot: its number on the SM, its sub-core and its place there.
@@ -162,11 +157,15 @@ enum State {
     Free,
     /// Its sub-core knows when it will be ready.
     Scheduled,
+    /// It needs a result whose time is not known yet, or is and has been set as a timer.
     AwaitingLoad,
-    /// At a barrier or a fence.
+    AwaitingTimer,
+    /// At a barrier.
     Blocked,
-    /// It has exited, with accesses in flight.
+    AtFence,
+    /// It has exited, with accesses in flight; then the time of their end is set as a timer.
     Draining,
+    Leaving,
     /// It is gone, but its block holds the slot.
     Retired,
 }
@@ -179,16 +178,25 @@ struct Slot {
     /// The next instruction to issue. The warp itself may not have executed that far.
     pc: Pc,
     block: u32,
-    /// Its loads in flight, and its stores that have not passed L1.
-    accesses: u32,
+    /// Its accesses that have not passed the tag stage, and its loads whose end is not known.
+    queued: u16,
+    loads: u16,
     stream: Stream,
     state: State,
     scoreboard: Scoreboard,
+    /// When the last of its other loads ends.
+    loaded_at: Cycle,
     warp: Warp,
     actor: Actor,
 }
 
 impl Slot {
+    /// Whether it has no access in flight that it could wait for.
+    #[inline(always)]
+    fn is_settled(&self, now: Cycle) -> bool {
+        self.queued == 0 && self.loads == 0 && self.loaded_at <= now
+    }
+
     #[cold]
     fn tell(&self, events: &mut Vec<Event>, cycle: Cycle, kind: EventKind) {
         events.push(Event { cycle, actor: self.actor, kind });
@@ -204,6 +212,9 @@ pub(crate) struct Sm {
     blocks: Pool<ResidentBlock>,
     data_banks: DataBanks,
     fetch: Fetch,
+    /// Whether its schedulers are asked, and told of L1, as a greedy one need not be.
+    has_own_scheduler: bool,
+    pub inbox: Replies,
     misses: MissUnit,
     l1: L1,
     ordering: Ordering,
@@ -222,8 +233,11 @@ impl Sm {
     pub(crate) fn new(id: u32, config: &Config, policies: &Policies) -> Result<Self, ConfigError> {
         let (sm, count) = (&config.sm, config.sm.sub_cores as usize);
         let core = |_| Ok(SubCore::new(config, policies.warp_scheduler(config)?));
+        let has_own_scheduler = policies.warp_scheduler(config)?.as_greedy().is_none();
         Ok(Self {
             id,
+            has_own_scheduler,
+            inbox: Replies::default(),
             next_issue: vec![Cycle::NEVER; count.next_multiple_of(4)],
             cores: (0..count).map(core).collect::<Result<_, _>>()?,
             slots: (0..sm.max_warps.next_multiple_of(sm.sub_cores)).map(|_| Slot::default()).collect(),
@@ -231,8 +245,8 @@ impl Sm {
             data_banks: DataBanks::default(),
             fetch: Fetch::new(config),
             misses: MissUnit::new(config),
-            l1: L1::new(config, policies.l1(config)?),
-            ordering: Ordering::default(),
+            l1: L1::new(config, policies.l1(config)?, has_own_scheduler),
+            ordering: Ordering::new(),
             barrier_free_at: Cycle(0),
             barrier_interval: sm.pipes.barrier.interval.into(),
             barrier_latency: sm.pipes.barrier.latency.into(),
@@ -248,24 +262,21 @@ impl Sm {
         self.orders.push_back(order);
     }
 
-    #[inline(always)]
-    pub(crate) fn expect_reply(&mut self, reply: Packet) {
-        self.misses.expect_reply(reply);
-    }
-
-    /// Runs every cycle before `until` in which something happens, and gives the next such cycle.
-    pub(crate) fn run(&mut self, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
-        run_with_best_instructions(self, until, world, outbox)
-    }
-
-    #[inline(always)]
-    fn run_until(&mut self, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
-        self.misses.sort_replies();
+    /// Takes its replies, and runs every cycle from the context's until `until` in which something happens. Gives the
+    /// next such cycle.
+    pub(crate) fn run(&mut self, until: Cycle, context: &mut Context<'_>) -> Cycle {
         self.cores.iter_mut().for_each(|core| core.table.move_epoch(until));
-        let mut context = Context { now: Cycle(0), world, outbox };
+        if self.awaits_bytes() || !self.inbox.arrivals.is_empty() {
+            replies::take_replies(self, context);
+        }
+        run_with_best_instructions(self, until, context)
+    }
+
+    #[inline(always)]
+    fn run_until(&mut self, until: Cycle, context: &mut Context<'_>) -> Cycle {
         loop {
             let next_order = self.orders.front().map_or(Cycle::NEVER, |order| order.arrival);
-            let next_event = next_order.min(self.misses.next_reply).min(self.misses.next_tag);
+            let next_event = next_order.min(self.ordering.next_timer).min(self.misses.next_tag);
             let mut now = next_event;
             for &[a, b, c, d] in self.next_issue.as_chunks().0 {
                 now = now.min(a.min(b).min(c.min(d)));
@@ -275,7 +286,7 @@ impl Sm {
             }
             context.now = now;
             if next_event <= now {
-                self.step_events(&mut context);
+                self.step_events(context);
             }
             let mut due = 0;
             for four in self.next_issue.as_chunks::<4>().0.iter().rev() {
@@ -283,9 +294,9 @@ impl Sm {
                 due = due << 4 | is_due(0) | is_due(1) | is_due(2) | is_due(3);
             }
             for core in bits(due) {
-                if let Err(fault) = self.step_core(core, &mut context) {
-                    let earlier = outbox.fault.take().filter(|&(when, _)| when < (now, self.id));
-                    outbox.fault = earlier.or(Some(((now, self.id), fault)));
+                if let Err(fault) = self.step_core(core, context) {
+                    let earlier = context.outbox.fault.take().filter(|&(when, _)| when < (now, self.id));
+                    context.outbox.fault = earlier.or(Some(((now, self.id), fault)));
                     return Cycle::NEVER;
                 }
             }
@@ -293,12 +304,13 @@ impl Sm {
     }
 
     /// Everything in a cycle that comes before issue.
+    #[inline(always)]
     fn step_events(&mut self, context: &mut Context<'_>) {
-        while self.misses.next_reply <= context.now {
-            self.take_reply(context);
-        }
         if self.misses.next_tag <= context.now {
-            self.step_tags(context);
+            tag_stage::step_tags(self, context);
+        }
+        while self.ordering.next_timer <= context.now {
+            self.ring_timer(context);
         }
         while self.orders.front().is_some_and(|order| order.arrival <= context.now) {
             self.start_block(context);
@@ -326,10 +338,10 @@ impl Sm {
     }
 
     /// Brings every warp's registers and counters up to date.
-    pub(crate) fn catch_up_all(&mut self, now: Cycle, world: &World<'_>, outbox: &mut Outbox) {
+    pub(crate) fn catch_up_all(&mut self, context: &mut Context<'_>) {
         for core in 0..self.cores.len() {
             for warp in bits(self.taken[core]) {
-                self.catch_up(self.slot_at(core, WarpId(warp as u8)), &mut Context { now, world, outbox });
+                self.catch_up(self.slot_at(core, WarpId(warp as u8)), context);
             }
         }
     }
@@ -338,16 +350,17 @@ impl Sm {
     pub(crate) fn warps<'a>(
         &'a self,
         kernels: &'a [Option<Kernel>],
+        now: Cycle,
     ) -> impl Iterator<Item = ResidentWarp<'a>> {
         let firsts = self.slots.iter().filter(|slot| slot.state != State::Free && slot.actor.warp == 0);
         let slots =
             firsts.flat_map(|first| &self.blocks[first.block].slots).map(|id| &self.slots[id.index()]);
-        slots.filter_map(|slot| {
+        slots.filter_map(move |slot| {
             let (grid, block) =
                 (&kernels[slot.stream.index()].as_ref()?.grid, &self.blocks[slot.block].block);
             Some(ResidentWarp {
                 actor: slot.actor,
-                is_settled: slot.accesses == 0,
+                is_settled: slot.is_settled(now),
                 grid,
                 block,
                 warp: &slot.warp,
@@ -362,7 +375,7 @@ impl Sm {
 
 vectorised! {
     @large
-    fn run_with_best_instructions(sm: &mut Sm, until: Cycle, world: &World<'_>, outbox: &mut Outbox) -> Cycle {
-        sm.run_until(until, world, outbox)
+    fn run_with_best_instructions(sm: &mut Sm, until: Cycle, context: &mut Context<'_>) -> Cycle {
+        sm.run_until(until, context)
     }
 }

@@ -1,5 +1,8 @@
 //! Who waits for accesses in flight: warps that need their results, fences, exiting warps, and the launch's end.
 
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
 use isa::Scope;
 
 use super::scoreboard::Counter;
@@ -10,54 +13,50 @@ use crate::{Cycle, Cycles, Stall};
 /// A warp at a fence.
 struct Fence {
     slot: SlotId,
-    /// Only accesses before this one count.
-    sequence: u64,
-    /// The writes that it still waits for.
-    writes: u32,
+    waits_for_writes: bool,
+    /// Once its warp's accesses have passed the tag stage: when, and the first write entry that came later.
+    passed: Option<(Cycle, u32)>,
+    is_timed: bool,
     latency: Cycles,
 }
 
-/// What the SM owes the dispatcher of one launch.
-#[derive(Clone, Copy, Default)]
+/// A block that has left, of which the dispatcher must hear once the writes before `end` are done.
 struct Debt {
-    /// Writes and prefetches in flight.
-    unanswered: u32,
-    /// Blocks that have left while some were.
-    unsettled_blocks: u64,
-    /// When the last block left or write was answered.
-    latest: Cycle,
+    stream: Stream,
+    earliest: Cycle,
+    end: u32,
 }
 
-#[derive(Default)]
 pub(super) struct Ordering {
-    accesses: u64,
-    writes_in_flight: u32,
+    /// The first of the timers.
+    pub next_timer: Cycle,
+    /// Warps whose wait ends at a known cycle, when something must be done then.
+    timers: BinaryHeap<Reverse<(Cycle, u16)>>,
     fences: Vec<Fence>,
-    /// By stream.
-    debts: Vec<Debt>,
+    debts: VecDeque<Debt>,
 }
 
 impl Ordering {
-    fn debt(&mut self, stream: Stream) -> &mut Debt {
-        if self.debts.len() <= stream.index() {
-            self.debts.resize(stream.index() + 1, Debt::default());
-        }
-        &mut self.debts[stream.index()]
+    pub(super) fn new() -> Self {
+        Self { next_timer: Cycle::NEVER, timers: BinaryHeap::new(), fences: Vec::new(), debts: VecDeque::new() }
+    }
+
+    #[inline(never)]
+    pub(super) fn set_timer(&mut self, slot: SlotId, cycle: Cycle) {
+        self.timers.push(Reverse((cycle, slot.number)));
+        self.next_timer = self.next_timer.min(cycle);
     }
 }
 
 impl Sm {
     #[inline(always)]
     pub(super) fn access_started(&mut self, number: u32) {
-        let (access, order) = (&mut self.misses.accesses[number], &mut self.ordering);
-        access.sequence = order.accesses;
-        order.accesses += 1;
-        order.writes_in_flight += u32::from(access.is_write());
-        order.debt(access.stream).unanswered += u32::from(!access.has_result());
+        let access = &self.misses.accesses[number];
         let slot = &mut self.slots[access.slot.index()];
-        slot.accesses += 1;
+        slot.queued += 1;
         slot.scoreboard.raise(access.dependences.read);
         if access.has_result() {
+            slot.loads += 1;
             slot.scoreboard.raise(access.dependences.write);
         }
     }
@@ -66,69 +65,107 @@ impl Sm {
     #[inline(always)]
     pub(super) fn access_left_queue(&mut self, number: u32, context: &mut Context<'_>) {
         let access = &self.misses.accesses[number];
-        self.slots[access.slot.index()].scoreboard.lower(access.dependences.read, context.now.next());
-        if !access.has_result() || access.dependences.read != Counter::UNWATCHED {
-            self.release_warp(access.slot, u32::from(!access.has_result()), context);
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn access_ended(&mut self, number: u32, context: &mut Context<'_>) {
-        let (access, order) = (&self.misses.accesses[number], &mut self.ordering);
-        if access.is_write() {
-            order.writes_in_flight -= 1;
-            order
-                .fences
-                .iter_mut()
-                .filter(|fence| access.sequence < fence.sequence)
-                .for_each(|fence| fence.writes -= 1);
-        }
-        let (slot, stream) = (access.slot, access.stream);
-        if access.has_result() {
-            let ready = access.ready + access.filter_latency.into();
-            self.slots[slot.index()].scoreboard.lower(access.dependences.write, ready);
-            self.release_warp(slot, 1, context);
-        } else {
-            order.debt(stream).unanswered -= 1;
-            self.settle(stream, 0, context.now, context);
-        }
-        if !self.ordering.fences.is_empty() {
-            self.open_fences(context);
-        }
-    }
-
-    #[inline(always)]
-    fn release_warp(&mut self, id: SlotId, ended: u32, context: &mut Context<'_>) {
+        let (id, read) = (access.slot, access.dependences.read);
         let slot = &mut self.slots[id.index()];
-        slot.accesses -= ended;
-        match slot.state {
+        slot.queued -= 1;
+        slot.scoreboard.lower(read, context.now.next());
+        let may_wake = read != Counter::UNWATCHED || slot.state == State::Draining;
+        if slot.state == State::AtFence {
+            self.pass_fences(context.now);
+        }
+        self.answer(number, context);
+        if may_wake {
+            self.release_warp(id, context);
+        }
+        self.time_fences();
+    }
+
+    /// Counts off one thing that an access waits for, and ends the access if that was the last.
+    #[inline(always)]
+    pub(super) fn answer(&mut self, number: u32, context: &mut Context<'_>) {
+        let access = &mut self.misses.accesses[number];
+        access.outstanding -= 1;
+        if access.outstanding > 0 {
+            return;
+        }
+        let (id, has_result) = (access.slot, access.has_result());
+        if has_result {
+            let (slot, ready) = (&mut self.slots[id.index()], access.ready + access.filter_latency.into());
+            (slot.loads, slot.loaded_at) = (slot.loads - 1, slot.loaded_at.max(ready));
+            slot.scoreboard.lower(access.dependences.write, ready);
+            self.release_warp(id, context);
+        }
+        self.misses.accesses.release(number);
+    }
+
+    #[inline(always)]
+    fn release_warp(&mut self, id: SlotId, context: &mut Context<'_>) {
+        match self.slots[id.index()].state {
             State::AwaitingLoad => {
-                self.pipeline(id, context).prepare();
-                self.reschedule(id.core(), context.now);
+                if self.pipeline(id, context).await_operands() {
+                    self.reschedule(id.core(), context.now);
+                }
             }
-            State::Draining if slot.accesses == 0 => self.retire(id, context),
+            State::Draining => self.drain(id, context),
             _ => {}
         }
     }
 
-    /// Whether a write that no warp waits for is on its way.
-    pub(crate) fn expects_writes(&self) -> bool {
-        self.ordering.debts.iter().any(|debt| debt.unanswered > 0)
+    /// Retires a warp that has exited, once it has nothing in flight.
+    pub(super) fn drain(&mut self, id: SlotId, context: &mut Context<'_>) {
+        let slot = &mut self.slots[id.index()];
+        if slot.is_settled(context.now) {
+            self.retire(id, context);
+        } else if slot.queued == 0 && slot.loads == 0 {
+            slot.state = State::Leaving;
+            self.ordering.set_timer(id, slot.loaded_at);
+        }
     }
 
-    /// Tells the dispatcher of blocks that have left, once the launch has no write in flight here.
-    pub(super) fn settle(
-        &mut self,
-        stream: Stream,
-        more_blocks: u64,
-        when: Cycle,
-        context: &mut Context<'_>,
-    ) {
-        let debt = self.ordering.debt(stream);
-        (debt.unsettled_blocks, debt.latest) = (debt.unsettled_blocks + more_blocks, debt.latest.max(when));
-        if debt.unanswered == 0 && debt.unsettled_blocks > 0 {
-            let news = News::Settled(std::mem::take(&mut debt.unsettled_blocks));
-            context.outbox.notices.push(Notice { sent: debt.latest, sm: self.id, stream, news });
+    /// Does what the first timer is for.
+    #[inline(never)]
+    pub(super) fn ring_timer(&mut self, context: &mut Context<'_>) {
+        let timers = &mut self.ordering.timers;
+        let Some(Reverse((_, number))) = timers.pop() else { return };
+        self.ordering.next_timer = timers.peek().map_or(Cycle::NEVER, |&Reverse((cycle, _))| cycle);
+        let id = self.slot_with_number(number);
+        match self.slots[id.index()].state {
+            State::Leaving => self.retire(id, context),
+            State::AtFence => {
+                let fences = &mut self.ordering.fences;
+                let fence = fences.iter().position(|fence| fence.slot == id).map(|index| fences.remove(index));
+                self.l1.invalidate();
+                self.resume(id, context.now + fence.map_or(Cycles(0), |fence| fence.latency), Stall::Membar, context);
+            }
+            _ => {
+                self.pipeline(id, context).await_operands();
+                self.reschedule(id.core(), context.now);
+            }
+        }
+    }
+
+    /// Whether a write that no warp waits for is on its way.
+    pub(crate) fn expects_writes(&self, now: Cycle) -> bool {
+        let is_write = |&(_, number): &(Cycle, u32)| !self.misses.accesses[number].has_result();
+        self.misses.writes.released_before(self.misses.writes.next) >= now || self.misses.queue.iter().any(is_write)
+    }
+
+    /// Notes a block that has left, and that cannot count as done before `earliest`.
+    pub(super) fn owe(&mut self, stream: Stream, earliest: Cycle, context: &mut Context<'_>) {
+        self.ordering.debts.push_back(Debt { stream, earliest, end: self.misses.writes.next });
+        self.settle(context);
+    }
+
+    /// Tells the dispatcher of the blocks whose writes are known to be done.
+    #[inline(always)]
+    pub(super) fn settle(&mut self, context: &mut Context<'_>) {
+        while let Some(&Debt { stream, earliest, end }) = self.ordering.debts.front() {
+            let sent = earliest.max(self.misses.writes.released_before(end));
+            if sent >= Cycle::NEVER {
+                break;
+            }
+            context.outbox.notices.push(Notice { sent, sm: self.id, stream, news: News::Settled(1) });
+            self.ordering.debts.pop_front();
         }
     }
 
@@ -138,34 +175,34 @@ impl Sm {
     /// waits for every earlier write of the SM, since a barrier may have ordered other warps' writes before it.
     pub(super) fn fence(&mut self, id: SlotId, scope: Option<Scope>, context: &mut Context<'_>) {
         let config = &context.world.kernel(self.slots[id.index()].stream).grid.config.sm.load_store;
-        let (writes, latency) = match scope {
-            Some(Scope::Cta) => {
-                return self.resume(
-                    id,
-                    context.now + config.block_fence_cycles.into(),
-                    Stall::Membar,
-                    context,
-                );
-            }
-            Some(_) => (self.ordering.writes_in_flight, config.gpu_fence_cycles),
-            None => (0, 1),
-        };
-        let sequence = if scope.is_some() { self.ordering.accesses } else { 0 };
-        self.ordering.fences.push(Fence { slot: id, sequence, writes, latency: latency.into() });
-        self.pipeline(id, context).suspend(State::Blocked);
-        self.open_fences(context);
+        if scope == Some(Scope::Cta) {
+            return self.resume(id, context.now + config.block_fence_cycles.into(), Stall::Membar, context);
+        }
+        let (waits_for_writes, latency) = (scope.is_some(), scope.map_or(1, |_| config.gpu_fence_cycles).into());
+        self.ordering.fences.push(Fence { slot: id, waits_for_writes, passed: None, is_timed: false, latency });
+        self.pipeline(id, context).suspend(State::AtFence);
+        self.pass_fences(context.now.next());
+        self.time_fences();
     }
 
-    fn open_fences(&mut self, context: &mut Context<'_>) {
-        while let Some(index) = self
-            .ordering
-            .fences
-            .iter()
-            .position(|f| f.writes == 0 && self.slots[f.slot.index()].accesses == 0)
-        {
-            let fence = self.ordering.fences.remove(index);
-            self.l1.invalidate();
-            self.resume(fence.slot, context.now + fence.latency, Stall::Membar, context);
+    fn pass_fences(&mut self, now: Cycle) {
+        for fence in self.ordering.fences.iter_mut().filter(|fence| self.slots[fence.slot.index()].queued == 0) {
+            fence.passed.get_or_insert((now, self.misses.writes.next));
+        }
+    }
+
+    /// Sets a timer for each fence whose end has become known.
+    #[inline(always)]
+    pub(super) fn time_fences(&mut self) {
+        for index in 0..self.ordering.fences.len() {
+            let fence = &mut self.ordering.fences[index];
+            let (id, slot) = (fence.slot, &self.slots[fence.slot.index()]);
+            let Some((passed, end)) = fence.passed.filter(|_| !fence.is_timed && slot.loads == 0) else { continue };
+            let written = if fence.waits_for_writes { self.misses.writes.released_before(end) } else { passed };
+            if written < Cycle::NEVER {
+                fence.is_timed = true;
+                self.ordering.set_timer(id, written.max(passed).max(slot.loaded_at));
+            }
         }
     }
 }

@@ -5,6 +5,7 @@
 use isa::Pc;
 
 use super::fetch::Fetch;
+use super::ordering::Ordering;
 use super::plan::{Plan, Unit};
 use super::scoreboard::Readiness;
 use super::sub_core::{Picked, SubCore};
@@ -41,6 +42,8 @@ pub(super) struct Pipeline<'a> {
     pub counters: &'a mut SmCounters,
     /// Where stalls are told, if a probe wants them.
     stall_events: Option<&'a mut Vec<Event>>,
+    /// There if a probe or the scheduler sees when warps wake.
+    timers: Option<&'a mut Ordering>,
 }
 
 impl Sm {
@@ -58,6 +61,7 @@ impl Sm {
             fetch: &mut self.fetch,
             instructions: &mut ledger.instructions,
             counters: &mut ledger.sm,
+            timers: (self.has_own_scheduler || context.world.interests.contains(Interests::STALLS)).then_some(&mut self.ordering),
             stall_events: context.world.interests.contains(Interests::STALLS).then_some(&mut context.outbox.events),
         }
     }
@@ -151,23 +155,40 @@ impl Pipeline<'_> {
         self.prepare();
     }
 
-    /// Puts the warp to sleep until its next instruction is ready, or until a load that it needs has come.
+    /// Fetches the warp's next instruction, and has it wait for its operands.
     #[inline(always)]
     pub(super) fn prepare(&mut self) {
-        let plan = &self.kernel.plans[self.slot.pc.index()];
-        if plan.dependences.waits.any() {
-            let Some(readiness) = self.slot.scoreboard.ready(plan.dependences.waits) else {
-                return self.suspend(State::AwaitingLoad);
-            };
-            self.charge(readiness.reason(), readiness.cycle());
-        }
         if !self.fetch.is_at_hand(self.kernel.grid.id, self.slot.pc) {
             let [instruction, operand] = fetch(self.fetch, self.counters, (self.kernel, self.slot.pc), self.now, self.slot.since);
             self.charge_in_turn([(Stall::NoInstruction, instruction), (Stall::ImcMiss, operand)]);
         }
+        self.await_operands();
+    }
+
+    /// Puts the warp in the issue table, unless it is not yet known when its operands come. Says whether it did.
+    #[inline(always)]
+    pub(super) fn await_operands(&mut self) -> bool {
+        let plan = &self.kernel.plans[self.slot.pc.index()];
+        if plan.dependences.waits.any() {
+            let Some(readiness) = self.slot.scoreboard.ready(plan.dependences.waits) else {
+                self.suspend(State::AwaitingLoad);
+                return false;
+            };
+            // How early the time of a reply is known depends on the window, so whoever watches must not learn of it.
+            if let Some(ordering) = &mut self.timers
+                && plan.dependences.may_wait_for_l1
+                && readiness.cycle() > self.now
+            {
+                ordering.set_timer(self.id, readiness.cycle());
+                self.suspend(State::AwaitingTimer);
+                return false;
+            }
+            self.charge(readiness.reason(), readiness.cycle());
+        }
         self.slot.state = State::Scheduled;
         self.core.long_stalled.0 &= !(1 << self.id.warp().0);
         self.core.table.wake(self.id.warp(), self.slot.since, plan.unit);
+        true
     }
 }
 

@@ -1,59 +1,118 @@
 //! Replies from the crossbar, which fill L1 and the registers of the warps that wait.
+//!
+//! An SM hears of a reply ahead of its arrival, and does at once all that the reply will do. Nothing can see that
+//! early: a warp's counter and an L1 sector both hold the time of the arrival.
 
-use super::misses::{Operation, Shortage};
+use super::misses::{Miss, Operation, Waiter};
 use super::{Context, Sm};
-use crate::policy::CacheAccess;
-use crate::warp::access::Charge;
+use crate::global::LineBytes;
+use crate::host::{prefetch, vectorised};
 use crate::warp::lanes::gather;
-use crate::AccessKind;
+use crate::Sectors;
+
+vectorised! {
+    @large
+    pub(super) fn take_replies(sm: &mut Sm, context: &mut Context<'_>) {
+        sm.warm_up(context);
+        sm.take_bytes(context);
+        sm.take_arrivals(context);
+    }
+}
 
 impl Sm {
-    /// Takes the next reply off the crossbar.
-    pub(super) fn take_reply(&mut self, context: &mut Context<'_>) {
-        let (unit, now) = (&mut self.misses, context.now);
-        let Some(reply) = unit.replies.pop() else { return };
-        let CacheAccess { kind, line, sectors, .. } = reply.access;
-        if reply.returns_data && reply.charge != Charge::Free {
-            unit.receive.pass(reply.arrival, sectors.count());
-            if kind == AccessKind::Load && self.l1.fill(&reply) {
-                self.data_banks.book(1, now);
-            }
-        }
-        unit.schedule_reply();
-        unit.credits[usize::from(kind != AccessKind::Load)] += u32::from(reply.charge != Charge::Free);
-        if matches!(unit.stalled, Some((Shortage::MissEntry | Shortage::WriteEntry, _))) {
-            unit.next_tag = now;
-        }
-        let mut waiters = std::mem::take(&mut unit.entries[reply.entry]);
-        for (number, lanes) in waiters.drain(..) {
-            let access = &mut self.misses.accesses[number];
-            access.ready = access.ready.max(now + self.misses.hit_latency);
-            if let Some(Operation { destination: Some(row), width, atomic, .. }) =
-                access.op.filter(|_| !line.is_local())
-            {
-                let rows = &mut self.slots[access.slot.index()].warp.rows[row.into()..];
-                match atomic {
-                    Some(atomic) => reply.payload.lanes.iter().for_each(|lane| lane.deliver(atomic, rows)),
-                    None => gather(rows, &reply.payload.bytes, &access.offsets, lanes, width),
-                }
-            }
-            self.answer(number, context);
-        }
-        let unit = &mut self.misses;
-        unit.entries[reply.entry] = waiters;
-        unit.entries.release(reply.entry);
-        unit.payloads.push(reply.payload);
+    /// Whether it must be run before the shards are again.
+    #[inline(always)]
+    pub(crate) fn awaits_bytes(&self) -> bool {
+        self.misses.unfilled != self.misses.reads.next
     }
 
-    /// Counts off one thing that an access waits for, and ends the access if that was the last.
+    /// The entries of the loads that have been sent since the shards last ran.
     #[inline(always)]
-    pub(super) fn answer(&mut self, number: u32, context: &mut Context<'_>) {
-        let access = &mut self.misses.accesses[number];
-        access.outstanding -= 1;
-        if access.outstanding > 0 {
-            return;
+    fn unfilled(&self) -> impl Iterator<Item = u32> + use<> {
+        let first = self.misses.unfilled;
+        (0..self.misses.reads.next.wrapping_sub(first)).map(move |k| first.wrapping_add(k))
+    }
+
+    /// Asks the host for what the replies will touch, link by link, so that its cache misses overlap.
+    #[inline(always)]
+    fn warm_up(&self, context: &Context<'_>) {
+        let unit = &self.misses;
+        let miss = |entry| &unit.misses[unit.reads.index(entry)];
+        let arrivals = || self.inbox.arrivals.iter().filter(|(ticket, _)| ticket.returns_data).map(|(ticket, _)| ticket.number);
+        arrivals().for_each(|entry| prefetch(miss(entry)));
+        for entry in self.unfilled() {
+            let miss = miss(entry);
+            context.world.memory.prefetch(miss.line);
+            prefetch(&raw const unit.accesses[miss.waiter.access]);
+            miss.frame.into_iter().for_each(|frame| self.l1.prefetch_frame(frame));
         }
-        self.access_ended(number, context);
-        self.misses.accesses.release(number);
+        arrivals().for_each(|entry| prefetch(&raw const unit.accesses[miss(entry).waiter.access].ready));
+    }
+
+    #[inline(always)]
+    fn take_bytes(&mut self, context: &mut Context<'_>) {
+        for index in 0..self.inbox.lines.len() {
+            let (ticket, bytes) = self.inbox.lines[index];
+            self.fill(ticket.number, &bytes);
+        }
+        for (ticket, lane) in &self.inbox.results {
+            let number = self.misses.miss(ticket.number).waiter.access;
+            let access = &self.misses.accesses[number];
+            if let Some(Operation { destination: Some(row), atomic: Some(atomic), .. }) = access.op {
+                lane.deliver(atomic, &mut self.slots[access.slot.index()].warp.rows[row.into()..]);
+            }
+        }
+        for entry in self.unfilled() {
+            let &mut Miss { line, sectors, .. } = self.misses.miss(entry);
+            if let Some(bytes) = context.world.memory.line(line).filter(|_| !sectors.is_empty()) {
+                self.fill(entry, bytes);
+            }
+        }
+        self.misses.unfilled = self.misses.reads.next;
+    }
+
+    #[inline(always)]
+    fn fill(&mut self, entry: u32, bytes: &LineBytes) {
+        let miss = self.misses.miss(entry);
+        let (sectors, mut waiter) = (std::mem::replace(&mut miss.sectors, Sectors::NONE), miss.waiter);
+        if let Some(frame) = miss.frame {
+            self.l1.fill(frame, entry, sectors, bytes);
+        }
+        loop {
+            let access = &self.misses.accesses[waiter.access];
+            if let Some(Operation { destination: Some(row), width, .. }) = access.op {
+                let rows = &mut self.slots[access.slot.index()].warp.rows[row.into()..];
+                gather(rows, bytes, &access.offsets, waiter.lanes, width);
+            }
+            let Some(next) = waiter.next else { break };
+            waiter = self.misses.waiters[next];
+        }
+    }
+
+    #[inline(always)]
+    fn take_arrivals(&mut self, context: &mut Context<'_>) {
+        for index in 0..self.inbox.arrivals.len() {
+            let ((ticket, arrival), unit) = (self.inbox.arrivals[index], &mut self.misses);
+            if !ticket.returns_data {
+                unit.writes.answer(ticket.number, arrival);
+                continue;
+            }
+            let ready = unit.reads.answer(ticket.number, arrival) + unit.hit_latency;
+            let Waiter { access: mut number, mut next, .. } = unit.miss(ticket.number).waiter;
+            loop {
+                let access = &mut self.misses.accesses[number];
+                access.ready = access.ready.max(ready);
+                self.answer(number, context);
+                let Some(waiter) = next else { break };
+                Waiter { access: number, next, .. } = self.misses.waiters[waiter];
+                self.misses.waiters.release(waiter);
+            }
+        }
+        self.inbox.clear();
+        self.misses.reads.release();
+        self.misses.writes.release();
+        self.misses.schedule_retry();
+        self.time_fences();
+        self.settle(context);
     }
 }

@@ -26,8 +26,9 @@ impl Sm {
         let grid = &kernel.grid;
         if std::mem::replace(&mut self.last_launch, grid.id) != grid.id {
             self.fetch.start_launch(grid);
+            self.misses.allocate();
             // The split between L1 and shared memory can only change while the SM is idle.
-            match self.slots.iter().all(|slot| slot.state == State::Free) {
+            match self.taken.iter().all(|&taken| taken == 0) {
                 true => self.l1.configure(grid.occupancy.carveout_bytes),
                 false => self.l1.invalidate(),
             }
@@ -121,9 +122,7 @@ impl Sm {
         let release = self.blocks[self.slots[id.index()].block].block.warp_exited();
         self.open_barrier(id, release, context.now, context);
         self.pipeline(id, context).suspend(State::Draining);
-        if self.slots[id.index()].accesses == 0 {
-            self.retire(id, context);
-        }
+        self.drain(id, context);
     }
 
     /// Takes away a warp that has exited and has nothing in flight, and with the last its block.
@@ -151,6 +150,6 @@ impl Sm {
             self.tell(id, EventKind::BlockEnd, context);
         }
         self.blocks.release(number);
-        self.settle(stream, 1, fenced, context);
+        self.owe(stream, fenced, context);
     }
 }

@@ -41,6 +41,10 @@ impl CounterSet {
         self.0 |= 1 << counter.index();
     }
 
+    pub(super) fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
     pub(super) fn remove(&mut self, counter: Counter) {
         self.0 &= !(1 << counter.index());
     }

@@ -20,6 +20,8 @@ pub(in crate::sm) struct Dependences {
     pub write: Counter,
     /// Raised until its operands have been read.
     pub read: Counter,
+    /// Whether any access that goes through L1 raises one of `waits`.
+    pub may_wait_for_l1: bool,
 }
 
 pub(super) fn dependences(kernel: &Kernel, entries: Entries, counters: u32) -> Vec<Dependences> {
@@ -30,7 +32,7 @@ pub(super) fn dependences(kernel: &Kernel, entries: Entries, counters: u32) -> V
         for (dependences, given) in all.iter_mut().zip(&kernel.counters) {
             let counter = |number: Option<u8>| number.map_or(Counter::UNWATCHED, Counter::numbered);
             let waits = bits(given.waits.into()).map(|number| Counter::numbered(number as u8)).collect();
-            *dependences = Dependences { waits, write: counter(given.write), read: counter(given.read) };
+            *dependences = Dependences { waits, write: counter(given.write), read: counter(given.read), ..*dependences };
         }
     } else {
         assign_results(code, entries, counters, &mut all);
@@ -47,6 +49,9 @@ pub(super) fn dependences(kernel: &Kernel, entries: Entries, counters: u32) -> V
         }
     }
     add_waits(code, entries, &starts, is_tracked, &mut all);
+    let through_l1 = code.iter().zip(&all).filter(|(instruction, _)| Unit::of(instruction.pipe()) == Unit::Global);
+    let long: CounterSet = through_l1.flat_map(|(_, dependences)| [dependences.write, dependences.read]).collect();
+    all.iter_mut().for_each(|dependences| dependences.may_wait_for_l1 = dependences.waits.meets(long));
     all
 }
 

@@ -5,35 +5,20 @@
 //! the request latency, on what the SMs sent. Each message carries its arrival time, and each receiver orders its
 //! messages by what is in them, so the result is the same for any shorter window and any number of threads.
 
-use rayon::prelude::*;
+mod units;
 
+use self::units::Units;
 use crate::counters::{DramCounters, L2Counters, Tally};
 use crate::dispatch::{Dispatcher, Stream};
 use crate::grid::Grid;
 use crate::hang::{Scene, Watchdog};
-use crate::memory::crossbar::Packet;
 use crate::memory::{AddressMap, Shard};
 use crate::policy::Policies;
-use crate::sm::{Kernel, Ledger, Outbox, Sm, World};
-use crate::time::Time;
+use crate::sm::{Kernel, Ledger, Sm, World};
 use crate::{
     Address, BlockSpan, Config, ConfigError, Cycle, Cycles, Event, Fault, GlobalMemory, Interests,
     LaunchError, Probe, Profile, Progress, ResidentWarp, Timing, WarpPath,
 };
-
-/// More groups than threads, so that a thread that finishes early can take another.
-const GROUPS_PER_THREAD: usize = 4;
-/// A window with fewer instructions and requests than this is done before another thread would wake.
-const PARALLEL_WORK: u64 = 1000;
-
-/// SMs that one host thread steps together.
-struct Group {
-    sms: Vec<Sm>,
-    outbox: Outbox,
-    /// From each shard.
-    replies: Vec<Vec<Packet>>,
-    next: Cycle,
-}
 
 /// What the engine keeps of a launch in flight, beside what the SMs see.
 struct Account {
@@ -49,18 +34,12 @@ pub(crate) struct TimingEngine {
     sm_time: Cycle,
     round_trip: Cycles,
     request_latency: Cycles,
-    groups: Vec<Group>,
-    sms_per_group: usize,
-    shards: Vec<Shard>,
+    units: Units,
     dispatcher: Dispatcher,
     map: AddressMap,
     /// By stream.
     kernels: Vec<Option<Kernel>>,
     accounts: Vec<Account>,
-    threads: usize,
-    pool: Option<rayon::ThreadPool>,
-    /// Whether the last window had enough work to share.
-    is_busy: bool,
     events: Vec<Event>,
     watchdog: Watchdog,
 }
@@ -68,20 +47,6 @@ pub(crate) struct TimingEngine {
 impl TimingEngine {
     pub(crate) fn new(config: &Config, policies: &Policies, threads: usize) -> Result<Self, ConfigError> {
         let map = AddressMap::new(config);
-        let sms_per_group =
-            (config.sm_count as usize).div_ceil(if threads == 1 { 1 } else { threads * GROUPS_PER_THREAD });
-        let mut sms = (0..config.sm_count).map(|id| Sm::new(id, config, policies)).peekable();
-        let mut groups = Vec::new();
-        while sms.peek().is_some() {
-            groups.push(Group {
-                sms: sms.by_ref().take(sms_per_group).collect::<Result<_, _>>()?,
-                outbox: Outbox::new(map.shards as usize),
-                replies: (0..map.shards).map(|_| Vec::new()).collect(),
-                next: Cycle::NEVER,
-            });
-        }
-        let shards = (0..map.shards)
-            .map(|number| Shard::new(number, config, &map, policies, groups.len(), sms_per_group));
         let placement = policies.placement(config)?;
         let (crossbar, launch) = (&config.crossbar, &config.launch);
         let way_back = crossbar.reply_latency_cycles.min(launch.dispatch_latency_cycles);
@@ -90,16 +55,11 @@ impl TimingEngine {
             sm_time: Cycle(0),
             round_trip: (crossbar.request_latency_cycles + way_back).into(),
             request_latency: crossbar.request_latency_cycles.into(),
-            shards: shards.collect::<Result<_, _>>()?,
-            groups,
-            sms_per_group,
+            units: Units::new(config, &map, policies, threads)?,
             dispatcher: Dispatcher::new(config, placement),
             map,
             kernels: Vec::new(),
             accounts: Vec::new(),
-            threads,
-            pool: None,
-            is_busy: false,
             events: Vec::new(),
             watchdog: Watchdog::new(Cycle(0)),
         })
@@ -118,13 +78,11 @@ impl TimingEngine {
     pub(crate) fn submit(&mut self, stream: Stream, grid: Grid) {
         self.collect_memory_counters();
         if grid.launch.cold && self.grids().next().is_none() {
-            self.shards.iter_mut().for_each(Shard::flush);
+            self.units.shards.iter_mut().for_each(Shard::flush);
         }
         self.dispatcher.submit(stream, &grid, self.now);
         self.watchdog = Watchdog::new(self.now);
-        for group in &mut self.groups {
-            put(&mut group.outbox.ledgers, stream, Ledger::new(&grid));
-        }
+        self.units.outboxes().for_each(|outbox| put(&mut outbox.ledgers, stream, Ledger::new(&grid)));
         put(
             &mut self.accounts,
             stream,
@@ -143,16 +101,13 @@ impl TimingEngine {
         stop: Option<Cycle>,
     ) -> Result<Option<(Profile, Address)>, LaunchError> {
         let outcome = self.run_windows(memory, probe, window, stop);
-        self.catch_up(memory);
+        self.catch_up(memory, probe.interests());
         outcome
     }
 
-    /// Executes the arithmetic that warps have put off, for whoever looks at them next.
-    fn catch_up(&mut self, memory: &GlobalMemory) {
-        let world = World { kernels: &self.kernels, memory, map: &self.map, interests: Interests::empty() };
-        for group in &mut self.groups {
-            group.sms.iter_mut().for_each(|sm| sm.catch_up_all(self.sm_time, &world, &mut group.outbox));
-        }
+    /// Makes the SMs' state exact, for whoever looks at it next.
+    fn catch_up(&mut self, memory: &GlobalMemory, interests: Interests) {
+        self.units.catch_up(self.sm_time, &World { kernels: &self.kernels, memory, map: &self.map, interests });
     }
 
     fn run_windows(
@@ -184,25 +139,19 @@ impl TimingEngine {
                 self.sm_time = sm_stop;
                 continue;
             } else if start + self.request_latency >= Cycle::NEVER {
-                self.catch_up(memory);
+                self.catch_up(memory, interests);
                 return Err(Fault::deadlock(self.paths()).into());
             } else if start >= deadline {
-                self.catch_up(memory);
+                self.catch_up(memory, interests);
                 return Err(Fault::cycle_limit(limit, self.paths()).into());
             } else if is_watched && start >= self.watchdog.due {
-                self.look_for_hang(memory)?;
+                self.look_for_hang(memory, interests)?;
                 continue;
             }
             let next_look = if is_watched { self.watchdog.due } else { Cycle::NEVER };
             self.sm_time = deadline.min(sm_stop).min(next_look).min(start + window.min(self.round_trip));
-            let (world, until) =
-                (World { kernels: &self.kernels, memory, map: &self.map, interests }, self.sm_time);
-            let sms_per_group = self.sms_per_group;
-            each(self.pool.as_ref().filter(|_| self.is_busy), &mut self.groups, |group| {
-                group.run(until, &world, sms_per_group)
-            });
-            self.shards.iter_mut().for_each(|shard| shard.first_reply = Time::NEVER);
-            self.share_work();
+            let world = World { kernels: &self.kernels, memory, map: &self.map, interests };
+            self.units.run_sms([start, self.sm_time], &world);
             self.deliver_events(probe)?;
             let (blocks_done, blocks) = self.dispatcher.progress();
             let memory = if interests.contains(Interests::MEMORY) { self.memory_counters() } else { None };
@@ -214,29 +163,12 @@ impl TimingEngine {
 
     /// Runs the dispatcher and the shards as far as the SMs allow, to `stop`, or to the end of a launch.
     fn run_memory(&mut self, memory: &GlobalMemory, stop: Cycle) -> Option<Stream> {
-        for (index, group) in self.groups.iter_mut().enumerate() {
-            self.dispatcher.receive(&mut group.outbox.notices);
-            for (requests, shard) in group.outbox.requests.iter_mut().zip(&mut self.shards) {
-                hand_over(requests, &mut shard.requests[index]);
-            }
-        }
-        let (horizon, groups, size) =
-            (stop.min(self.sm_time + self.request_latency), &mut self.groups, self.sms_per_group);
-        let ended = self.dispatcher.run(horizon, |sm, order| {
-            let group = &mut groups[sm / size];
-            group.sms[sm % size].expect_block(order);
-            group.next = group.next.min(order.arrival);
-        });
+        self.units.outboxes().for_each(|outbox| self.dispatcher.receive(&mut outbox.notices));
+        let horizon = stop.min(self.sm_time + self.request_latency);
+        let ended = self.dispatcher.run(horizon, |sm, order| self.units.send(sm, order));
         // Stopping at the end of a launch keeps later write-backs out of its counters.
         let until = ended.map_or(horizon, |(_, end)| end);
-        each(self.pool.as_ref().filter(|_| self.is_busy), &mut self.shards, |shard| {
-            shard.run(until.time(), memory)
-        });
-        for (index, shard) in self.shards.iter_mut().enumerate() {
-            for (replies, group) in shard.replies.iter_mut().zip(&mut self.groups) {
-                hand_over(replies, &mut group.replies[index]);
-            }
-        }
+        self.units.run_shards(until, &self.map, memory);
         // A launch made after a pause starts here: everything before has been decided.
         self.now = until;
         ended.map(|(stream, _)| stream)
@@ -244,11 +176,8 @@ impl TimingEngine {
 
     /// The start of the next window in which anything happens.
     fn next_window(&self) -> Cycle {
-        let memory =
-            self.shards.iter().map(|shard| shard.next.cycle()).fold(self.dispatcher.next_event(), Cycle::min);
-        let replies = self.shards.iter().map(|shard| shard.first_reply.cycle());
-        let sms = self.groups.iter().map(|group| group.next).chain(replies);
-        sms.fold(memory - self.request_latency, Cycle::min).max(self.sm_time)
+        let [sms, shards] = self.units.next_events();
+        sms.min(shards.min(self.dispatcher.next_event()) - self.request_latency).max(self.sm_time)
     }
 
     /// The first cycle past any launch's limit, and that limit.
@@ -260,20 +189,11 @@ impl TimingEngine {
         limits.min().unwrap_or((Cycle::NEVER, 0))
     }
 
-    /// Decides whether the next phases are worth other threads, which start only once some are.
-    fn share_work(&mut self) {
-        let work: u64 = self.groups.iter_mut().map(|group| std::mem::take(&mut group.outbox.work)).sum();
-        self.is_busy = work >= PARALLEL_WORK;
-        if self.is_busy && self.threads > 1 && self.pool.is_none() {
-            self.pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads).build().ok();
-        }
-    }
-
     /// Gives the probe the window's events in order, up to the first fault.
     fn deliver_events(&mut self, probe: &mut dyn Probe) -> Result<(), Box<Fault>> {
-        let faults = self.groups.iter_mut().filter_map(|group| group.outbox.fault.take());
+        let faults = self.units.outboxes().filter_map(|outbox| outbox.fault.take());
         let fault = faults.min_by_key(|&(when, _)| when);
-        self.groups.iter_mut().for_each(|group| self.events.append(&mut group.outbox.events));
+        self.units.outboxes().for_each(|outbox| self.events.append(&mut outbox.events));
         self.events.sort_by_key(|event| (event.cycle, event.actor.sm));
         let happened =
             |event: &Event| fault.as_ref().is_none_or(|&(when, _)| (event.cycle, event.actor.sm) <= when);
@@ -283,8 +203,8 @@ impl TimingEngine {
 
     /// Adds what the shards have counted to every launch in flight.
     fn collect_memory_counters(&mut self) {
-        for shard in &mut self.shards {
-            let (l2, dram) = (std::mem::take(&mut shard.l2), std::mem::take(&mut shard.dram));
+        for shard in &mut self.units.shards {
+            let (l2, dram) = shard.take_counters();
             for account in &mut self.accounts {
                 account.l2.add(&l2);
                 account.dram.add(&dram);
@@ -307,7 +227,7 @@ impl TimingEngine {
         self.collect_memory_counters();
         let (grid, account) = (&self.kernels[stream.index()].as_ref()?.grid, &self.accounts[stream.index()]);
         let mut ledger = Ledger::new(grid);
-        self.groups.iter().for_each(|group| ledger.add(&group.outbox.ledgers[stream.index()]));
+        self.units.outboxes().for_each(|outbox| ledger.add(&outbox.ledgers[stream.index()]));
         let cycles = end - account.start;
         let unfinished = |span: &BlockSpan| BlockSpan { end: span.end.min(cycles).max(span.start), ..*span };
         let blocks: Vec<_> = self.dispatcher.spans(stream).iter().map(unfinished).collect();
@@ -324,12 +244,8 @@ impl TimingEngine {
         Some(Profile::new(grid, ledger.instructions, Some(timing)))
     }
 
-    fn sms(&self) -> impl Iterator<Item = &Sm> {
-        self.groups.iter().flat_map(|group| &group.sms)
-    }
-
     pub(crate) fn warps(&self) -> impl Iterator<Item = ResidentWarp<'_>> {
-        self.sms().flat_map(|sm| sm.warps(&self.kernels))
+        self.units.sms().flat_map(|sm| sm.warps(&self.kernels, self.sm_time))
     }
 
     fn paths(&self) -> Vec<WarpPath> {
@@ -337,47 +253,22 @@ impl TimingEngine {
     }
 
     #[cold]
-    fn look_for_hang(&mut self, memory: &GlobalMemory) -> Result<(), Box<Fault>> {
+    fn look_for_hang(&mut self, memory: &GlobalMemory, interests: Interests) -> Result<(), Box<Fault>> {
         if !self.watchdog.is_suspicious(self.dispatcher.progress().0) {
             return Ok(());
         }
-        self.catch_up(memory);
+        self.catch_up(memory, interests);
         let mut watchdog = std::mem::replace(&mut self.watchdog, Watchdog::new(self.now));
         let outcome = watchdog.look(&Scene {
             profiles: self.profiles(),
             warps: self.warps().collect(),
             memory,
-            expects_blocks: self.dispatcher.next_event() < Cycle::NEVER || self.sms().any(Sm::expects_blocks),
-            expects_writes: self.sms().any(Sm::expects_writes),
+            expects_blocks: self.dispatcher.next_event() < Cycle::NEVER || self.units.sms().any(Sm::expects_blocks),
+            expects_writes: self.units.sms().any(|sm| sm.expects_writes(self.sm_time)),
         });
         self.watchdog = watchdog;
         outcome
     }
-}
-
-impl Group {
-    fn run(&mut self, until: Cycle, world: &World<'_>, sms_per_group: usize) {
-        for reply in self.replies.iter_mut().flat_map(|replies| replies.drain(..)) {
-            self.sms[usize::from(reply.access.sm) % sms_per_group].expect_reply(reply);
-        }
-        self.next = self
-            .sms
-            .iter_mut()
-            .map(|sm| sm.run(until, world, &mut self.outbox))
-            .fold(Cycle::NEVER, Cycle::min);
-    }
-}
-
-fn each<T: Send>(pool: Option<&rayon::ThreadPool>, units: &mut [T], run: impl Fn(&mut T) + Sync) {
-    match pool {
-        Some(pool) => pool.install(|| units.par_iter_mut().with_max_len(1).for_each(&run)),
-        None => units.iter_mut().for_each(run),
-    }
-}
-
-/// Moves messages without copying them, where it can.
-fn hand_over<T>(from: &mut Vec<T>, to: &mut Vec<T>) {
-    if to.is_empty() { std::mem::swap(from, to) } else { to.append(from) }
 }
 
 /// Sets a stream's item. Streams are taken lowest first, so the list grows by at most one.
