@@ -238,6 +238,8 @@ settings! {
         operand_hold_cycles: u32 = 0..=1000,
         /// Cycles that each pass of the data banks after the first adds to an access's latency.
         pass_latency_cycles: u32 = 1..=1000,
+        /// Cycles for which each register of a shared load's result takes its sub-core's path to the register file.
+        write_back_cycles: u32 = 0..=1000,
         /// Passes of the data banks that a shared atomic takes for each round of conflicts.
         atomic_passes: u32 = 1..=1000,
         /// Cycles that a fence takes once the warp's writes are done, within the block.

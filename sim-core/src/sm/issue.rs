@@ -24,22 +24,22 @@ const MAX_SLEEP_NANOSECONDS: u32 = 1_000_000;
 impl Sm {
     /// Lets a sub-core issue, if its scheduler will.
     #[inline(always)]
-    pub(super) fn step_core(&mut self, core: usize, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
-        let picked = match self.cores[core].pick(context.now) {
+    pub(super) fn step_core<const WATCHED: bool>(&mut self, core: usize, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
+        let picked = match self.cores[core].pick::<WATCHED>(context.now) {
             Ok(picked) => picked,
             Err(next) => {
-                self.next_issue[core] = next;
+                self.agenda.set(core, next);
                 return Ok(());
             }
         };
         context.outbox.work += 1;
         let (id, world) = (self.slot_at(core, picked.warp), context.world);
-        let mut pipeline = self.pipeline(id, context);
+        let mut pipeline = self.pipeline_if::<WATCHED>(id, context);
         let (kernel, pc) = (world.kernel(pipeline.slot.stream), pipeline.slot.pc);
         let plan = &kernel.plans[pc.index()];
         pipeline.issue(&picked, pc, plan);
-        if plan.class == Class::Dynamic || world.interests.intersects(Interests::AT_ISSUE) {
-            self.execute(id, (kernel, pc, plan), context).map_err(|fault| {
+        if plan.class == Class::Dynamic || WATCHED && world.interests.intersects(Interests::AT_ISSUE) {
+            self.execute::<WATCHED>(id, (kernel, pc, plan), context).map_err(|fault| {
                 let slot = &self.slots[id.index()];
                 slot.warp.fault(&kernel.grid, &self.blocks[slot.block].block, pc, *fault)
             })?;
@@ -79,7 +79,7 @@ impl Sm {
 
     /// Issues an instruction and executes it at once.
     #[inline(always)]
-    fn execute(
+    fn execute<const WATCHED: bool>(
         &mut self,
         id: SlotId,
         at @ (kernel, pc, plan): (&Kernel, Pc, &Plan),
@@ -89,15 +89,15 @@ impl Sm {
         let (slot, instruction) = (&mut self.slots[id.index()], &kernel.grid.code.instructions[pc.index()]);
         let (active, enabled) = (slot.warp.paths.active, slot.warp.enabled(instruction));
         context.outbox.ledgers[slot.stream.index()].instructions[pc.index()].count_issue(active, enabled);
-        if context.world.interests.intersects(Interests::AT_ISSUE) {
+        if WATCHED && context.world.interests.intersects(Interests::AT_ISSUE) {
             let tell = &mut |kind| slot.tell(&mut context.outbox.events, context.now, kind);
             slot.warp.announce(&kernel.grid, context.world.interests, enabled, tell);
         }
         let mut passes = 1;
         match &instruction.action {
             _ if enabled.is_empty() => {}
-            Action::Memory(op) => return self.issue_access(id, at, op, enabled, context),
-            Action::Other(other) => return self.control(id, at, (instruction, other), enabled, context),
+            Action::Memory(op) => return self.issue_access::<WATCHED>(id, at, op, enabled, context),
+            Action::Other(other) => return self.control::<WATCHED>(id, at, (instruction, other), enabled, context),
             Action::Compute(routine) => {
                 slot.warp.compute(&kernel.grid, instruction, routine, enabled);
                 if plan.is_match {
@@ -106,7 +106,7 @@ impl Sm {
             }
         }
         slot.warp.paths.advance();
-        let mut pipeline = self.pipeline(id, context);
+        let mut pipeline = self.pipeline_if::<WATCHED>(id, context);
         pipeline.occupy(plan, passes);
         pipeline.go_on(plan);
         Ok(())
@@ -114,7 +114,7 @@ impl Sm {
 
     /// Issues an instruction that is neither arithmetic nor a data access.
     #[inline(always)]
-    fn control(
+    fn control<const WATCHED: bool>(
         &mut self,
         id: SlotId,
         at @ (kernel, pc, plan): (&Kernel, Pc, &Plan),
@@ -126,10 +126,10 @@ impl Sm {
         // These read registers that the instruction may overwrite.
         match other.op {
             Op::LoadConstant { bank, .. } => {
-                self.pipeline(id, context).load_constant(plan, other, bank, enabled)
+                self.pipeline_if::<WATCHED>(id, context).load_constant(plan, other, bank, enabled)
             }
             Op::Prefetch => self.prefetch(id, at, other, enabled, context),
-            _ => self.pipeline(id, context).occupy(plan, 1),
+            _ => self.pipeline_if::<WATCHED>(id, context).occupy(plan, 1),
         }
         let (slot, mut output) = (&mut self.slots[id.index()], Vec::new());
         let (block, memory) = (&self.blocks[slot.block].block, context.world.memory);
@@ -150,7 +150,7 @@ impl Sm {
         let flow = flow?;
         slot.pc = slot.warp.paths.pc;
 
-        let (mut pipeline, config) = (self.pipeline(id, context), &grid.config.sm);
+        let (mut pipeline, config) = (self.pipeline_if::<WATCHED>(id, context), &grid.config.sm);
         let stall = match flow {
             Flow::Next | Flow::Barrier(_) => plan.stall.onwards,
             _ => plan.stall.elsewhere.saturating_sub(config.branch.taken_cycles).max(config.pipes.control.latency),

@@ -3,6 +3,8 @@
 //! This is consulted for every instruction. So it is a table with a column for each warp, and each operation is a
 //! loop without branches that the host does in a few vector instructions.
 
+use std::hint::select_unpredictable;
+
 use strum::EnumCount;
 
 use super::plan::Unit;
@@ -46,6 +48,8 @@ pub(super) struct IssueTable {
     /// Only old GPUs have so many warps to a scheduler.
     others: Vec<Columns>,
     epoch: Cycle,
+    /// The least of all the chances.
+    first_chance: Offset,
     free_at: [Offset; Unit::COUNT],
 }
 
@@ -63,7 +67,7 @@ macro_rules! each {
 impl IssueTable {
     pub(super) fn new(warps: usize) -> Self {
         let others = (COLUMNS..warps).step_by(COLUMNS).map(Columns::new).collect();
-        Self { first: Columns::new(0), others, epoch: Cycle(0), free_at: [0; Unit::COUNT] }
+        Self { first: Columns::new(0), others, epoch: Cycle(0), first_chance: ASLEEP, free_at: [0; Unit::COUNT] }
     }
 
     #[inline(always)]
@@ -90,7 +94,7 @@ impl IssueTable {
                     earlier(chance);
                 }
             });
-            self.free_at.iter_mut().for_each(earlier);
+            self.free_at.iter_mut().chain([&mut self.first_chance]).for_each(earlier);
             self.epoch = epoch;
         }
     }
@@ -108,16 +112,13 @@ impl IssueTable {
     pub(super) fn wake(&mut self, warp: WarpId, cycle: Cycle, unit: Unit) {
         let ready = self.offset(cycle);
         let chance = ready.max(self.free_at[unit as usize]);
-        let (columns, _) = self.column(warp);
-        for column in 0..COLUMNS {
-            let its = -i32::from(columns.number[column] == i32::from(warp.0));
-            columns.chance[column] ^= (columns.chance[column] ^ chance) & its;
-            columns.unit[column] ^= (columns.unit[column] ^ unit as i32) & its;
-            columns.throttled[column] ^= (columns.throttled[column] ^ (chance - ready)) & its;
-        }
+        let (columns, column) = self.column(warp);
+        (columns.chance[column], columns.unit[column], columns.throttled[column]) = (chance, unit as i32, chance - ready);
+        self.first_chance = self.first_chance.min(chance);
     }
 
-    /// Takes a warp that issues out of the table, and gives the cycles for which it was throttled.
+    /// Takes a warp that issues out of the table, and gives the cycles for which it was throttled. Its unit must be
+    /// closed next.
     #[inline(always)]
     pub(super) fn take(&mut self, warp: WarpId) -> Cycles {
         let (columns, its_column) = self.column(warp);
@@ -156,6 +157,7 @@ impl IssueTable {
                 columns.chance[column] = chance.max(until);
             }
         });
+        self.find_first_chance();
     }
 
     #[inline(always)]
@@ -170,18 +172,24 @@ impl IssueTable {
                 columns.chance[column] = columns.chance[column].wrapping_sub(spared);
             }
         });
+        self.find_first_chance();
     }
 
-    /// The first cycle in which any warp can issue.
     #[inline(always)]
-    pub(super) fn first_chance(&self) -> Cycle {
+    fn find_first_chance(&mut self) {
         let mut first = ASLEEP;
         each!(columns in &self.first, &self.others => {
             for column in 0..COLUMNS {
                 first = first.min(columns.chance[column]);
             }
         });
-        if first >= SHUT_OUT { Cycle::NEVER } else { self.epoch + Cycles(first as u64) }
+        self.first_chance = first;
+    }
+
+    /// The first cycle in which any warp can issue.
+    #[inline(always)]
+    pub(super) fn first_chance(&self) -> Cycle {
+        select_unpredictable(self.first_chance >= SHUT_OUT, Cycle::NEVER, self.epoch + Cycles(self.first_chance as u64))
     }
 
     /// The first cycle after `now` in which a further warp can.
@@ -207,16 +215,16 @@ impl IssueTable {
 
     /// Of the warps that can issue, of which there must be one: `favourite`, or else the first in rank.
     #[inline(always)]
-    pub(super) fn best(&self, now: Cycle, favourite: WarpId) -> WarpId {
+    pub(super) fn best(&mut self, now: Cycle, favourite: WarpId) -> WarpId {
         let (now, mut best) = (self.offset(now), u32::MAX);
         each!(columns in &self.first, &self.others => {
             for column in 0..COLUMNS {
-                let is_favourite = -i32::from(columns.number[column] == i32::from(favourite.0));
-                let rank = columns.rank[column] & !(is_favourite << u8::BITS);
-                best = best.min((rank | -i32::from(columns.chance[column] > now)) as u32);
+                // The sign bit of the difference puts the warps that cannot issue last.
+                best = best.min((columns.rank[column] | now.wrapping_sub(columns.chance[column]) & i32::MIN) as u32);
             }
         });
-        WarpId(best as u8)
+        let (columns, column) = self.column(favourite);
+        select_unpredictable(columns.chance[column] <= now, favourite, WarpId(best as u8))
     }
 }
 

@@ -22,7 +22,7 @@ const LOCAL_LINES: u64 = (u32::MAX - Line::FIRST_LOCAL.0) as u64;
 impl Sm {
     /// Issues a load, a store or an atomic in `lanes`, which are not empty.
     #[inline(always)]
-    pub(super) fn issue_access(
+    pub(super) fn issue_access<const WATCHED: bool>(
         &mut self,
         id: SlotId,
         (kernel, pc, plan): (&Kernel, Pc, &Plan),
@@ -38,7 +38,7 @@ impl Sm {
             (&kernel.grid, block, context.world.memory),
             &mut context.outbox.footprint,
         )?;
-        if context.world.interests.contains(Interests::ACCESSES) {
+        if WATCHED && context.world.interests.contains(Interests::ACCESSES) {
             let tell = &mut |kind| slot.tell(&mut context.outbox.events, now, kind);
             slot.warp.announce_access((&kernel.grid, pc), op, &context.outbox.footprint, tell);
         }
@@ -49,7 +49,7 @@ impl Sm {
             self.enqueue_for_l1(id, (kernel, pc), Some(op), (start, wavefronts), context);
         }
 
-        let mut pipeline = self.pipeline(id, context);
+        let mut pipeline = self.pipeline_if::<WATCHED>(id, context);
         match plan.unit {
             _ if goes_to_l1 => pipeline.core.enqueue_global(plan, now),
             Unit::Shared => pipeline.core.enqueue_shared(plan, start, now),
@@ -57,8 +57,10 @@ impl Sm {
         }
         pipeline.hold_operands(plan, start);
         let end = start + ((wavefronts - 1) * kernel.grid.config.sm.load_store.pass_latency_cycles).into();
-        if !goes_to_l1 {
-            pipeline.slot.scoreboard.hold(plan.dependences.write, Readiness::short(end + plan.latency()));
+        if !goes_to_l1 && op.destination.is_some() {
+            let writing = u32::from(op.width.words()) * kernel.grid.config.sm.load_store.write_back_cycles;
+            let ready = pipeline.core.write_back(end + plan.latency(), writing.into());
+            pipeline.slot.scoreboard.hold(plan.dependences.write, Readiness::short(ready));
         }
         pipeline.slot.warp.paths.advance();
         pipeline.go_on(plan);

@@ -4,6 +4,7 @@
 //! `pipeline` and `issue` move them through the sub-cores, `load_store`, `tag_stage` and `replies` carry their
 //! accesses to the crossbar and back, and `ordering` wakes whoever waits for those.
 
+mod agenda;
 mod banks;
 mod entries;
 mod fetch;
@@ -27,6 +28,7 @@ use std::collections::VecDeque;
 
 use isa::Pc;
 
+use self::agenda::Agenda;
 use self::banks::BankModel;
 use self::fetch::Fetch;
 use self::l1::L1;
@@ -41,7 +43,7 @@ use crate::block::bits;
 use crate::counters::{InstructionCounters, SmCounters, Tally};
 use crate::dispatch::{BlockOrder, Notice, Stream};
 use crate::grid::Grid;
-use crate::host::vectorised;
+use crate::host::{prefetch, vectorised};
 use crate::memory::AddressMap;
 use crate::memory::crossbar::{Replies, Requests};
 use crate::policy::{Policies, WarpId};
@@ -191,6 +193,16 @@ struct Slot {
 }
 
 impl Slot {
+    /// Up to the end of what most instructions touch.
+    const HOT_BYTES: usize = std::mem::offset_of!(Self, warp.paths.parked);
+
+    #[inline(always)]
+    fn prefetch_operands(&self, plan: &Plan) {
+        for row in plan.rows {
+            prefetch(self.warp.rows.as_ptr().wrapping_add(row.into()));
+        }
+    }
+
     /// Whether it has no access in flight that it could wait for.
     #[inline(always)]
     fn is_settled(&self, now: Cycle) -> bool {
@@ -205,8 +217,7 @@ impl Slot {
 
 pub(crate) struct Sm {
     id: u32,
-    /// For each sub-core, the next cycle in which it may issue. Padded, to be read four at a time.
-    next_issue: Vec<Cycle>,
+    agenda: Agenda,
     cores: Vec<SubCore>,
     slots: Vec<Slot>,
     blocks: Pool<ResidentBlock>,
@@ -221,7 +232,9 @@ pub(crate) struct Sm {
     barrier_free_at: Cycle,
     barrier_interval: Cycles,
     barrier_latency: Cycles,
+    /// The blocks on their way to it, and the arrival of the first.
     orders: VecDeque<BlockOrder>,
+    next_order: Cycle,
     last_launch: LaunchId,
     warp_start_at: Cycle,
     /// For each sub-core, the slots that blocks hold; and the sub-core whose turn it is to take a warp.
@@ -238,7 +251,7 @@ impl Sm {
             id,
             has_own_scheduler,
             inbox: Replies::default(),
-            next_issue: vec![Cycle::NEVER; count.next_multiple_of(4)],
+            agenda: Agenda::new(count),
             cores: (0..count).map(core).collect::<Result<_, _>>()?,
             slots: (0..sm.max_warps.next_multiple_of(sm.sub_cores)).map(|_| Slot::default()).collect(),
             blocks: Pool::default(),
@@ -251,6 +264,7 @@ impl Sm {
             barrier_interval: sm.pipes.barrier.interval.into(),
             barrier_latency: sm.pipes.barrier.latency.into(),
             orders: VecDeque::new(),
+            next_order: Cycle::NEVER,
             last_launch: LaunchId(0),
             warp_start_at: Cycle(0),
             taken: vec![0; count],
@@ -259,6 +273,7 @@ impl Sm {
     }
 
     pub(crate) fn expect_block(&mut self, order: BlockOrder) {
+        self.next_order = self.next_order.min(order.arrival);
         self.orders.push_back(order);
     }
 
@@ -269,36 +284,41 @@ impl Sm {
         if self.awaits_bytes() || !self.inbox.arrivals.is_empty() {
             replies::take_replies(self, context);
         }
-        run_with_best_instructions(self, until, context)
+        if self.is_watched(context.world.interests) { run_watched(self, until, context) } else { run_alone(self, until, context) }
+    }
+
+    /// Whether a probe or a scheduler follows single instructions.
+    fn is_watched(&self, interests: Interests) -> bool {
+        self.has_own_scheduler || interests.intersects(Interests::AT_ISSUE | Interests::STALLS | Interests::ACCESSES)
     }
 
     #[inline(always)]
-    fn run_until(&mut self, until: Cycle, context: &mut Context<'_>) -> Cycle {
+    fn run_until<const WATCHED: bool>(&mut self, until: Cycle, context: &mut Context<'_>) -> Cycle {
+        self.warm_up_warps();
         loop {
-            let next_order = self.orders.front().map_or(Cycle::NEVER, |order| order.arrival);
-            let next_event = next_order.min(self.ordering.next_timer).min(self.misses.next_tag);
-            let mut now = next_event;
-            for &[a, b, c, d] in self.next_issue.as_chunks().0 {
-                now = now.min(a.min(b).min(c.min(d)));
-            }
-            if now >= until {
-                return now;
-            }
-            context.now = now;
-            if next_event <= now {
+            let next_event = self.next_order.min(self.ordering.next_timer).min(self.misses.next_tag);
+            let (next_issue, core) = self.agenda.first();
+            context.now = next_event.min(next_issue);
+            if context.now >= until {
+                return context.now;
+            } else if next_event <= next_issue {
                 self.step_events(context);
+            } else if let Err(fault) = self.step_core::<WATCHED>(core, context) {
+                let when = (context.now, self.id);
+                let earlier = context.outbox.fault.take().filter(|&(earlier, _)| earlier < when);
+                context.outbox.fault = earlier.or(Some((when, fault)));
+                return Cycle::NEVER;
             }
-            let mut due = 0;
-            for four in self.next_issue.as_chunks::<4>().0.iter().rev() {
-                let is_due = |k: usize| u64::from(four[k] <= now) << k;
-                due = due << 4 | is_due(0) | is_due(1) | is_due(2) | is_due(3);
-            }
-            for core in bits(due) {
-                if let Err(fault) = self.step_core(core, context) {
-                    let earlier = context.outbox.fault.take().filter(|&(when, _)| when < (now, self.id));
-                    context.outbox.fault = earlier.or(Some(((now, self.id), fault)));
-                    return Cycle::NEVER;
-                }
+        }
+    }
+
+    /// Since the SM's last window the others have pushed it out of the host's cache.
+    #[inline(always)]
+    fn warm_up_warps(&self) {
+        for (core, &taken) in self.taken.iter().enumerate() {
+            prefetch(&raw const self.cores[core]);
+            for warp in bits(taken) {
+                prefetch((&raw const self.slots[self.slot_at(core, WarpId(warp as u8)).index()]).cast::<[u8; Slot::HOT_BYTES]>());
             }
         }
     }
@@ -312,14 +332,14 @@ impl Sm {
         while self.ordering.next_timer <= context.now {
             self.ring_timer(context);
         }
-        while self.orders.front().is_some_and(|order| order.arrival <= context.now) {
+        while self.next_order <= context.now {
             self.start_block(context);
         }
     }
 
     #[inline(always)]
     fn reschedule(&mut self, core: usize, now: Cycle) {
-        self.next_issue[core] = self.cores[core].next_issue().max(now);
+        self.agenda.set(core, self.cores[core].next_issue().max(now));
     }
 
     /// Slots are dealt to the sub-cores in turn.
@@ -375,7 +395,14 @@ impl Sm {
 
 vectorised! {
     @large
-    fn run_with_best_instructions(sm: &mut Sm, until: Cycle, context: &mut Context<'_>) -> Cycle {
-        sm.run_until(until, context)
+    fn run_alone(sm: &mut Sm, until: Cycle, context: &mut Context<'_>) -> Cycle {
+        sm.run_until::<false>(until, context)
+    }
+}
+
+vectorised! {
+    @large
+    fn run_watched(sm: &mut Sm, until: Cycle, context: &mut Context<'_>) -> Cycle {
+        sm.run_until::<true>(until, context)
     }
 }

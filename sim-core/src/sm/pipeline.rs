@@ -49,6 +49,13 @@ pub(super) struct Pipeline<'a> {
 impl Sm {
     #[inline(always)]
     pub(super) fn pipeline<'a>(&'a mut self, id: SlotId, context: &'a mut Context<'_>) -> Pipeline<'a> {
+        self.pipeline_if::<true>(id, context)
+    }
+
+    /// Unless [`Sm::is_watched`], this need not be `WATCHED`, and is then compiled without the checks for it.
+    #[inline(always)]
+    pub(super) fn pipeline_if<'a, const WATCHED: bool>(&'a mut self, id: SlotId, context: &'a mut Context<'_>) -> Pipeline<'a> {
+        let tells_stalls = WATCHED && context.world.interests.contains(Interests::STALLS);
         let slot = &mut self.slots[id.index()];
         let ledger = &mut context.outbox.ledgers[slot.stream.index()];
         Pipeline {
@@ -61,8 +68,8 @@ impl Sm {
             fetch: &mut self.fetch,
             instructions: &mut ledger.instructions,
             counters: &mut ledger.sm,
-            timers: (self.has_own_scheduler || context.world.interests.contains(Interests::STALLS)).then_some(&mut self.ordering),
-            stall_events: context.world.interests.contains(Interests::STALLS).then_some(&mut context.outbox.events),
+            timers: (tells_stalls || WATCHED && self.has_own_scheduler).then_some(&mut self.ordering),
+            stall_events: tells_stalls.then_some(&mut context.outbox.events),
         }
     }
 
@@ -144,7 +151,9 @@ impl Pipeline<'_> {
     #[inline(always)]
     pub(super) fn suspend(&mut self, state: State) {
         self.slot.state = state;
-        self.core.long_stalled.0 |= 1 << self.id.warp().0;
+        if self.timers.is_some() {
+            self.core.long_stalled.0 |= 1 << self.id.warp().0;
+        }
     }
 
     /// Moves on to the instruction after the one that has issued.
@@ -186,7 +195,10 @@ impl Pipeline<'_> {
             self.charge(readiness.reason(), readiness.cycle());
         }
         self.slot.state = State::Scheduled;
-        self.core.long_stalled.0 &= !(1 << self.id.warp().0);
+        if self.timers.is_some() {
+            self.core.long_stalled.0 &= !(1 << self.id.warp().0);
+        }
+        self.slot.prefetch_operands(plan);
         self.core.table.wake(self.id.warp(), self.slot.since, plan.unit);
         true
     }

@@ -22,6 +22,7 @@ impl Sm {
     /// Starts the next block that the dispatcher has sent.
     pub(super) fn start_block(&mut self, context: &mut Context<'_>) {
         let Some(order) = self.orders.pop_front() else { return };
+        self.next_order = self.orders.front().map_or(Cycle::NEVER, |order| order.arrival);
         let (kernel, now) = (context.world.kernel(order.stream), context.now);
         let grid = &kernel.grid;
         if std::mem::replace(&mut self.last_launch, grid.id) != grid.id {

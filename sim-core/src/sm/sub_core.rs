@@ -4,6 +4,7 @@
 //! until then.
 
 use std::collections::VecDeque;
+use std::hint::select_unpredictable;
 
 use isa::Pc;
 
@@ -33,6 +34,8 @@ pub(super) struct SubCore {
     /// When each of the latest instructions for the load-store unit leaves its queue.
     shared_queue: VecDeque<Cycle>,
     queue_entries: u32,
+    /// When the last shared load's result is in the register file.
+    written_back_at: Cycle,
     /// Free places in the queue for L1.
     global_room: u32,
     alu_interval: Cycles,
@@ -54,7 +57,7 @@ impl SubCore {
             table: IssueTable::new(sm.max_warps.div_ceil(sm.sub_cores) as usize),
             issue_at: Cycle(0),
             dispatch_stall: Cycles(0),
-            last_issued: (WarpId(u8::MAX), Pc(0)),
+            last_issued: (WarpId(0), Pc(u32::MAX)),
             greedy: scheduler.as_greedy(),
             heavy_was_last: false,
             heavy_free_at: Cycle(0),
@@ -63,6 +66,7 @@ impl SubCore {
             booked_until: [Cycle(0); 2],
             shared_queue: VecDeque::new(),
             queue_entries: sm.load_store.queue_entries,
+            written_back_at: Cycle(0),
             global_room: sm.load_store.global_queue_entries,
             alu_interval: sm.pipes.alu.interval.into(),
             scheduler,
@@ -91,9 +95,9 @@ impl SubCore {
 
     /// The warp to issue now, or else the cycle in which to ask the scheduler again. Some warp must be able to.
     #[inline(always)]
-    pub(super) fn pick(&mut self, now: Cycle) -> Result<Picked, Cycle> {
-        let warp = if self.greedy.is_some() { self.table.best(now, self.last_issued.0) } else { self.ask_scheduler(now)? };
-        let dispatch_stalled = if now == self.issue_at { self.dispatch_stall } else { Cycles(0) };
+    pub(super) fn pick<const WATCHED: bool>(&mut self, now: Cycle) -> Result<Picked, Cycle> {
+        let warp = if WATCHED && self.greedy.is_none() { self.ask_scheduler(now)? } else { self.table.best(now, self.last_issued.0) };
+        let dispatch_stalled = select_unpredictable(now == self.issue_at, self.dispatch_stall, Cycles(0));
         Ok(Picked { warp, throttled: self.table.take(warp), dispatch_stalled })
     }
 
@@ -120,7 +124,7 @@ impl SubCore {
         let (is_either, is_heavy) = (plan.halves == Halves::Either, plan.halves == Halves::Heavy);
         let collision = Cycles(u64::from(is_heavy & (self.heavy_free_at > now)));
         let takes_heavy = is_either & !self.heavy_was_last;
-        self.heavy_free_at = std::hint::select_unpredictable(takes_heavy, now + Cycles(2), self.heavy_free_at);
+        self.heavy_free_at = select_unpredictable(takes_heavy, now + Cycles(2), self.heavy_free_at);
         self.heavy_was_last = is_heavy | takes_heavy | self.heavy_was_last & !is_either;
 
         self.dispatch_stall = bank_stall.max(collision);
@@ -155,6 +159,13 @@ impl SubCore {
         let is_full = self.shared_queue.len() >= self.queue_entries as usize;
         let room_at = if is_full { self.shared_queue.pop_front().unwrap_or(now) } else { now };
         self.table.close(Unit::Shared, room_at.max(now + plan.interval.into()), now);
+    }
+
+    /// When a shared load's result, which could be there at `ready`, is, given the time that writing it takes.
+    #[inline(always)]
+    pub(super) fn write_back(&mut self, ready: Cycle, time: Cycles) -> Cycle {
+        self.written_back_at = ready.max(self.written_back_at + time);
+        self.written_back_at
     }
 
     /// Takes a place in the queue for L1.

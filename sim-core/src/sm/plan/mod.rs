@@ -9,6 +9,7 @@ mod unit;
 
 use isa::compute::Opcode;
 use isa::{Instruction, Location, Op, PREDICATE_SLOTS, Pipe, Register, SpecialRegister, Value};
+use smallvec::SmallVec;
 
 pub(super) use self::dependences::Dependences;
 use self::dependences::dependences;
@@ -55,6 +56,8 @@ pub(super) struct Plan {
     /// Whether it takes its interval once for each distinct result.
     pub(super) is_match: bool,
     pub(super) dependences: Dependences,
+    /// The rows that it is likeliest to find outside the host's cache.
+    pub(super) rows: [u16; 2],
     pub(super) interval: u32,
     pub(super) stall: StallCount,
     /// What it reads from the banks: in all, and right after the instruction before it.
@@ -105,6 +108,7 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
     let (code, entries, config) = (&grid.kernel().code, Entries(grid.code.layout), &grid.config.sm);
     let (stalls, dependences) =
         (stall_counts(code, entries, config), dependences(grid.kernel(), entries, config.dependence_counters));
+    let mut last_touched = vec![0; entries.count()];
     let plans = code.iter().zip(&grid.code.instructions).enumerate().map(|(pc, (instruction, decoded))| {
         let (pipe, unit) = (instruction.pipe(), Unit::of(instruction.pipe()));
         let is_match = matches!(instruction.op, Op::Compute(compute) if compute.opcode == Opcode::MatchAny);
@@ -127,6 +131,7 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
                 || pipe == Pipe::SpecialRegister && !instruction.is_uniform(),
             is_match,
             dependences: dependences[pc],
+            rows: coldest_rows(instruction, pc, entries, &mut last_touched),
             interval: interval(pipe, config),
             stall: stalls[pc],
             bank_reads: [None, pc.checked_sub(1).map(|pc| &code[pc])]
@@ -143,6 +148,14 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
         }
     });
     plans.collect()
+}
+
+fn coldest_rows(instruction: &Instruction, pc: usize, entries: Entries, last_touched: &mut [usize]) -> [u16; 2] {
+    let touched = entries.read_by(instruction).chain(entries.written_by(instruction));
+    let rows = touched.filter(|&entry| entry >= PREDICATE_SLOTS);
+    let mut rows: SmallVec<[_; 8]> = rows.map(|entry| (std::mem::replace(&mut last_touched[entry], pc + 1), entry)).collect();
+    rows.sort_unstable();
+    [0, 1].map(|k| rows.get(k).or(rows.first()).map_or(0, |&(_, entry)| (entry - PREDICATE_SLOTS) as u16))
 }
 
 /// Cycles until a sub-core can issue to the pipe's unit again.
