@@ -55,6 +55,16 @@ impl Fetches {
         FetchId(self.first.wrapping_add(self.fetches.len() as u32 - 1))
     }
 
+    /// The same fetch unless it was done by `now`, and otherwise one that is done then.
+    #[inline(always)]
+    pub(super) fn not_before(&mut self, id: FetchId, now: Time) -> FetchId {
+        if self.fetches.get(id.0.wrapping_sub(self.first) as usize).is_some_and(|fetch| fetch.done > now) {
+            return id;
+        }
+        self.fetches.push_back(Fetch { done: now, waiter: END });
+        FetchId(self.first.wrapping_add(self.fetches.len() as u32 - 1))
+    }
+
     /// Posts a reply, now or once the time of its data is known.
     #[inline(always)]
     pub(super) fn answer(&mut self, id: FetchId, reply: Reply, post: &mut Post) {

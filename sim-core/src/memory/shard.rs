@@ -237,4 +237,10 @@ impl Beyond for (&mut Dram, &mut Post) {
         self.0.push(access, (access.line, sectors), (fetch, false), now, self.1);
         fetch
     }
+
+    #[inline(always)]
+    fn not_before(&mut self, fetch: FetchId, now: Time) -> FetchId {
+        (0..self.0.channels.len()).for_each(|channel| self.0.run_channel(channel, now, self.1));
+        self.0.fetches.not_before(fetch, now)
+    }
 }

@@ -103,7 +103,8 @@ impl Sm {
                     &footprint.low,
                     lanes,
                     op.width,
-                    sharing,
+                    // Only shared memory merges the groups of a wide load.
+                    if space == MemorySpace::Global && sharing == Sharing::Broadcast { Sharing::Merged } else { sharing },
                 ),
             };
             let mut traffic = Traffic { requests: 1, ..Traffic::default() };

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use isa::{CacheHint, LaneMask, Pc, Row, Width};
 
+use super::cluster::Sent;
 use super::entries::Entries;
 use super::plan::Dependences;
 use super::{Context, SlotId};
@@ -192,12 +193,16 @@ impl MissUnit {
     pub(super) fn send(&mut self, access: CacheAccess, miss: Option<u32>, (body, flits): (Body, u32), charge: Charge, context: &mut Context<'_>) {
         let (sent, flits) = (context.now, if charge == Charge::Free { 0 } else { flits });
         let number = miss.unwrap_or_else(|| self.writes.take(sent));
+        let ticket = Ticket { number, sm: access.sm, returns_data: miss.is_some() };
+        if !matches!(body, Body::Read) {
+            context.outbox.sent.push(Sent { cycle: sent, ticket, flits });
+        }
         context.outbox.work += 1;
         context.requests.to[context.world.map.shard(access.line)].push(Request {
             sent,
             delay: self.send.pass(sent.time(), flits) - sent.time(),
             access: CacheAccess { level: CacheLevel::L2, ..access },
-            ticket: Ticket { number, sm: access.sm, returns_data: miss.is_some() },
+            ticket,
             charge,
             flits: flits as u8,
             body,

@@ -6,6 +6,7 @@
 
 mod agenda;
 mod banks;
+mod cluster;
 mod entries;
 mod fetch;
 mod issue;
@@ -30,6 +31,8 @@ use isa::Pc;
 
 use self::agenda::Agenda;
 use self::banks::BankModel;
+use self::cluster::Sent;
+pub(crate) use self::cluster::SharedPort;
 use self::fetch::Fetch;
 use self::l1::L1;
 use self::misses::MissUnit;
@@ -109,6 +112,8 @@ impl Ledger {
 #[derive(Default)]
 pub(crate) struct Outbox {
     pub notices: Vec<Notice>,
+    /// For the port of the SMs that have just run.
+    pub sent: Vec<Sent>,
     pub events: Vec<Event>,
     /// The first fault, with its cycle and SM.
     pub fault: Option<((Cycle, u32), Box<Fault>)>,
