@@ -387,9 +387,11 @@ impl GlobalMemory {
 
     /// Starts bringing a line into the host's cache, so that a batch's misses overlap.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, line: Line) {
+    pub(crate) fn prefetch(&self, line: Line, sectors: crate::Sectors) {
         if let Some(bytes) = self.line_pointer(line) {
-            crate::host::prefetch(bytes);
+            let halves = bytes.cast::<[u8; LINE_BYTES / 2]>();
+            crate::host::prefetch(halves.wrapping_add(usize::from(sectors.0 & 0b0011 == 0)));
+            crate::host::prefetch(halves.wrapping_add(usize::from(sectors.0 & 0b1100 != 0)));
         }
     }
 }

@@ -30,7 +30,9 @@ impl Tag {
 
     #[inline(always)]
     fn pack(self) -> u16 {
-        u16::from(self.valid.0 | self.dirty.0 << 4) | u16::from(self.pending.0) << 8 | u16::from(self.is_copied) << 12
+        u16::from(self.valid.0 | self.dirty.0 << 4)
+            | u16::from(self.pending.0) << 8
+            | u16::from(self.is_copied) << 12
     }
 
     /// The sectors of which only some bytes are known.
@@ -60,13 +62,16 @@ impl Ways {
     }
 }
 
+/// The ways that pass a test, as a mask.
 #[inline(always)]
 fn those(test: impl Fn(usize) -> bool) -> u32 {
-    let mut ways = 0;
+    static BITS: [u16; GROUP] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768];
+    // Were the compiler to see these, it would treat the first way apart, and the rest would not fill a vector.
+    let (bits, mut ways) = (std::hint::black_box(&BITS), 0);
     for way in 0..GROUP {
-        ways |= u32::from(test(way)) << way;
+        ways |= bits[way] & u16::from(test(way)).wrapping_neg();
     }
-    ways
+    ways.into()
 }
 
 #[derive(Clone, Copy, Default)]
@@ -108,7 +113,8 @@ impl Tags {
     pub(crate) fn clear(&mut self) {
         if !std::mem::replace(&mut self.is_empty, true) {
             self.groups.clear();
-            self.groups.extend((0..self.groups_per_set).map(|group| Ways::empty(group * GROUP, self.ways as usize)));
+            self.groups
+                .extend((0..self.groups_per_set).map(|group| Ways::empty(group * GROUP, self.ways as usize)));
             (1..self.sets).for_each(|_| self.groups.extend_from_within(..self.groups_per_set));
         }
     }
@@ -142,7 +148,10 @@ impl Tags {
 
     #[inline(always)]
     fn at(&mut self, at: Way) -> (&mut Ways, usize) {
-        (&mut self.groups[at.set.0 as usize * self.groups_per_set + at.way as usize / GROUP], at.way as usize % GROUP)
+        (
+            &mut self.groups[at.set.0 as usize * self.groups_per_set + at.way as usize / GROUP],
+            at.way as usize % GROUP,
+        )
     }
 
     #[inline(always)]
@@ -176,6 +185,12 @@ impl Tags {
     }
 
     #[inline(always)]
+    pub(crate) fn victim(&mut self, set: Set) -> Option<Way> {
+        let last = self.ways.wrapping_sub(1) as u16;
+        self.first(set, |ways, way| ways.ranks[way] == last)
+    }
+
+    #[inline(always)]
     pub(crate) fn get(&mut self, at: Way) -> (Line, Tag) {
         let (ways, way) = self.at(at);
         (Line(ways.lines[way]), Tag::unpack(ways.tags[way]))
@@ -192,7 +207,9 @@ impl Tags {
     #[inline(always)]
     pub(crate) fn last_dirty_beyond(&mut self, set: Set, most: u32, only_partial: bool) -> Option<Way> {
         let valid = if only_partial { u16::from(Sectors::ALL.0) } else { 0 };
-        let counts = |ways: &Ways, way: usize| ways.tags[way] >> 4 & u16::from(Sectors::ALL.0) & !(ways.tags[way] & valid) != 0;
+        let counts = |ways: &Ways, way: usize| {
+            ways.tags[way] >> 4 & u16::from(Sectors::ALL.0) & !(ways.tags[way] & valid) != 0
+        };
         if self.count(set, counts) <= most {
             return None;
         }
@@ -208,7 +225,12 @@ impl Tags {
     /// Tells the policy of an access whose line was `found` or not. Gives the line's place, unless it bypasses the
     /// cache, and the line that it evicted.
     #[inline(always)]
-    pub(crate) fn claim(&mut self, set: Set, found: Option<Way>, access: &CacheAccess) -> Option<(Way, Option<(Line, Tag)>)> {
+    pub(crate) fn claim(
+        &mut self,
+        set: Set,
+        found: Option<Way>,
+        access: &CacheAccess,
+    ) -> Option<(Way, Option<(Line, Tag)>)> {
         let last = self.ways.checked_sub(1)? as u16;
         let (at, from, to) = match found {
             Some(at) => {
@@ -218,7 +240,7 @@ impl Tags {
             }
             None => {
                 let to = self.policy.insert(access, self.ways as usize)?;
-                (self.first(set, |ways, way| ways.ranks[way] == last)?, last, to)
+                (self.victim(set)?, last, to)
             }
         };
         // Lines stand before empty ways, so that no line is evicted while a way is empty.

@@ -107,7 +107,8 @@ impl TimingEngine {
 
     /// Makes the SMs' state exact, for whoever looks at it next.
     fn catch_up(&mut self, memory: &GlobalMemory, interests: Interests) {
-        self.units.catch_up(self.sm_time, &World { kernels: &self.kernels, memory, map: &self.map, interests });
+        self.units
+            .catch_up(self.sm_time, &World { kernels: &self.kernels, memory, map: &self.map, interests });
     }
 
     fn run_windows(
@@ -263,7 +264,8 @@ impl TimingEngine {
             profiles: self.profiles(),
             warps: self.warps().collect(),
             memory,
-            expects_blocks: self.dispatcher.next_event() < Cycle::NEVER || self.units.sms().any(Sm::expects_blocks),
+            expects_blocks: self.dispatcher.next_event() < Cycle::NEVER
+                || self.units.sms().any(Sm::expects_blocks),
             expects_writes: self.units.sms().any(|sm| sm.expects_writes(self.sm_time)),
         });
         self.watchdog = watchdog;

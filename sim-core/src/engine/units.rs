@@ -48,9 +48,15 @@ pub(super) struct Units {
 }
 
 impl Units {
-    pub(super) fn new(config: &Config, map: &AddressMap, policies: &Policies, threads: usize) -> Result<Self, ConfigError> {
+    pub(super) fn new(
+        config: &Config,
+        map: &AddressMap,
+        policies: &Policies,
+        threads: usize,
+    ) -> Result<Self, ConfigError> {
         let count = config.sm_count as usize;
-        let size = if threads == 1 { count.next_power_of_two() } else { count / (threads * GROUPS_PER_THREAD) };
+        let size =
+            if threads == 1 { count.next_power_of_two() } else { count / (threads * GROUPS_PER_THREAD) };
         let sms_per_port = config.crossbar.sms_per_port as usize;
         let group_shift = size.max(sms_per_port).ilog2();
         let mut sms = (0..config.sm_count).map(|id| Sm::new(id, config, policies)).peekable();
@@ -58,15 +64,25 @@ impl Units {
         while sms.peek().is_some() {
             let sms: Vec<_> = sms.by_ref().take(1 << group_shift).collect::<Result<_, _>>()?;
             let ports = vec![SharedPort::new(config); sms.len().div_ceil(sms_per_port)];
-            groups.push(Group { due: vec![(Cycle::NEVER, false); sms.len()], sms, next: Cycle::NEVER, ports, sms_per_port });
+            groups.push(Group {
+                due: vec![(Cycle::NEVER, false); sms.len()],
+                sms,
+                next: Cycle::NEVER,
+                ports,
+                sms_per_port,
+            });
         }
         Ok(Self {
             requests: groups.iter().map(|_| Requests::new(map.shards as usize)).collect(),
             sent_from: None,
-            shards: (0..map.shards).map(|number| Shard::new(number, config, map, policies)).collect::<Result<_, _>>()?,
+            shards: (0..map.shards)
+                .map(|number| Shard::new(number, config, map, policies))
+                .collect::<Result<_, _>>()?,
             posts: (0..map.shards).map(|_| Post::new(groups.len(), group_shift)).collect(),
             is_post_taken: false,
-            outboxes: (0..threads.min(groups.len().max(map.shards as usize))).map(|_| Mutex::default()).collect(),
+            outboxes: (0..threads.min(groups.len().max(map.shards as usize)))
+                .map(|_| Mutex::default())
+                .collect(),
             groups,
             group_shift,
             pool: None,
@@ -93,22 +109,32 @@ impl Units {
     pub(super) fn next_events(&self) -> [Cycle; 2] {
         let replies = self.posts.iter().filter(|_| !self.is_post_taken).map(|post| post.first);
         let sms = self.groups.iter().map(|group| group.next).chain(replies);
-        [sms.min(), self.shards.iter().map(|shard| shard.next.cycle()).min()].map(|next| next.unwrap_or(Cycle::NEVER))
+        [sms.min(), self.shards.iter().map(|shard| shard.next.cycle()).min()]
+            .map(|next| next.unwrap_or(Cycle::NEVER))
     }
 
     /// Runs the SMs through a window. The shards must have run since the last.
     pub(super) fn run_sms(&mut self, [start, until]: [Cycle; 2], world: &World<'_>) {
         let posts = if std::mem::replace(&mut self.is_post_taken, true) { &[] } else { &self.posts[..] };
         let (outboxes, shift) = (&self.outboxes, self.group_shift);
-        each(self.pool.as_ref().filter(|_| self.is_busy), &mut self.groups, &mut self.requests, |index, thread, group, requests| {
-            requests.clear();
-            group.take_post(posts, index, shift);
-            group.run(until, &mut Context { now: start, world, outbox: &mut lock(&outboxes[thread]), requests });
-        });
+        each(
+            self.pool.as_ref().filter(|_| self.is_busy),
+            &mut self.groups,
+            &mut self.requests,
+            |index, thread, group, requests| {
+                requests.clear();
+                group.take_post(posts, index, shift);
+                group.run(
+                    until,
+                    &mut Context { now: start, world, outbox: &mut lock(&outboxes[thread]), requests },
+                );
+            },
+        );
         self.sent_from = Some(start);
 
         // Other threads start only once there is work for them.
-        self.is_busy = self.outboxes().map(|outbox| std::mem::take(&mut outbox.work)).sum::<u64>() >= PARALLEL_WORK;
+        self.is_busy =
+            self.outboxes().map(|outbox| std::mem::take(&mut outbox.work)).sum::<u64>() >= PARALLEL_WORK;
         if self.is_busy && self.outboxes.len() > 1 && self.pool.is_none() {
             self.pool = rayon::ThreadPoolBuilder::new().num_threads(self.outboxes.len()).build().ok();
         }
@@ -116,18 +142,26 @@ impl Units {
 
     /// Runs the shards up to `until`, on what the SMs have sent.
     pub(super) fn run_shards(&mut self, until: Cycle, map: &AddressMap, memory: &GlobalMemory) {
-        let (sent_from, is_post_taken, requests) = (self.sent_from.take(), std::mem::take(&mut self.is_post_taken), &self.requests);
-        each(self.pool.as_ref().filter(|_| self.is_busy), &mut self.shards, &mut self.posts, |number, _, shard, post| {
-            if is_post_taken {
-                post.clear();
-            }
-            if let Some(start) = sent_from.filter(|_| requests.iter().any(|batch| !batch.to[number].is_empty())) {
-                memory::admit(shard, (number, start), requests, memory, post);
-            }
-            if shard.next < until.time() {
-                memory::run(shard, until.time(), map, post);
-            }
-        });
+        let (sent_from, is_post_taken, requests) =
+            (self.sent_from.take(), std::mem::take(&mut self.is_post_taken), &self.requests);
+        each(
+            self.pool.as_ref().filter(|_| self.is_busy),
+            &mut self.shards,
+            &mut self.posts,
+            |number, _, shard, post| {
+                if is_post_taken {
+                    post.clear();
+                }
+                if let Some(start) =
+                    sent_from.filter(|_| requests.iter().any(|batch| !batch.to[number].is_empty()))
+                {
+                    memory::admit(shard, (number, start), requests, memory, post);
+                }
+                if shard.next < until.time() {
+                    memory::run(shard, until.time(), map, post);
+                }
+            },
+        );
     }
 
     /// Has the SMs do all that they put off, so that what is seen of them at `now` does not depend on the windows.
@@ -138,7 +172,10 @@ impl Units {
         }
         let outbox = &mut *lock(&self.outboxes[0]);
         for (group, requests) in self.groups.iter_mut().zip(&mut self.requests) {
-            group.sms.iter_mut().for_each(|sm| sm.catch_up_all(&mut Context { now, world, outbox, requests }));
+            group
+                .sms
+                .iter_mut()
+                .for_each(|sm| sm.catch_up_all(&mut Context { now, world, outbox, requests }));
         }
     }
 }
@@ -164,6 +201,7 @@ impl Group {
             for (sm, due) in sms.iter_mut().zip(due) {
                 if due.0 < until || due.1 {
                     context.now = start;
+                    crate::host::prefetch((&raw const *sm).wrapping_add(1));
                     *due = (sm.run(until, context), sm.awaits_bytes());
                 }
                 self.next = self.next.min(due.0);
@@ -189,8 +227,14 @@ fn each<U: Send, M: Send>(
     match pool {
         Some(pool) => pool.install(|| {
             let pairs = units.par_iter_mut().zip(messages).enumerate().with_max_len(1);
-            pairs.for_each(|(index, (unit, messages))| run(index, rayon::current_thread_index().unwrap_or(0), unit, messages));
+            pairs.for_each(|(index, (unit, messages))| {
+                run(index, rayon::current_thread_index().unwrap_or(0), unit, messages)
+            });
         }),
-        None => units.iter_mut().zip(messages).enumerate().for_each(|(index, (unit, messages))| run(index, 0, unit, messages)),
+        None => units
+            .iter_mut()
+            .zip(messages)
+            .enumerate()
+            .for_each(|(index, (unit, messages))| run(index, 0, unit, messages)),
     }
 }

@@ -54,7 +54,11 @@ impl Dealer {
     /// The quotient and the remainder.
     #[inline(always)]
     fn divide(self, number: u32) -> (u32, u32) {
-        let quotient = if self.count == 1 { number } else { ((u128::from(self.reciprocal) * u128::from(number)) >> 64) as u32 };
+        let quotient = if self.count == 1 {
+            number
+        } else {
+            ((u128::from(self.reciprocal) * u128::from(number)) >> 64) as u32
+        };
         (quotient, number - quotient * self.count)
     }
 
@@ -81,8 +85,11 @@ impl AddressMap {
         let (slices, count) = (config.l2.slices, config.l2.partitions.min(config.l2.slices));
         let sizes = (0..count).map(|partition| (slices + partition) / count);
         let shards = sizes.clone().fold(config.dram.channels, gcd);
-        let partitions = sizes.scan(0, |end, size| Some((std::mem::replace(end, *end + size / shards), Dealer::new(size / shards))));
-        let (channels, log_lines) = (config.dram.channels / shards, |bytes: u32| (bytes / LINE_BYTES as u32).ilog2());
+        let partitions = sizes.scan(0, |end, size| {
+            Some((std::mem::replace(end, *end + size / shards), Dealer::new(size / shards)))
+        });
+        let (channels, log_lines) =
+            (config.dram.channels / shards, |bytes: u32| (bytes / LINE_BYTES as u32).ilog2());
         Self {
             shards,
             channels,
@@ -134,7 +141,10 @@ impl AddressMap {
     pub(super) fn slices_of(&self, line: Line, sm: u16) -> [SliceAddress; 2] {
         let number = self.in_shard(line).1;
         let home = self.to_partitions.deal(number >> self.row_shift.max(self.chunk_shift)).0;
-        [self.in_partition(number, self.to_partitions.divide(u32::from(sm) >> self.cluster_shift).1), self.in_partition(number, home)]
+        [
+            self.in_partition(number, self.to_partitions.divide(u32::from(sm) >> self.cluster_shift).1),
+            self.in_partition(number, home),
+        ]
     }
 
     /// The slice in each partition that can hold a line.

@@ -32,7 +32,10 @@ impl Coalescer {
     #[inline(always)]
     pub(super) fn join(&mut self, line: Line, sectors: Sectors, now: Time) -> Option<Time> {
         let read = self.entry(line);
-        let fits = (read.line == line) & (read.room > 0) & (read.open_until > now) & (sectors & !read.sectors).is_empty();
+        let fits = (read.line == line)
+            & (read.room > 0)
+            & (read.open_until > now)
+            & (sectors & !read.sectors).is_empty();
         read.room -= u8::from(fits);
         fits.then_some(read.served)
     }

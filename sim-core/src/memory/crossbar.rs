@@ -5,12 +5,12 @@
 
 use isa::Atomic;
 
+use crate::Cycle;
 use crate::global::{LineBytes, SECTOR_BYTES};
 use crate::policy::CacheAccess;
 use crate::time::{Ticks, Time};
 use crate::warp::access::Charge;
 use crate::warp::lanes::AtomicLane;
-use crate::Cycle;
 
 /// The sender's entry for a request.
 #[derive(Clone, Copy, Default)]
@@ -39,9 +39,16 @@ pub(crate) struct Request {
 pub(crate) enum Body {
     Read,
     /// Its sectors are in [`Requests::sectors`], from `first` on.
-    Write { first: u32 },
+    Write {
+        first: u32,
+    },
     /// Its lanes are in [`Requests::lanes`].
-    Atomic { atomic: Atomic, first: u32, lanes: u8, work: AtomicWork },
+    Atomic {
+        atomic: Atomic,
+        first: u32,
+        lanes: u8,
+        work: AtomicWork,
+    },
 }
 
 /// The operations that a slice's atomic unit must make, each on one sector.
@@ -68,9 +75,12 @@ impl SectorWrite {
             *to = self.bytes;
             return;
         }
-        for (k, (to, from)) in to.as_chunks_mut::<8>().0.iter_mut().zip(self.bytes.as_chunks::<8>().0).enumerate() {
+        for (k, (to, from)) in
+            to.as_chunks_mut::<8>().0.iter_mut().zip(self.bytes.as_chunks::<8>().0).enumerate()
+        {
             // Spreads eight bits over eight bytes.
-            let bits = (u64::from((self.mask >> (8 * k)) as u8) * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
+            let bits =
+                (u64::from((self.mask >> (8 * k)) as u8) * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
             let mask = ((bits + 0x7f7f_7f7f_7f7f_7f7f) >> 7 & 0x0101_0101_0101_0101) * 0xff;
             *to = (u64::from_le_bytes(*to) & !mask | u64::from_le_bytes(*from) & mask).to_le_bytes();
         }

@@ -70,7 +70,9 @@ impl Fetches {
     pub(super) fn answer(&mut self, id: FetchId, reply: Reply, post: &mut Post) {
         match self.fetches.get_mut(id.0.wrapping_sub(self.first) as usize) {
             None => post.arrives(reply.ticket, reply.earliest),
-            Some(fetch) if fetch.done < Time::NEVER => post.arrives(reply.ticket, reply.earliest.max(fetch.done + reply.way_back)),
+            Some(fetch) if fetch.done < Time::NEVER => {
+                post.arrives(reply.ticket, reply.earliest.max(fetch.done + reply.way_back))
+            }
             Some(fetch) => {
                 let waiter = self.waiters.take();
                 self.waiters[waiter] = (reply, std::mem::replace(&mut fetch.waiter, waiter));

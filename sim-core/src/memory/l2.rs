@@ -62,9 +62,22 @@ impl SliceCache {
         prefetch(self.fetches.as_ptr().wrapping_add(self.tags.first_frame(set)));
     }
 
+    /// For a store that will need its frame's mask: that of its line, or else of the likely victim.
+    #[inline(always)]
+    pub(super) fn prefetch_mask(&mut self, set: Set, line: Line) {
+        if let Some(way) = self.tags.find(set, line).or_else(|| self.tags.victim(set)) {
+            prefetch(&raw const self.written[self.tags.frame(way)]);
+        }
+    }
+
     /// The place of the access's line, which is given one unless the policy refuses.
     #[inline(always)]
-    fn claim(&mut self, set: Set, access: &CacheAccess, write_backs: &mut Vec<WriteBack>) -> Option<(Way, Tag)> {
+    fn claim(
+        &mut self,
+        set: Set,
+        access: &CacheAccess,
+        write_backs: &mut Vec<WriteBack>,
+    ) -> Option<(Way, Tag)> {
         let found = self.tags.find(set, access.line);
         let (way, evicted) = self.tags.claim(set, found, access)?;
         if found.is_some() {
@@ -79,17 +92,42 @@ impl SliceCache {
 
     /// Looks up a read or, at the line's home, an atomic. `copies` says that another partition will keep the data.
     #[inline(always)]
-    pub(super) fn read(&mut self, set: Set, access: &CacheAccess, copies: bool, write_backs: &mut Vec<WriteBack>) -> Lookup {
+    pub(super) fn read(
+        &mut self,
+        set: Set,
+        access: &CacheAccess,
+        copies: bool,
+        write_backs: &mut Vec<WriteBack>,
+    ) -> Lookup {
         let changed = if access.kind == AccessKind::Atomic { access.sectors } else { Sectors::NONE };
         let Some((way, tag)) = self.claim(set, access, write_backs) else {
-            write_backs.extend((!changed.is_empty()).then_some(WriteBack { line: access.line, dirty: changed, partial: Sectors::NONE }));
-            return Lookup { missing: access.sectors.rounded_to(self.fetch_bytes), fetch: FetchId::NONE, is_copied: true, frame: None };
+            write_backs.extend((!changed.is_empty()).then_some(WriteBack {
+                line: access.line,
+                dirty: changed,
+                partial: Sectors::NONE,
+            }));
+            return Lookup {
+                missing: access.sectors.rounded_to(self.fetch_bytes),
+                fetch: FetchId::NONE,
+                is_copied: true,
+                frame: None,
+            };
         };
         let missing = match access.sectors & !tag.valid {
             Sectors::NONE => Sectors::NONE,
-            missing => (missing.rounded_to(self.fetch_bytes) | self.tags.policy.prefetch(access)) & !tag.valid,
+            missing => {
+                (missing.rounded_to(self.fetch_bytes) | self.tags.policy.prefetch(access)) & !tag.valid
+            }
         };
-        self.tags.put(way, Tag { valid: tag.valid | missing, dirty: tag.dirty | changed, is_copied: tag.is_copied | copies, ..tag });
+        self.tags.put(
+            way,
+            Tag {
+                valid: tag.valid | missing,
+                dirty: tag.dirty | changed,
+                is_copied: tag.is_copied | copies,
+                ..tag
+            },
+        );
         if !changed.is_empty() && tag.dirty.is_empty() {
             self.clean_beyond(set, self.max_dirty_ways, false, write_backs);
         }
@@ -107,7 +145,14 @@ impl SliceCache {
 
     /// Takes a write at the line's home, and says whether another partition may have held a copy.
     #[inline(always)]
-    pub(super) fn write(&mut self, set: Set, access: &CacheAccess, bytes: u128, copies: bool, write_backs: &mut Vec<WriteBack>) -> bool {
+    pub(super) fn write(
+        &mut self,
+        set: Set,
+        access: &CacheAccess,
+        bytes: u128,
+        copies: bool,
+        write_backs: &mut Vec<WriteBack>,
+    ) -> bool {
         let (touched, mut full) = Sectors::touched_and_full(bytes);
         let Some((way, before)) = self.claim(set, access, write_backs) else {
             write_backs.push(WriteBack { line: access.line, dirty: touched, partial: touched & !full });
@@ -132,7 +177,13 @@ impl SliceCache {
 
     /// Keeps a clean copy of the whole sectors in a write that passes through on its way to another partition.
     #[inline(always)]
-    pub(super) fn copy(&mut self, set: Set, access: &CacheAccess, bytes: u128, write_backs: &mut Vec<WriteBack>) {
+    pub(super) fn copy(
+        &mut self,
+        set: Set,
+        access: &CacheAccess,
+        bytes: u128,
+        write_backs: &mut Vec<WriteBack>,
+    ) {
         let (_, full) = Sectors::touched_and_full(bytes);
         if !full.is_empty()
             && let Some((way, tag)) = self.claim(set, access, write_backs)

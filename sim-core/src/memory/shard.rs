@@ -9,14 +9,14 @@ use super::dram::Channel;
 use super::fetches::{FetchId, Fetches};
 use super::slices::{Arrival, Beyond, Slices};
 use crate::counters::{DramCounters, L2Counters};
-use crate::host::vectorised;
+use crate::host::{prefetch, vectorised};
 use crate::policy::{CacheAccess, DramRequest, Policies};
 use crate::time::{Ticks, Time};
 use crate::warp::access::Charge;
 use crate::{Config, ConfigError, Cycle, Cycles, GlobalMemory, Line, Sectors};
 
 /// How many requests ahead the host is asked for tags and bytes, so that its cache misses overlap.
-const PREFETCH_DISTANCE: usize = 8;
+const PREFETCH_DISTANCE: usize = 12;
 
 /// A shard's replies, by group of SMs.
 pub(crate) struct Post {
@@ -75,8 +75,15 @@ struct Dram {
 }
 
 impl Shard {
-    pub(crate) fn new(number: u32, config: &Config, map: &AddressMap, policies: &Policies) -> Result<Self, ConfigError> {
-        let channel = |channel| Ok(Channel::new(number * map.channels + channel, config, policies.dram_scheduler(config)?));
+    pub(crate) fn new(
+        number: u32,
+        config: &Config,
+        map: &AddressMap,
+        policies: &Policies,
+    ) -> Result<Self, ConfigError> {
+        let channel = |channel| {
+            Ok(Channel::new(number * map.channels + channel, config, policies.dram_scheduler(config)?))
+        };
         Ok(Self {
             next: Time::NEVER,
             queue: VecDeque::new(),
@@ -105,14 +112,23 @@ impl Shard {
 
     /// Takes the requests that each group has sent to shard `number` in a window from `start` on.
     #[inline(always)]
-    fn admit_inline(&mut self, (number, start): (usize, Cycle), batches: &[Requests], memory: &GlobalMemory, post: &mut Post) {
+    fn admit_inline(
+        &mut self,
+        (number, start): (usize, Cycle),
+        batches: &[Requests],
+        memory: &GlobalMemory,
+        post: &mut Post,
+    ) {
         let mut written = WrittenLines::NONE;
         for (group, batch) in batches.iter().enumerate() {
             for (place, request) in batch.to[number].iter().enumerate() {
                 self.order.push((request.sent - start).0 << 44 | (group as u64) << 32 | place as u64);
                 if !matches!(request.body, Body::Read) {
                     written.insert(request.access.line);
-                    memory.prefetch(request.access.line);
+                    memory.prefetch(request.access.line, request.access.sectors);
+                }
+                if let Body::Write { first } = request.body {
+                    prefetch(batch.sectors.as_ptr().wrapping_add(first as usize));
                 }
             }
         }
@@ -122,7 +138,8 @@ impl Shard {
             let request = &batch.to[number][key as u32 as usize];
             let mut bytes = 0;
             if let Body::Write { first } = request.body {
-                for (sector, write) in request.access.sectors.indices().zip(&batch.sectors[first as usize..]) {
+                for (sector, write) in request.access.sectors.indices().zip(&batch.sectors[first as usize..])
+                {
                     bytes |= u128::from(write.mask) << (32 * sector);
                 }
             }
@@ -138,6 +155,7 @@ impl Shard {
     /// Runs every event before `until`. Every request that arrives before then must have been admitted.
     #[inline(always)]
     fn run_inline(&mut self, until: Time, map: &AddressMap, post: &mut Post) {
+        prefetch(&raw const *self);
         self.queue.iter().take(PREFETCH_DISTANCE).for_each(|arrival| self.slices.prefetch(arrival));
         let mut next = Time::NEVER;
         while let Some(arrival) = self.queue.front() {
@@ -154,6 +172,9 @@ impl Shard {
             }
             if let Some(later) = self.queue.get(PREFETCH_DISTANCE) {
                 self.slices.prefetch(later);
+            }
+            if let Some(soon) = self.queue.get(PREFETCH_DISTANCE / 2) {
+                self.slices.prefetch_further(soon);
             }
             let (reply, fetch) = self.slices.serve(arrival, now, map, &mut (&mut self.dram, &mut *post));
             self.dram.fetches.answer(fetch, reply, post);
@@ -221,10 +242,18 @@ impl Dram {
     }
 
     #[inline(always)]
-    fn push(&mut self, cause: &CacheAccess, (line, sectors): (Line, Sectors), (fetch, is_write): (FetchId, bool), now: Time, post: &mut Post) {
+    fn push(
+        &mut self,
+        cause: &CacheAccess,
+        (line, sectors): (Line, Sectors),
+        (fetch, is_write): (FetchId, bool),
+        now: Time,
+        post: &mut Post,
+    ) {
         let (at, CacheAccess { sm, slot, pc, .. }) = (self.map.dram(line), *cause);
         self.run_channel(at.channel, now, post);
-        let request = DramRequest { row: at.row, bank: at.bank, sm, slot, pc, sectors: sectors.count() as u8, fetch };
+        let request =
+            DramRequest { row: at.row, bank: at.bank, sm, slot, pc, sectors: sectors.count() as u8, fetch };
         self.channels[at.channel].push(request, is_write, now);
         self.queued += 1;
     }

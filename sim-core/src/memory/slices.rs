@@ -90,7 +90,6 @@ pub(super) struct Slices {
     pub write_backs: Vec<WriteBack>,
 }
 
-fn x(k: u32) -> bool { static X: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| std::env::var("X").map_or(0, |x| x.parse().unwrap())); *X >> k & 1 != 0 }
 /// How far a request has got.
 struct Progress {
     /// When every unit so far has served it.
@@ -102,7 +101,12 @@ struct Progress {
 }
 
 impl Slices {
-    pub(super) fn new(shard: u32, config: &Config, map: &AddressMap, policies: &Policies) -> Result<Self, ConfigError> {
+    pub(super) fn new(
+        shard: u32,
+        config: &Config,
+        map: &AddressMap,
+        policies: &Policies,
+    ) -> Result<Self, ConfigError> {
         let (l2, period) = (&config.l2, config.sm_clock_mhz / config.l2.clock_mhz);
         let cycles = |count: f64| config.ticks_at(l2.clock_mhz, count);
         let slice = |_| {
@@ -130,7 +134,13 @@ impl Slices {
             coalesced_reads: l2.coalesced_reads as u8,
         };
         let slices = (0..map.slices()).map(slice).collect::<Result<_, _>>()?;
-        Ok(Self { slices, first: shard * map.slices(), costs, counters: L2Counters::default(), write_backs: Vec::new() })
+        Ok(Self {
+            slices,
+            first: shard * map.slices(),
+            costs,
+            counters: L2Counters::default(),
+            write_backs: Vec::new(),
+        })
     }
 
     /// Dirty lines are dropped, as if written back beforehand.
@@ -140,7 +150,8 @@ impl Slices {
 
     /// The longest that a reply can take more for data that has come than for data that was there.
     pub(super) fn longest_data_way(&self) -> Ticks {
-        self.slices.iter().map(|slice| slice.link.per_sector.times(4)).fold(Ticks(0), Ticks::max) + self.costs.link_round_trip
+        self.slices.iter().map(|slice| slice.link.per_sector.times(4)).fold(Ticks(0), Ticks::max)
+            + self.costs.link_round_trip
     }
 
     #[inline(always)]
@@ -160,11 +171,29 @@ impl Slices {
         }
     }
 
+    /// Some time after [`Self::prefetch`], when the tags are there.
+    #[inline(always)]
+    pub(super) fn prefetch_further(&mut self, arrival: &Arrival) {
+        let (touched, full) = Sectors::touched_and_full(arrival.written);
+        if touched != full {
+            self.slices[usize::from(arrival.home.slice)]
+                .cache
+                .prefetch_mask(arrival.home.set, arrival.request.access.line);
+        }
+    }
+
     /// Gives a request's reply, and the fetch that it waits for.
     #[inline(always)]
-    pub(super) fn serve(&mut self, arrival: &Arrival, now: Time, map: &AddressMap, beyond: &mut impl Beyond) -> (Reply, FetchId) {
+    pub(super) fn serve(
+        &mut self,
+        arrival: &Arrival,
+        now: Time,
+        map: &AddressMap,
+        beyond: &mut impl Beyond,
+    ) -> (Reply, FetchId) {
         let request = &arrival.request;
-        let mut progress = Progress { served: now, fetch: FetchId::NONE, goes_far: false, data_way: Ticks(0) };
+        let mut progress =
+            Progress { served: now, fetch: FetchId::NONE, goes_far: false, data_way: Ticks(0) };
         match request.access.kind {
             _ if request.charge == Charge::Free => {}
             AccessKind::Load => self.read(arrival, now, &mut progress, beyond),
@@ -181,7 +210,8 @@ impl Slices {
     #[inline(always)]
     fn read(&mut self, arrival: &Arrival, now: Time, progress: &mut Progress, beyond: &mut impl Beyond) {
         let (access, costs, counters) = (&arrival.request.access, &self.costs, &mut self.counters);
-        let (is_home, near) = (arrival.near.slice == arrival.home.slice, &mut self.slices[usize::from(arrival.near.slice)]);
+        let (is_home, near) =
+            (arrival.near.slice == arrival.home.slice, &mut self.slices[usize::from(arrival.near.slice)]);
         let busy = |sectors: Sectors| costs.read_sector.times(sectors.count()).max(costs.tag);
         let lookup = near.cache.read(arrival.near.set, access, false, &mut self.write_backs);
         progress.served = match near.coalescer.join(access.line, access.sectors, now) {
@@ -190,7 +220,12 @@ impl Slices {
                 counters.read_sectors += u64::from(access.sectors.count());
                 counters.hit_sectors += u64::from((access.sectors & !lookup.missing).count());
                 let served = near.book(now, busy(access.sectors)).max(near.input.pass(now, 1));
-                near.coalescer.open(access.line, access.sectors, [served, served + costs.latency], costs.coalesced_reads - 1);
+                near.coalescer.open(
+                    access.line,
+                    access.sectors,
+                    [served, served + costs.latency],
+                    costs.coalesced_reads - 1,
+                );
                 served
             }
         };
@@ -201,13 +236,16 @@ impl Slices {
         if is_home {
             progress.fetch = beyond.fetch(access, lookup.missing, now);
         } else {
-            let (home, access) = (&mut self.slices[usize::from(arrival.home.slice)], CacheAccess { sectors: lookup.missing, ..*access });
+            let (home, access) = (
+                &mut self.slices[usize::from(arrival.home.slice)],
+                CacheAccess { sectors: lookup.missing, ..*access },
+            );
             let at_home = home.cache.read(arrival.home.set, &access, true, &mut self.write_backs);
             counters.link_sectors += u64::from(access.sectors.count());
             counters.hit_sectors += u64::from((access.sectors & !at_home.missing).count());
             let sent = home.book(now, busy(access.sectors)).max(home.link.pass(now, access.sectors.count()));
             (progress.served, progress.goes_far) = (progress.served.max(sent), true);
-            progress.data_way += if x(0) { home.link.free_at - now } else { home.link.per_sector.times(access.sectors.count()) };
+            progress.data_way += home.link.free_at - now;
             progress.fetch = if at_home.missing.is_empty() {
                 beyond.not_before(at_home.fetch, now)
             } else {
@@ -221,28 +259,43 @@ impl Slices {
 
     /// Stores and atomics are made at the line's home.
     #[inline(always)]
-    fn write(&mut self, arrival: &Arrival, now: Time, map: &AddressMap, progress: &mut Progress, beyond: &mut impl Beyond) {
+    fn write(
+        &mut self,
+        arrival: &Arrival,
+        now: Time,
+        map: &AddressMap,
+        progress: &mut Progress,
+        beyond: &mut impl Beyond,
+    ) {
         let (request, costs, counters) = (&arrival.request, &self.costs, &mut self.counters);
         let (access, sectors) = (&request.access, request.access.sectors.count());
         let (is_store, is_far) = (access.kind == AccessKind::Store, arrival.near.slice != arrival.home.slice);
-        *(if is_store { &mut counters.write_sectors } else { &mut counters.atomic_sectors }) += u64::from(sectors);
+        *(if is_store { &mut counters.write_sectors } else { &mut counters.atomic_sectors }) +=
+            u64::from(sectors);
         let near = &mut self.slices[usize::from(arrival.near.slice)];
         (progress.served, progress.goes_far) = (near.input.pass(now, request.flits.into()), is_far);
         if is_far {
             counters.link_sectors += u64::from(sectors);
-            progress.served = progress.served.max(near.book(now, costs.tag)).max(near.link.pass(now, sectors));
+            progress.served =
+                progress.served.max(near.book(now, costs.tag)).max(near.link.pass(now, sectors));
             if is_store {
                 near.cache.copy(arrival.near.set, access, arrival.written, &mut self.write_backs);
             }
         }
 
         let home = &mut self.slices[usize::from(arrival.home.slice)];
-        progress.served = progress.served.max(home.book(now, costs.write_sector.times(sectors).max(costs.tag)));
+        progress.served =
+            progress.served.max(home.book(now, costs.write_sector.times(sectors).max(costs.tag)));
         let was_copied = if let Body::Atomic { atomic, work, .. } = request.body {
             // A floating-point add takes longer than the unit's interval, which shows when the next needs its result.
-            let chain = work.depth - u8::from(std::mem::replace(&mut home.last_atomic, access.line) != access.line);
-            let is_float = !matches!(atomic.ty, AtomicType::U32 | AtomicType::S32 | AtomicType::U64 | AtomicType::S64);
-            let busy = costs.atomic.times(work.passes.into()).max(costs.float_atomic.times(u32::from(chain) * u32::from(is_float)));
+            let chain =
+                work.depth - u8::from(std::mem::replace(&mut home.last_atomic, access.line) != access.line);
+            let is_float =
+                !matches!(atomic.ty, AtomicType::U32 | AtomicType::S32 | AtomicType::U64 | AtomicType::S64);
+            let busy = costs
+                .atomic
+                .times(work.passes.into())
+                .max(costs.float_atomic.times(u32::from(chain) * u32::from(is_float)));
             home.atomics_free_at = home.atomics_free_at.max(now) + busy;
             progress.served = progress.served.max(home.atomics_free_at);
             if is_far && request.ticket.returns_data {

@@ -118,8 +118,12 @@ pub trait WarpScheduler: Send {
 
 pub(super) fn register(registry: &mut Registry<dyn WarpScheduler>) {
     registry.register("loose_round_robin", |_| Box::new(LooseRoundRobin { last: WarpId(63) }));
-    registry.register("greedy_then_oldest", |_| Box::new(GreedyScheduler { order: Greedy::ThenOldest, current: None }));
-    registry.register("greedy_then_youngest", |_| Box::new(GreedyScheduler { order: Greedy::ThenYoungest, current: None }));
+    registry.register("greedy_then_oldest", |_| {
+        Box::new(GreedyScheduler { order: Greedy::ThenOldest, current: None })
+    });
+    registry.register("greedy_then_youngest", |_| {
+        Box::new(GreedyScheduler { order: Greedy::ThenYoungest, current: None })
+    });
     registry.register("two_level", |config| {
         Box::new(TwoLevel {
             size: config.sm.active_warps,

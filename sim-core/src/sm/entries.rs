@@ -35,6 +35,11 @@ impl Entries {
         number as usize & (self.ring.len().wrapping_sub(1))
     }
 
+    #[inline(always)]
+    pub(super) fn prefetch(&self, number: u32) {
+        crate::host::prefetch(self.ring.as_ptr().wrapping_add(self.index(number)));
+    }
+
     /// An entry that is no longer kept was answered long ago.
     #[inline(always)]
     fn get(&self, number: u32) -> Entry {
@@ -71,6 +76,7 @@ impl Entries {
         let (number, index) = (self.next, self.index(self.next));
         self.ring[index] = Entry { arrival: Cycle::NEVER, released: earliest };
         self.next = number.wrapping_add(1);
+        self.prefetch(number.wrapping_add(16));
         number
     }
 

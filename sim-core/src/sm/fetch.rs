@@ -60,7 +60,12 @@ impl LineCache {
 
     /// The entry for a line. On a miss, `fill` is given the key that it evicts, and times it.
     #[inline(always)]
-    fn get(&mut self, launch: LaunchId, line: u32, fill: impl FnOnce((u32, u32)) -> Cycle) -> &mut CachedLine {
+    fn get(
+        &mut self,
+        launch: LaunchId,
+        line: u32,
+        fill: impl FnOnce((u32, u32)) -> Cycle,
+    ) -> &mut CachedLine {
         let index = if line < self.size { line } else { line % self.size } as usize;
         if index >= self.lines.len() {
             self.lines.resize(index + 1, CachedLine::default());
@@ -94,20 +99,33 @@ impl Backing {
         let (first, again) = (self.miss_latency(!grid.launch.cold), self.l2_latency);
         let miss = |(launch, evicted)| match launch == grid.id.0 as u32 && evicted > line {
             true => now + again,
-            false => if is_preloaded { now } else { now + first },
+            false => {
+                if is_preloaded {
+                    now
+                } else {
+                    now + first
+                }
+            }
         };
         self.instructions.get(grid.id, line, miss).ready.max(now) + config.miss_latency_cycles.into()
     }
 
     #[cold]
-    fn constants(&mut self, grid: &Grid, address: ConstantAddress, now: Cycle, counters: &mut SmCounters) -> Cycle {
+    fn constants(
+        &mut self,
+        grid: &Grid,
+        address: ConstantAddress,
+        now: Cycle,
+        counters: &mut SmCounters,
+    ) -> Cycle {
         let config = &grid.config.sm.constant_cache;
         counters.constant_misses += 1;
         // The driver has just written the parameters.
         let latency = self.miss_latency(!grid.launch.cold || address.bank() == abi::LAUNCH_BANK);
         let latency = if address.offset() < config.preloaded_kib * 1024 { Cycles(0) } else { latency };
         let line = address.line(config.fetch_bytes.ilog2());
-        self.constants.get(grid.id, line, |_| now + latency).ready.max(now) + config.miss_latency_cycles.into()
+        self.constants.get(grid.id, line, |_| now + latency).ready.max(now)
+            + config.miss_latency_cycles.into()
     }
 }
 
@@ -141,7 +159,8 @@ impl Fetch {
             backing: Backing {
                 instructions: LineCache::new(code.shared_kib * 1024, LINE_BYTES),
                 constants: LineCache::new(code.shared_kib * 1024, constants.fetch_bytes),
-                l2_latency: (config.crossbar.request_latency_cycles + config.crossbar.reply_latency_cycles).into(),
+                l2_latency: (config.crossbar.request_latency_cycles + config.crossbar.reply_latency_cycles)
+                    .into(),
                 dram_latency: Cycles(dram_latency.as_cycles() as u64),
             },
         }
@@ -168,10 +187,18 @@ impl Fetch {
     }
 
     /// When an instruction that is asked for at `now` is there. Its first use prefetches the lines that follow.
-    pub(super) fn instruction(&mut self, grid: &Grid, pc: Pc, now: Cycle, counters: &mut SmCounters) -> Cycle {
+    pub(super) fn instruction(
+        &mut self,
+        grid: &Grid,
+        pc: Pc,
+        now: Cycle,
+        counters: &mut SmCounters,
+    ) -> Cycle {
         let (line, cache) = (pc.0 / INSTRUCTIONS_PER_LINE, &mut self.instructions);
         let mut fill = |line, (launch, evicted): (u32, u32)| {
-            if let Some(known) = self.at_hand.get_mut(evicted as usize).filter(|_| launch == self.launch.0 as u32) {
+            if let Some(known) =
+                self.at_hand.get_mut(evicted as usize).filter(|_| launch == self.launch.0 as u32)
+            {
                 *known = 0;
             }
             self.backing.instructions(grid, line, now, counters)
@@ -179,7 +206,8 @@ impl Fetch {
         let entry = cache.get(grid.id, line, |evicted| fill(line, evicted));
         let ready = entry.ready;
         if std::mem::take(&mut entry.is_unused) {
-            for ahead in line + 1..=line + grid.config.sm.instruction_cache.prefetch_lines.min(cache.size - 1) {
+            for ahead in line + 1..=line + grid.config.sm.instruction_cache.prefetch_lines.min(cache.size - 1)
+            {
                 cache.get(grid.id, ahead, |evicted| fill(ahead, evicted));
             }
         }
@@ -187,7 +215,13 @@ impl Fetch {
     }
 
     /// Likewise for a constant operand.
-    pub(super) fn operand(&mut self, grid: &Grid, address: ConstantAddress, now: Cycle, counters: &mut SmCounters) -> Cycle {
+    pub(super) fn operand(
+        &mut self,
+        grid: &Grid,
+        address: ConstantAddress,
+        now: Cycle,
+        counters: &mut SmCounters,
+    ) -> Cycle {
         let fill = |(launch, _)| {
             if launch == self.launch.0 as u32 {
                 self.at_hand.fill(0);
@@ -199,7 +233,13 @@ impl Fetch {
 
     /// Likewise for a constant load.
     #[inline(always)]
-    pub(super) fn load(&mut self, grid: &Grid, address: ConstantAddress, now: Cycle, counters: &mut SmCounters) -> Cycle {
+    pub(super) fn load(
+        &mut self,
+        grid: &Grid,
+        address: ConstantAddress,
+        now: Cycle,
+        counters: &mut SmCounters,
+    ) -> Cycle {
         let fill = |_| self.backing.constants(grid, address, now, counters);
         self.loads.get(grid.id, address.line(self.constant_shift), fill).ready
     }

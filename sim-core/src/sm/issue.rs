@@ -24,7 +24,11 @@ const MAX_SLEEP_NANOSECONDS: u32 = 1_000_000;
 impl Sm {
     /// Lets a sub-core issue, if its scheduler will.
     #[inline(always)]
-    pub(super) fn step_core<const WATCHED: bool>(&mut self, core: usize, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
+    pub(super) fn step_core<const WATCHED: bool>(
+        &mut self,
+        core: usize,
+        context: &mut Context<'_>,
+    ) -> Result<(), Box<Fault>> {
         let picked = match self.cores[core].pick::<WATCHED>(context.now) {
             Ok(picked) => picked,
             Err(next) => {
@@ -67,7 +71,16 @@ impl Sm {
                 Action::Other(other) => {
                     let (block, output) = (&self.blocks[slot.block].block, &mut Vec::new());
                     let (sm, slot, now) = (self.id, id.number.into(), context.now);
-                    let mut around = Surroundings { grid, block, memory: world.memory, sm, slot, now, is_settled: false, output };
+                    let mut around = Surroundings {
+                        grid,
+                        block,
+                        memory: world.memory,
+                        sm,
+                        slot,
+                        now,
+                        is_settled: false,
+                        output,
+                    };
                     // Only what cannot fault or branch is put off.
                     let _ = warp.control(other, enabled, enabled | instruction.broadcast, &mut around);
                 }
@@ -97,7 +110,9 @@ impl Sm {
         match &instruction.action {
             _ if enabled.is_empty() => {}
             Action::Memory(op) => return self.issue_access::<WATCHED>(id, at, op, enabled, context),
-            Action::Other(other) => return self.control::<WATCHED>(id, at, (instruction, other), enabled, context),
+            Action::Other(other) => {
+                return self.control::<WATCHED>(id, at, (instruction, other), enabled, context);
+            }
             Action::Compute(routine) => {
                 slot.warp.compute(&kernel.grid, instruction, routine, enabled);
                 if plan.is_match {
@@ -153,7 +168,11 @@ impl Sm {
         let (mut pipeline, config) = (self.pipeline_if::<WATCHED>(id, context), &grid.config.sm);
         let stall = match flow {
             Flow::Next | Flow::Barrier(_) => plan.stall.onwards,
-            _ => plan.stall.elsewhere.saturating_sub(config.branch.taken_cycles).max(config.pipes.control.latency),
+            _ => plan
+                .stall
+                .elsewhere
+                .saturating_sub(config.branch.taken_cycles)
+                .max(config.pipes.control.latency),
         };
         let issued = now + stall.into();
         pipeline.charge(Stall::Wait, issued);
@@ -215,7 +234,8 @@ impl Sm {
 /// A `match` takes a pass for each distinct value, and each has its own set of lanes as the result.
 #[cold]
 fn match_passes(kernel: &Kernel, pc: Pc, rows: &[isa::Row], lanes: LaneMask) -> u32 {
-    let result = kernel.grid.kernel().code[pc.index()].writes().next().map(|to| kernel.grid.code.layout.locate(to));
+    let result =
+        kernel.grid.kernel().code[pc.index()].writes().next().map(|to| kernel.grid.code.layout.locate(to));
     let Some(Location::Row(row)) = result else { return 1 };
     let leaders = lanes.lanes().filter(|&lane| rows[row as usize].0[lane].trailing_zeros() as usize == lane);
     leaders.count().max(1) as u32
@@ -226,7 +246,8 @@ impl Pipeline<'_> {
     #[inline(always)]
     fn load_constant(&mut self, plan: &Plan, other: &OtherOp, bank: u8, mut lanes: LaneMask) {
         let (grid, now, warp) = (&self.kernel.grid, self.now, &self.slot.warp);
-        let mut fetch = |offset| self.fetch.load(grid, ConstantAddress::new(bank, offset), now, self.counters);
+        let mut fetch =
+            |offset| self.fetch.load(grid, ConstantAddress::new(bank, offset), now, self.counters);
         let (mut passes, mut filled) = (0, now);
         if other.address.per_lane.is_none() {
             (passes, filled) = (1, fetch(warp.uniform_address(&other.address) as u32));

@@ -67,7 +67,13 @@ macro_rules! each {
 impl IssueTable {
     pub(super) fn new(warps: usize) -> Self {
         let others = (COLUMNS..warps).step_by(COLUMNS).map(Columns::new).collect();
-        Self { first: Columns::new(0), others, epoch: Cycle(0), first_chance: ASLEEP, free_at: [0; Unit::COUNT] }
+        Self {
+            first: Columns::new(0),
+            others,
+            epoch: Cycle(0),
+            first_chance: ASLEEP,
+            free_at: [0; Unit::COUNT],
+        }
     }
 
     #[inline(always)]
@@ -87,7 +93,8 @@ impl IssueTable {
         if (soon - self.epoch).0 > EPOCH_LENGTH {
             let epoch = soon - Cycles(EPOCH_LENGTH / 2);
             let shift = self.offset(epoch);
-            let earlier = |time: &mut Offset| *time = if *time >= SHUT_OUT { *time } else { (*time - shift).max(0) };
+            let earlier =
+                |time: &mut Offset| *time = if *time >= SHUT_OUT { *time } else { (*time - shift).max(0) };
             each!(columns in &mut self.first, &mut self.others => {
                 for (chance, throttled) in columns.chance.iter_mut().zip(&mut columns.throttled) {
                     *throttled = if *chance == SHUT_OUT { throttled.saturating_add(shift) } else { *throttled };
@@ -113,7 +120,8 @@ impl IssueTable {
         let ready = self.offset(cycle);
         let chance = ready.max(self.free_at[unit as usize]);
         let (columns, column) = self.column(warp);
-        (columns.chance[column], columns.unit[column], columns.throttled[column]) = (chance, unit as i32, chance - ready);
+        (columns.chance[column], columns.unit[column], columns.throttled[column]) =
+            (chance, unit as i32, chance - ready);
         self.first_chance = self.first_chance.min(chance);
     }
 
@@ -189,7 +197,11 @@ impl IssueTable {
     /// The first cycle in which any warp can issue.
     #[inline(always)]
     pub(super) fn first_chance(&self) -> Cycle {
-        select_unpredictable(self.first_chance >= SHUT_OUT, Cycle::NEVER, self.epoch + Cycles(self.first_chance as u64))
+        select_unpredictable(
+            self.first_chance >= SHUT_OUT,
+            Cycle::NEVER,
+            self.epoch + Cycles(self.first_chance as u64),
+        )
     }
 
     /// The first cycle after `now` in which a further warp can.

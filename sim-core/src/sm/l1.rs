@@ -89,7 +89,9 @@ impl L1 {
     #[inline(always)]
     pub(super) fn look_up(&mut self, line: Line, reads: &Entries, now: Cycle) -> Presence {
         let set = self.tags.set(line.0);
-        let Some(way) = self.tags.find(set, line) else { return Presence { set, way: None, tag: Tag::default() } };
+        let Some(way) = self.tags.find(set, line) else {
+            return Presence { set, way: None, tag: Tag::default() };
+        };
         let (_, mut tag) = self.tags.get(way);
         for sector in tag.pending.indices() {
             let has_come = reads.arrival(self.fetchers[self.tags.frame(way)][sector % 4]) <= now;
@@ -129,7 +131,12 @@ impl L1 {
 
     /// Marks a miss's sectors, and any that the policy adds, as being fetched by `entry`. Gives them all.
     #[inline(always)]
-    pub(super) fn start_fill(&mut self, (place, tag): (Place, Tag), access: &CacheAccess, entry: u32) -> Sectors {
+    pub(super) fn start_fill(
+        &mut self,
+        (place, tag): (Place, Tag),
+        access: &CacheAccess,
+        entry: u32,
+    ) -> Sectors {
         let sectors = (access.sectors | self.tags.policy.prefetch(access)) & !tag.valid;
         self.tags.put(place.way, Tag { valid: tag.valid | sectors, pending: tag.pending | sectors, ..tag });
         self.set_fetchers(place.frame, sectors, entry);
@@ -152,7 +159,14 @@ impl L1 {
     /// Lets a store through, which writes `full` sectors whole. Local memory's bytes stay with the warp, so any store to
     /// it makes its sectors valid.
     #[inline(always)]
-    pub(super) fn write(&mut self, presence: Presence, access: &CacheAccess, full: Sectors, writes: &[SectorWrite], reads: &Entries) -> Option<Place> {
+    pub(super) fn write(
+        &mut self,
+        presence: Presence,
+        access: &CacheAccess,
+        full: Sectors,
+        writes: &[SectorWrite],
+        reads: &Entries,
+    ) -> Option<Place> {
         let is_local = access.line.is_local();
         let known = match (is_local, self.allocates_on_write) {
             (true, _) => access.sectors,
@@ -161,7 +175,10 @@ impl L1 {
         };
         let place = (!known.is_empty() || presence.way.is_some()).then(|| self.claim(presence, access))??;
         let (tag, disowned) = (presence.tag, presence.tag.pending & access.sectors);
-        self.tags.put(place.way, Tag { valid: tag.valid & !disowned | known, pending: tag.pending & !disowned, ..tag });
+        self.tags.put(
+            place.way,
+            Tag { valid: tag.valid & !disowned | known, pending: tag.pending & !disowned, ..tag },
+        );
         if !is_local {
             // An entry so far ahead is in no fill's way.
             self.set_fetchers(place.frame, access.sectors, reads.next.wrapping_add(1 << 31));

@@ -104,7 +104,11 @@ impl Sm {
                     lanes,
                     op.width,
                     // Only shared memory merges the groups of a wide load.
-                    if space == MemorySpace::Global && sharing == Sharing::Broadcast { Sharing::Merged } else { sharing },
+                    if space == MemorySpace::Global && sharing == Sharing::Broadcast {
+                        Sharing::Merged
+                    } else {
+                        sharing
+                    },
                 ),
             };
             let mut traffic = Traffic { requests: 1, ..Traffic::default() };

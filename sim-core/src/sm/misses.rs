@@ -9,6 +9,7 @@ use super::entries::Entries;
 use super::plan::Dependences;
 use super::{Context, SlotId};
 use crate::dispatch::Stream;
+use crate::host::prefetch;
 use crate::memory::crossbar::{Body, Port, Request, Ticket};
 use crate::policy::{CacheAccess, CacheLevel};
 use crate::pool::Pool;
@@ -174,7 +175,8 @@ impl MissUnit {
             self.accesses[access].ready = self.accesses[access].ready.max(arrival + self.hit_latency);
         } else {
             let number = self.waiters.take();
-            self.waiters[number] = Waiter { access, lanes, next: self.miss(entry).waiter.next.replace(number) };
+            self.waiters[number] =
+                Waiter { access, lanes, next: self.miss(entry).waiter.next.replace(number) };
             self.accesses[access].outstanding += 1;
         }
     }
@@ -185,12 +187,20 @@ impl MissUnit {
         let entry = self.reads.take(self.receive.pass(now.time(), sectors).cycle() + self.round_trip);
         self.accesses[miss.waiter.access].outstanding += 1;
         *self.miss(entry) = miss;
+        prefetch(self.miss(entry.wrapping_add(8)));
         entry
     }
 
     /// Sends a request of `flits` sectors' length, with its miss entry or else a write entry.
     #[inline(always)]
-    pub(super) fn send(&mut self, access: CacheAccess, miss: Option<u32>, (body, flits): (Body, u32), charge: Charge, context: &mut Context<'_>) {
+    pub(super) fn send(
+        &mut self,
+        access: CacheAccess,
+        miss: Option<u32>,
+        (body, flits): (Body, u32),
+        charge: Charge,
+        context: &mut Context<'_>,
+    ) {
         let (sent, flits) = (context.now, if charge == Charge::Free { 0 } else { flits });
         let number = miss.unwrap_or_else(|| self.writes.take(sent));
         let ticket = Ticket { number, sm: access.sm, returns_data: miss.is_some() };
@@ -198,7 +208,9 @@ impl MissUnit {
             context.outbox.sent.push(Sent { cycle: sent, ticket, flits });
         }
         context.outbox.work += 1;
-        context.requests.to[context.world.map.shard(access.line)].push(Request {
+        let requests = &mut context.requests.to[context.world.map.shard(access.line)];
+        prefetch(requests.as_ptr().wrapping_add(requests.len() + 2));
+        requests.push(Request {
             sent,
             delay: self.send.pass(sent.time(), flits) - sent.time(),
             access: CacheAccess { level: CacheLevel::L2, ..access },

@@ -67,7 +67,11 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     pub(crate) fn new(grid: Grid) -> Self {
-        Self { plans: plan::plan(&grid), operand_hold: grid.config.sm.load_store.operand_hold_cycles.into(), grid }
+        Self {
+            plans: plan::plan(&grid),
+            operand_hold: grid.config.sm.load_store.operand_hold_cycles.into(),
+            grid,
+        }
     }
 }
 
@@ -285,21 +289,27 @@ impl Sm {
     /// Takes its replies, and runs every cycle from the context's until `until` in which something happens. Gives the
     /// next such cycle.
     pub(crate) fn run(&mut self, until: Cycle, context: &mut Context<'_>) -> Cycle {
+        self.warm_up_warps();
+        self.warm_up_tag_stage();
         self.cores.iter_mut().for_each(|core| core.table.move_epoch(until));
         if self.awaits_bytes() || !self.inbox.arrivals.is_empty() {
             replies::take_replies(self, context);
         }
-        if self.is_watched(context.world.interests) { run_watched(self, until, context) } else { run_alone(self, until, context) }
+        if self.is_watched(context.world.interests) {
+            run_watched(self, until, context)
+        } else {
+            run_alone(self, until, context)
+        }
     }
 
     /// Whether a probe or a scheduler follows single instructions.
     fn is_watched(&self, interests: Interests) -> bool {
-        self.has_own_scheduler || interests.intersects(Interests::AT_ISSUE | Interests::STALLS | Interests::ACCESSES)
+        self.has_own_scheduler
+            || interests.intersects(Interests::AT_ISSUE | Interests::STALLS | Interests::ACCESSES)
     }
 
     #[inline(always)]
     fn run_until<const WATCHED: bool>(&mut self, until: Cycle, context: &mut Context<'_>) -> Cycle {
-        self.warm_up_warps();
         loop {
             let next_event = self.next_order.min(self.ordering.next_timer).min(self.misses.next_tag);
             let (next_issue, core) = self.agenda.first();
@@ -323,7 +333,10 @@ impl Sm {
         for (core, &taken) in self.taken.iter().enumerate() {
             prefetch(&raw const self.cores[core]);
             for warp in bits(taken) {
-                prefetch((&raw const self.slots[self.slot_at(core, WarpId(warp as u8)).index()]).cast::<[u8; Slot::HOT_BYTES]>());
+                prefetch(
+                    (&raw const self.slots[self.slot_at(core, WarpId(warp as u8)).index()])
+                        .cast::<[u8; Slot::HOT_BYTES]>(),
+                );
             }
         }
     }

@@ -38,7 +38,12 @@ pub(super) struct Ordering {
 
 impl Ordering {
     pub(super) fn new() -> Self {
-        Self { next_timer: Cycle::NEVER, timers: BinaryHeap::new(), fences: Vec::new(), debts: VecDeque::new() }
+        Self {
+            next_timer: Cycle::NEVER,
+            timers: BinaryHeap::new(),
+            fences: Vec::new(),
+            debts: VecDeque::new(),
+        }
     }
 
     #[inline(never)]
@@ -133,9 +138,15 @@ impl Sm {
             State::Leaving => self.retire(id, context),
             State::AtFence => {
                 let fences = &mut self.ordering.fences;
-                let fence = fences.iter().position(|fence| fence.slot == id).map(|index| fences.remove(index));
+                let fence =
+                    fences.iter().position(|fence| fence.slot == id).map(|index| fences.remove(index));
                 self.l1.invalidate();
-                self.resume(id, context.now + fence.map_or(Cycles(0), |fence| fence.latency), Stall::Membar, context);
+                self.resume(
+                    id,
+                    context.now + fence.map_or(Cycles(0), |fence| fence.latency),
+                    Stall::Membar,
+                    context,
+                );
             }
             _ => {
                 self.pipeline(id, context).await_operands();
@@ -147,7 +158,8 @@ impl Sm {
     /// Whether a write that no warp waits for is on its way.
     pub(crate) fn expects_writes(&self, now: Cycle) -> bool {
         let is_write = |&(_, number): &(Cycle, u32)| !self.misses.accesses[number].has_result();
-        self.misses.writes.released_before(self.misses.writes.next) >= now || self.misses.queue.iter().any(is_write)
+        self.misses.writes.released_before(self.misses.writes.next) >= now
+            || self.misses.queue.iter().any(is_write)
     }
 
     /// Notes a block that has left, and that cannot count as done before `earliest`.
@@ -178,15 +190,24 @@ impl Sm {
         if scope == Some(Scope::Cta) {
             return self.resume(id, context.now + config.block_fence_cycles.into(), Stall::Membar, context);
         }
-        let (waits_for_writes, latency) = (scope.is_some(), scope.map_or(1, |_| config.gpu_fence_cycles).into());
-        self.ordering.fences.push(Fence { slot: id, waits_for_writes, passed: None, is_timed: false, latency });
+        let (waits_for_writes, latency) =
+            (scope.is_some(), scope.map_or(1, |_| config.gpu_fence_cycles).into());
+        self.ordering.fences.push(Fence {
+            slot: id,
+            waits_for_writes,
+            passed: None,
+            is_timed: false,
+            latency,
+        });
         self.pipeline(id, context).suspend(State::AtFence);
         self.pass_fences(context.now.next());
         self.time_fences();
     }
 
     fn pass_fences(&mut self, now: Cycle) {
-        for fence in self.ordering.fences.iter_mut().filter(|fence| self.slots[fence.slot.index()].queued == 0) {
+        for fence in
+            self.ordering.fences.iter_mut().filter(|fence| self.slots[fence.slot.index()].queued == 0)
+        {
             fence.passed.get_or_insert((now, self.misses.writes.next));
         }
     }
@@ -197,8 +218,11 @@ impl Sm {
         for index in 0..self.ordering.fences.len() {
             let fence = &mut self.ordering.fences[index];
             let (id, slot) = (fence.slot, &self.slots[fence.slot.index()]);
-            let Some((passed, end)) = fence.passed.filter(|_| !fence.is_timed && slot.loads == 0) else { continue };
-            let written = if fence.waits_for_writes { self.misses.writes.released_before(end) } else { passed };
+            let Some((passed, end)) = fence.passed.filter(|_| !fence.is_timed && slot.loads == 0) else {
+                continue;
+            };
+            let written =
+                if fence.waits_for_writes { self.misses.writes.released_before(end) } else { passed };
             if written < Cycle::NEVER {
                 fence.is_timed = true;
                 self.ordering.set_timer(id, written.max(passed).max(slot.loaded_at));

@@ -11,7 +11,12 @@ use crate::warp::lanes::{AtomicLane, byte_mask, scatter};
 
 /// Adds a write for each of the line's sectors, and gives those that are written whole.
 #[inline(always)]
-pub(super) fn pack_store(writes: &mut Vec<SectorWrite>, access: &Access, op: Operation, line: LineAccess) -> Sectors {
+pub(super) fn pack_store(
+    writes: &mut Vec<SectorWrite>,
+    access: &Access,
+    op: Operation,
+    line: LineAccess,
+) -> Sectors {
     let mut bytes = [0; LINE_BYTES];
     let mask = if line.line.is_local() {
         // The bytes stay with the warp, and the words of lanes that do not store are not written.
@@ -30,19 +35,28 @@ pub(super) fn pack_store(writes: &mut Vec<SectorWrite>, access: &Access, op: Ope
         byte_mask(&access.offsets, line.lanes, op.width)
     };
     for sector in line.sectors.indices() {
-        writes.push(SectorWrite { bytes: bytes.as_chunks().0[sector % 4], mask: (mask >> (32 * sector)) as u32 });
+        writes.push(SectorWrite {
+            bytes: bytes.as_chunks().0[sector % 4],
+            mask: (mask >> (32 * sector)) as u32,
+        });
     }
     Sectors::touched_and_full(mask).1
 }
 
 /// L2 must make, for each sector, as many operations as the most lanes at one of its addresses.
-pub(super) fn pack_atomic(parts: &mut Vec<AtomicLane>, access: &Access, op: Operation, lanes: LaneMask) -> AtomicWork {
+pub(super) fn pack_atomic(
+    parts: &mut Vec<AtomicLane>,
+    access: &Access,
+    op: Operation,
+    lanes: LaneMask,
+) -> AtomicWork {
     let operands = access.operands.split_at(op.width.words().into());
     let (mut at_address, mut in_sector) = ([0u8; 64], [0u8; 4]);
     for lane in lanes.lanes() {
         let offset = access.offsets.0[lane];
         parts.push(AtomicLane::new(operands.into(), lane, offset, op.width));
-        let (count, deepest) = (&mut at_address[offset as usize / 2], &mut in_sector[(offset / SECTOR_BYTES) as usize]);
+        let (count, deepest) =
+            (&mut at_address[offset as usize / 2], &mut in_sector[(offset / SECTOR_BYTES) as usize]);
         *count += 1;
         *deepest = (*deepest).max(*count);
     }

@@ -54,7 +54,11 @@ impl Sm {
 
     /// Unless [`Sm::is_watched`], this need not be `WATCHED`, and is then compiled without the checks for it.
     #[inline(always)]
-    pub(super) fn pipeline_if<'a, const WATCHED: bool>(&'a mut self, id: SlotId, context: &'a mut Context<'_>) -> Pipeline<'a> {
+    pub(super) fn pipeline_if<'a, const WATCHED: bool>(
+        &'a mut self,
+        id: SlotId,
+        context: &'a mut Context<'_>,
+    ) -> Pipeline<'a> {
         let tells_stalls = WATCHED && context.world.interests.contains(Interests::STALLS);
         let slot = &mut self.slots[id.index()];
         let ledger = &mut context.outbox.ledgers[slot.stream.index()];
@@ -113,7 +117,11 @@ impl Pipeline<'_> {
     pub(super) fn issue(&mut self, picked: &Picked, pc: Pc, plan: &Plan) {
         let now = self.now;
         let throttle = (plan.throttle, now.min(self.slot.since + picked.throttled));
-        self.charge_in_turn([throttle, (Stall::NotSelected, now - picked.dispatch_stalled), (Stall::DispatchStall, now)]);
+        self.charge_in_turn([
+            throttle,
+            (Stall::NotSelected, now - picked.dispatch_stalled),
+            (Stall::DispatchStall, now),
+        ]);
         self.slot.since = now.next();
         self.core.dispatch(picked.warp, pc, plan, now);
     }
@@ -168,7 +176,8 @@ impl Pipeline<'_> {
     #[inline(always)]
     pub(super) fn prepare(&mut self) {
         if !self.fetch.is_at_hand(self.kernel.grid.id, self.slot.pc) {
-            let [instruction, operand] = fetch(self.fetch, self.counters, (self.kernel, self.slot.pc), self.now, self.slot.since);
+            let [instruction, operand] =
+                fetch(self.fetch, self.counters, (self.kernel, self.slot.pc), self.now, self.slot.since);
             self.charge_in_turn([(Stall::NoInstruction, instruction), (Stall::ImcMiss, operand)]);
         }
         self.await_operands();
@@ -206,11 +215,18 @@ impl Pipeline<'_> {
 
 /// When an instruction that is asked for `now` is there, and when its constant operand is, for a warp that is `ready`.
 #[inline(never)]
-fn fetch(caches: &mut Fetch, counters: &mut SmCounters, (kernel, pc): (&Kernel, Pc), now: Cycle, ready: Cycle) -> [Cycle; 2] {
+fn fetch(
+    caches: &mut Fetch,
+    counters: &mut SmCounters,
+    (kernel, pc): (&Kernel, Pc),
+    now: Cycle,
+    ready: Cycle,
+) -> [Cycle; 2] {
     let grid = &kernel.grid;
     let instruction = caches.instruction(grid, pc, now, counters);
     let constant = kernel.plans[pc.index()].constant;
-    let operand = constant.map_or(now, |address| caches.operand(grid, address, ready.max(instruction), counters));
+    let operand =
+        constant.map_or(now, |address| caches.operand(grid, address, ready.max(instruction), counters));
     if instruction.max(operand) <= now {
         caches.remember(grid.id, pc);
     }

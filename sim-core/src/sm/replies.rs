@@ -5,10 +5,10 @@
 
 use super::misses::{Miss, Operation, Waiter};
 use super::{Context, Sm};
+use crate::Sectors;
 use crate::global::LineBytes;
 use crate::host::{prefetch, vectorised};
 use crate::warp::lanes::gather;
-use crate::Sectors;
 
 vectorised! {
     @large
@@ -38,15 +38,35 @@ impl Sm {
     fn warm_up(&self, context: &Context<'_>) {
         let unit = &self.misses;
         let miss = |entry| &unit.misses[unit.reads.index(entry)];
-        let arrivals = || self.inbox.arrivals.iter().filter(|(ticket, _)| ticket.returns_data).map(|(ticket, _)| ticket.number);
-        arrivals().for_each(|entry| prefetch(miss(entry)));
+        let arrivals = || {
+            self.inbox
+                .arrivals
+                .iter()
+                .filter(|(ticket, _)| ticket.returns_data)
+                .map(|(ticket, _)| ticket.number)
+        };
+        for (ticket, _) in &self.inbox.arrivals {
+            if ticket.returns_data {
+                prefetch(miss(ticket.number));
+            }
+            (if ticket.returns_data { &unit.reads } else { &unit.writes }).prefetch(ticket.number);
+        }
+        self.unfilled().for_each(|entry| prefetch(miss(entry)));
         for entry in self.unfilled() {
             let miss = miss(entry);
-            context.world.memory.prefetch(miss.line);
+            context.world.memory.prefetch(miss.line, miss.sectors);
             prefetch(&raw const unit.accesses[miss.waiter.access]);
             miss.frame.into_iter().for_each(|frame| self.l1.prefetch_frame(frame));
         }
         arrivals().for_each(|entry| prefetch(&raw const unit.accesses[miss(entry).waiter.access].ready));
+        for Miss { waiter, .. } in self.unfilled().map(miss) {
+            waiter.next.into_iter().for_each(|next| prefetch(&raw const unit.waiters[next]));
+            let access = &unit.accesses[waiter.access];
+            if let Some(Operation { destination: Some(row), width, .. }) = access.op {
+                let rows = self.slots[access.slot.index()].warp.rows.as_ptr().wrapping_add(row.into());
+                (0..width.words().into()).for_each(|word| prefetch(rows.wrapping_add(word)));
+            }
+        }
     }
 
     #[inline(always)]

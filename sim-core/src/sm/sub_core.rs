@@ -96,7 +96,11 @@ impl SubCore {
     /// The warp to issue now, or else the cycle in which to ask the scheduler again. Some warp must be able to.
     #[inline(always)]
     pub(super) fn pick<const WATCHED: bool>(&mut self, now: Cycle) -> Result<Picked, Cycle> {
-        let warp = if WATCHED && self.greedy.is_none() { self.ask_scheduler(now)? } else { self.table.best(now, self.last_issued.0) };
+        let warp = if WATCHED && self.greedy.is_none() {
+            self.ask_scheduler(now)?
+        } else {
+            self.table.best(now, self.last_issued.0)
+        };
         let dispatch_stalled = select_unpredictable(now == self.issue_at, self.dispatch_stall, Cycles(0));
         Ok(Picked { warp, throttled: self.table.take(warp), dispatch_stalled })
     }

@@ -11,7 +11,7 @@ use super::packing::{pack_atomic, pack_store};
 use super::{Context, Kernel, SlotId, Sm};
 use crate::decode::MemoryOp;
 use crate::global::SECTOR_BYTES;
-use crate::host::vectorised;
+use crate::host::{prefetch, vectorised};
 use crate::memory::crossbar::Body;
 use crate::policy::{CacheAccess, CacheLevel, L1Event};
 use crate::warp::access::{Charge, LineAccess};
@@ -26,6 +26,22 @@ vectorised! {
 }
 
 impl Sm {
+    /// How far ahead in the queue the host is asked for tags.
+    const LINES_AHEAD: usize = 8;
+
+    /// Asks the host for what the queue's first accesses will touch.
+    #[inline(always)]
+    pub(super) fn warm_up_tag_stage(&self) {
+        let unit = &self.misses;
+        unit.queue.iter().take(2).for_each(|&(_, number)| prefetch(&raw const unit.accesses[number]));
+        unit.lines.iter().take(Self::LINES_AHEAD + 1).for_each(|line| self.l1.prefetch(line.line));
+        for ahead in [0, 4, 8, 12] {
+            [&unit.reads, &unit.writes]
+                .into_iter()
+                .for_each(|entries| entries.prefetch(entries.next.wrapping_add(ahead)));
+        }
+    }
+
     /// Queues the access whose footprint is in the outbox, which reaches the tag stage after `start`.
     #[inline(always)]
     pub(super) fn enqueue_for_l1(
@@ -44,7 +60,9 @@ impl Sm {
         (access.dependences, access.filter_latency) = (plan.dependences, plan.filter_latency);
         (access.offsets, access.lines) = (footprint.offsets, footprint.lines.len() as u16);
         for &line in &footprint.lines {
-            self.l1.prefetch(line.line);
+            if unit.lines.len() <= Self::LINES_AHEAD {
+                self.l1.prefetch(line.line);
+            }
             unit.lines.push_back(line);
         }
         access.op = None;
@@ -57,7 +75,14 @@ impl Sm {
                     }
                 }
             }
-            access.op = Some(Operation { kind, width, hint, skips_l1: strong > Some(Scope::Cta), atomic, destination });
+            access.op = Some(Operation {
+                kind,
+                width,
+                hint,
+                skips_l1: strong > Some(Scope::Cta),
+                atomic,
+                destination,
+            });
         }
         if unit.queue.is_empty() {
             unit.next_tag = start.next();
@@ -88,6 +113,9 @@ impl Sm {
                 return self.misses.schedule_retry();
             }
             self.misses.lines.pop_front();
+            if let Some(later) = self.misses.lines.get(Self::LINES_AHEAD) {
+                self.l1.prefetch(later.line);
+            }
             self.misses.lines_done += 1;
         }
         let unit = &mut self.misses;
@@ -103,6 +131,9 @@ impl Sm {
         unit.queue.pop_front();
         unit.next_tag = unit.queue.front().map_or(Cycle::NEVER, |&(ready, _)| ready.max(now + share.into()));
         let id = access.slot;
+        if let Some(&(_, later)) = unit.queue.get(1) {
+            prefetch(&raw const unit.accesses[later]);
+        }
         if self.cores[id.core()].dequeue_global(now) {
             self.reschedule(id.core(), now);
         }
@@ -110,13 +141,28 @@ impl Sm {
     }
 
     #[inline(always)]
-    fn pass_line(&mut self, number: u32, line: LineAccess, context: &mut Context<'_>) -> Result<(), Shortage> {
+    fn pass_line(
+        &mut self,
+        number: u32,
+        line: LineAccess,
+        context: &mut Context<'_>,
+    ) -> Result<(), Shortage> {
         let (instruction, now) = (&self.misses.accesses[number], context.now);
         let (op, pc, sm, slot) = (instruction.op, instruction.pc, self.id as u16, instruction.slot.number);
         let (kind, hint) = op.map_or((AccessKind::Load, CacheHint::Normal), |op| (op.kind, op.hint));
-        let mut access = CacheAccess { level: CacheLevel::L1, line: line.line, sectors: line.sectors, kind, hint, pc, sm, slot };
+        let mut access = CacheAccess {
+            level: CacheLevel::L1,
+            line: line.line,
+            sectors: line.sectors,
+            kind,
+            hint,
+            pc,
+            sm,
+            slot,
+        };
         let presence = self.l1.look_up(line.line, &self.misses.reads, now);
-        let is_cached = |op: &Operation| line.charge != Charge::Free && (!op.skips_l1 || line.line.is_local());
+        let is_cached =
+            |op: &Operation| line.charge != Charge::Free && (!op.skips_l1 || line.line.is_local());
         if let Some(op) = op.filter(|op| kind == AccessKind::Load && is_cached(op)) {
             return self.load_line(number, op, (line, access, presence), context);
         }
@@ -131,8 +177,14 @@ impl Sm {
                 let full = pack_store(&mut requests.sectors, instruction, op, line);
                 (access.kind, body) = (AccessKind::Store, Body::Write { first: first as u32 });
                 flits = line.sectors.count() + u32::from(full != line.sectors && line.charge == Charge::Own);
-                let place = self.l1.write(presence, &access, full, &requests.sectors[first..], &self.misses.reads);
-                self.count_hits(number, &access, line.sectors & presence.tag.valid & !presence.tag.pending, context);
+                let place =
+                    self.l1.write(presence, &access, full, &requests.sectors[first..], &self.misses.reads);
+                self.count_hits(
+                    number,
+                    &access,
+                    line.sectors & presence.tag.valid & !presence.tag.pending,
+                    context,
+                );
                 self.report_eviction(place, now);
             }
             Some(op) => {
@@ -140,7 +192,10 @@ impl Sm {
                     let (first, lanes) = (requests.lanes.len() as u32, line.lanes.count() as u8);
                     let work = pack_atomic(&mut requests.lanes, instruction, op, line.lanes);
                     // One lane's operand fits in the header.
-                    (body, flits) = (Body::Atomic { atomic, first, lanes, work }, u32::from(work.passes) + u32::from(lanes > 1));
+                    (body, flits) = (
+                        Body::Atomic { atomic, first, lanes, work },
+                        u32::from(work.passes) + u32::from(lanes > 1),
+                    );
                 }
                 if op.skips_l1 || op.atomic.is_some() {
                     self.l1.drop_sectors(presence, line.sectors);
@@ -166,7 +221,8 @@ impl Sm {
         (line, mut access, presence): (LineAccess, CacheAccess, Presence),
         context: &mut Context<'_>,
     ) -> Result<(), Shortage> {
-        let (now, hits, missing) = (context.now, line.sectors & presence.tag.valid, line.sectors & !presence.tag.valid);
+        let (now, hits, missing) =
+            (context.now, line.sectors & presence.tag.valid, line.sectors & !presence.tag.valid);
         if !missing.is_empty() {
             self.misses.room(true, now)?;
         }
@@ -189,9 +245,15 @@ impl Sm {
         }
         if !missing.is_empty() {
             let entry = self.misses.reads.next;
-            access.sectors = place.map_or(missing, |place| self.l1.start_fill((place, presence.tag), &access, entry));
+            access.sectors =
+                place.map_or(missing, |place| self.l1.start_fill((place, presence.tag), &access, entry));
             let waiter = Waiter { access: number, lanes: self.lanes_in(number, line, missing), next: None };
-            let miss = Miss { line: line.line, sectors: access.sectors, frame: place.map(|place| place.frame), waiter };
+            let miss = Miss {
+                line: line.line,
+                sectors: access.sectors,
+                frame: place.map(|place| place.frame),
+                waiter,
+            };
             self.misses.take_miss(miss, access.sectors.count(), now);
             self.misses.send(access, Some(entry), (Body::Read, 1), line.charge, context);
             // The fill takes a pass of the banks, which is booked now like the port.
@@ -212,7 +274,8 @@ impl Sm {
             return line.lanes;
         }
         let offsets = &self.misses.accesses[number].offsets.0;
-        line.lanes & LaneMask::from_fn(|lane| u32::from(sectors.0) >> (offsets[lane] / SECTOR_BYTES % 4) & 1 != 0)
+        line.lanes
+            & LaneMask::from_fn(|lane| u32::from(sectors.0) >> (offsets[lane] / SECTOR_BYTES % 4) & 1 != 0)
     }
 
     #[inline(always)]

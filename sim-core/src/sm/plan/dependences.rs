@@ -32,7 +32,8 @@ pub(super) fn dependences(kernel: &Kernel, entries: Entries, counters: u32) -> V
         for (dependences, given) in all.iter_mut().zip(&kernel.counters) {
             let counter = |number: Option<u8>| number.map_or(Counter::UNWATCHED, Counter::numbered);
             let waits = bits(given.waits.into()).map(|number| Counter::numbered(number as u8)).collect();
-            *dependences = Dependences { waits, write: counter(given.write), read: counter(given.read), ..*dependences };
+            *dependences =
+                Dependences { waits, write: counter(given.write), read: counter(given.read), ..*dependences };
         }
     } else {
         assign_results(code, entries, counters, &mut all);
@@ -44,13 +45,18 @@ pub(super) fn dependences(kernel: &Kernel, entries: Entries, counters: u32) -> V
         unit => unit.is_queued() && !is_assigned,
     };
     for (instruction, dependences) in code.iter().zip(&mut all) {
-        if is_tracked(instruction) && dependences.write == Counter::UNWATCHED && instruction.writes().count() > 0 {
+        if is_tracked(instruction)
+            && dependences.write == Counter::UNWATCHED
+            && instruction.writes().count() > 0
+        {
             dependences.write = Counter::SPARE;
         }
     }
     add_waits(code, entries, &starts, is_tracked, &mut all);
-    let through_l1 = code.iter().zip(&all).filter(|(instruction, _)| Unit::of(instruction.pipe()) == Unit::Global);
-    let long: CounterSet = through_l1.flat_map(|(_, dependences)| [dependences.write, dependences.read]).collect();
+    let through_l1 =
+        code.iter().zip(&all).filter(|(instruction, _)| Unit::of(instruction.pipe()) == Unit::Global);
+    let long: CounterSet =
+        through_l1.flat_map(|(_, dependences)| [dependences.write, dependences.read]).collect();
     all.iter_mut().for_each(|dependences| dependences.may_wait_for_l1 = dependences.waits.meets(long));
     all
 }
@@ -109,7 +115,10 @@ fn spans(code: &[Instruction], entries: Entries) -> Vec<Span> {
             let carried = loops.last().filter(|&&(head, tail)| end > tail && read_before[pc] >= Some(head));
             spans.push(carried.map_or(Span { start: pc, end, pc }, |&(start, end)| Span { start, end, pc }));
         }
-        entries.read_by(instruction).chain(entries.written_by(instruction)).for_each(|entry| next_use[entry] = pc);
+        entries
+            .read_by(instruction)
+            .chain(entries.written_by(instruction))
+            .for_each(|entry| next_use[entry] = pc);
     }
     spans.sort_unstable();
     spans
@@ -124,18 +133,27 @@ fn assign_operands(code: &[Instruction], entries: Entries, starts: &[bool], all:
     for (pc, instruction) in code.iter().enumerate() {
         block_start = if starts[pc] || target(instruction).is_some() { pc } else { block_start };
         let queued = Unit::of(instruction.pipe()).is_queued().then_some(pc);
-        let reads = || instruction.sources.iter().filter_map(|source| source.register()).flat_map(|from| entries.of(from));
+        let reads = || {
+            instruction
+                .sources
+                .iter()
+                .filter_map(|source| source.register())
+                .flat_map(|from| entries.of(from))
+        };
         reads().filter_map(|entry| writer[entry]).for_each(|producer: usize| has_read[producer] = true);
         for entry in entries.written_by(instruction) {
             writer[entry] = queued;
-            let earlier = reader[entry].take().filter(|&earlier: &usize| earlier >= block_start && !has_read[earlier]);
+            let earlier =
+                reader[entry].take().filter(|&earlier: &usize| earlier >= block_start && !has_read[earlier]);
             // One unit serves its queue in order.
             if let Some(earlier) = earlier.filter(|&earlier| code[earlier].pipe() != instruction.pipe()) {
                 (all[earlier].read, has_read[earlier]) = (Counter::SPARE, true);
                 all[pc].waits.insert(Counter::SPARE);
             }
         }
-        reads().filter(|&entry| queued.is_some() && writer[entry] != queued).for_each(|entry| reader[entry] = queued);
+        reads()
+            .filter(|&entry| queued.is_some() && writer[entry] != queued)
+            .for_each(|entry| reader[entry] = queued);
     }
 }
 
@@ -153,7 +171,9 @@ impl InFlight {
     }
 
     fn counters_of(&self, entry: usize) -> impl Iterator<Item = Counter> {
-        self.raised.iter().filter(move |counter| self.entries[counter.index()][entry / 64] >> (entry % 64) & 1 != 0)
+        self.raised
+            .iter()
+            .filter(move |counter| self.entries[counter.index()][entry / 64] >> (entry % 64) & 1 != 0)
     }
 
     fn wait(&mut self, counters: CounterSet) {
@@ -168,7 +188,8 @@ impl InFlight {
         let mut added = 0;
         for counter in other.raised.iter() {
             self.raised.insert(counter);
-            for (mine, theirs) in self.entries[counter.index()].iter_mut().zip(other.entries[counter.index()]) {
+            for (mine, theirs) in self.entries[counter.index()].iter_mut().zip(other.entries[counter.index()])
+            {
                 added |= theirs & !*mine;
                 *mine |= theirs;
             }
@@ -203,13 +224,19 @@ fn add_waits(
                 entries.written_by(instruction).for_each(|entry| state.raise(dependences.write, entry));
             }
             let mut flow_to = |next: usize| {
-                if next < code.len() && state.raised.any() && at_starts[next].get_or_insert_default().merge(&state) {
+                if next < code.len()
+                    && state.raised.any()
+                    && at_starts[next].get_or_insert_default().merge(&state)
+                {
                     changed.insert(next);
                 }
             };
             target(instruction).into_iter().for_each(&mut flow_to);
             let is_unconditional = instruction.reads().next().is_none()
-                && instruction.sources.iter().all(|source| source.modifier.is_empty() && source.value != Value::Immediate(0));
+                && instruction
+                    .sources
+                    .iter()
+                    .all(|source| source.modifier.is_empty() && source.value != Value::Immediate(0));
             if matches!(instruction.op, Op::Branch(_) | Op::Exit) && is_unconditional {
                 state = InFlight::default();
             } else if starts.get(pc + 1) == Some(&true) {

@@ -106,8 +106,10 @@ impl Entries {
 
 pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
     let (code, entries, config) = (&grid.kernel().code, Entries(grid.code.layout), &grid.config.sm);
-    let (stalls, dependences) =
-        (stall_counts(code, entries, config), dependences(grid.kernel(), entries, config.dependence_counters));
+    let (stalls, dependences) = (
+        stall_counts(code, entries, config),
+        dependences(grid.kernel(), entries, config.dependence_counters),
+    );
     let mut last_touched = vec![0; entries.count()];
     let plans = code.iter().zip(&grid.code.instructions).enumerate().map(|(pc, (instruction, decoded))| {
         let (pipe, unit) = (instruction.pipe(), Unit::of(instruction.pipe()));
@@ -150,10 +152,16 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
     plans.collect()
 }
 
-fn coldest_rows(instruction: &Instruction, pc: usize, entries: Entries, last_touched: &mut [usize]) -> [u16; 2] {
+fn coldest_rows(
+    instruction: &Instruction,
+    pc: usize,
+    entries: Entries,
+    last_touched: &mut [usize],
+) -> [u16; 2] {
     let touched = entries.read_by(instruction).chain(entries.written_by(instruction));
     let rows = touched.filter(|&entry| entry >= PREDICATE_SLOTS);
-    let mut rows: SmallVec<[_; 8]> = rows.map(|entry| (std::mem::replace(&mut last_touched[entry], pc + 1), entry)).collect();
+    let mut rows: SmallVec<[_; 8]> =
+        rows.map(|entry| (std::mem::replace(&mut last_touched[entry], pc + 1), entry)).collect();
     rows.sort_unstable();
     [0, 1].map(|k| rows.get(k).or(rows.first()).map_or(0, |&(_, entry)| (entry - PREDICATE_SLOTS) as u16))
 }

@@ -40,12 +40,14 @@ pub(super) fn stall_counts(code: &[Instruction], entries: Entries, config: &SmCo
             let is_guard = instruction.guard.is_some_and(|guard| guard.predicate == register)
                 || unit == Unit::Control && register.file == RegisterFile::Predicate;
             entries.of(register).filter_map(|entry| produced[entry]).map(move |result| {
-                let forwarding = if is_guard || !result.unit.forwards_to(unit) { pipes.forwarding_cycles } else { 0 };
+                let forwarding =
+                    if is_guard || !result.unit.forwards_to(unit) { pipes.forwarding_cycles } else { 0 };
                 result.issued + u64::from(result.latency + forwarding + u32::from(is_guard) * guard_latency)
             })
         });
         // The compiler also keeps one warp from running into its own unit's interval.
-        let is_spaced = !matches!(pipe, Pipe::Uniform | Pipe::Control | Pipe::Barrier | Pipe::SpecialRegister);
+        let is_spaced =
+            !matches!(pipe, Pipe::Uniform | Pipe::Control | Pipe::Barrier | Pipe::SpecialRegister);
         let earliest = ready.fold(if is_spaced { free_at[unit as usize] } else { 0 }, u64::max);
         if let Some(last) = counts.last_mut() {
             last.onwards = last.onwards.max(earliest.saturating_sub(now) as u32);
@@ -53,7 +55,8 @@ pub(super) fn stall_counts(code: &[Instruction], entries: Entries, config: &SmCo
         }
 
         free_at[unit as usize] = now + u64::from(super::interval(pipe, config));
-        let result = (!unit.is_queued()).then_some(Produced { issued: now, latency: pipes.of(pipe).latency, unit });
+        let result =
+            (!unit.is_queued()).then_some(Produced { issued: now, latency: pipes.of(pipe).latency, unit });
         for entry in entries.written_by(instruction) {
             produced[entry] = result;
             all_ready = all_ready.max(result.map_or(0, |result| now + u64::from(result.latency)));
@@ -69,6 +72,13 @@ fn redirects(op: Op) -> bool {
     use Op::*;
     matches!(
         op,
-        Branch(_) | BranchIndirect(_) | BranchIfDiverged | Exit | Converge | WarpSync | WarpSyncExclusive | Barrier(_)
+        Branch(_)
+            | BranchIndirect(_)
+            | BranchIfDiverged
+            | Exit
+            | Converge
+            | WarpSync
+            | WarpSyncExclusive
+            | Barrier(_)
     )
 }
