@@ -9,12 +9,13 @@ use isa::compute::Simd;
 use crate::dispatch::Stream;
 use crate::engine::TimingEngine;
 use crate::functional::Functional;
+use crate::global::LINE_BYTES;
 use crate::grid::Grid;
 use crate::module::Module;
 use crate::policy::Policies;
 use crate::{
     Address, Config, ConfigError, Cycle, Cycles, Engine, Fault, FaultKind, GlobalMemory, Launch, LaunchError,
-    ModuleId, Probe, Profile, ResidentWarp, WarpPath,
+    Line, ModuleId, Probe, Profile, ResidentWarp, WarpPath,
 };
 
 /// A launch's number. The first is 1.
@@ -73,6 +74,16 @@ impl Gpu {
     /// Its memory, to allocate and fill. Host copies take no simulated time and leave the caches as they are.
     pub fn memory_mut(&mut self) -> &mut GlobalMemory {
         &mut self.memory
+    }
+
+    /// Leaves the lines of a buffer's bytes in L2, as a copy from the host does. It takes no time and counts nothing.
+    pub fn warm_l2(&mut self, address: Address, bytes: u64) -> Result<(), LaunchError> {
+        // Earlier lines would only be evicted by the later ones.
+        let (end, kept) = (address.offset(bytes), bytes.min(u64::from(self.config.l2.size_kib) << 10));
+        let lines = Line::holding(Address(end.0.wrapping_sub(kept))).0
+            ..Line::holding(end.offset(LINE_BYTES as u64 - 1)).0;
+        self.timed()?.warm_l2(lines.take_while(|_| bytes > 0).map(Line));
+        Ok(())
     }
 
     /// Sets the host threads that the timing model may use, before its first launch; 1 unless set. Results never depend on it.

@@ -17,7 +17,7 @@ use crate::policy::Policies;
 use crate::sm::{Kernel, Ledger, Sm, World};
 use crate::{
     Address, BlockSpan, Config, ConfigError, Cycle, Cycles, Event, Fault, GlobalMemory, Interests,
-    LaunchError, Probe, Profile, Progress, ResidentWarp, Timing, WarpPath,
+    LaunchError, Line, Probe, Profile, Progress, ResidentWarp, Timing, WarpPath,
 };
 
 /// What the engine keeps of a launch in flight, beside what the SMs see.
@@ -67,6 +67,10 @@ impl TimingEngine {
 
     pub(crate) fn grids(&self) -> impl Iterator<Item = &Grid> {
         self.kernels.iter().flatten().map(|kernel| &kernel.grid)
+    }
+
+    pub(crate) fn warm_l2(&mut self, lines: impl Iterator<Item = Line>) {
+        lines.for_each(|line| self.units.shards[self.map.shard(line)].preload(line));
     }
 
     /// A stream for one more launch, if there is any.

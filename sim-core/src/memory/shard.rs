@@ -106,6 +106,10 @@ impl Shard {
         self.slices.flush();
     }
 
+    pub(crate) fn preload(&mut self, line: Line) {
+        self.slices.preload(line, &self.dram.map);
+    }
+
     pub(crate) fn take_counters(&mut self) -> (L2Counters, DramCounters) {
         (std::mem::take(&mut self.slices.counters), std::mem::take(&mut self.dram.counters))
     }

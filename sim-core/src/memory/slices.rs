@@ -5,7 +5,7 @@
 //! waits for the one with the longest queue; the fixed latencies between them are added to its reply. So each unit's
 //! rate holds exactly, and a request is one event instead of five.
 
-use isa::AtomicType;
+use isa::{AtomicType, CacheHint, Pc};
 
 use super::address_map::AddressMap;
 use super::coalescer::Coalescer;
@@ -14,7 +14,7 @@ use super::fetches::{FetchId, Reply};
 use super::l2::{SliceCache, WriteBack};
 use crate::counters::L2Counters;
 use crate::global::SECTOR_BYTES;
-use crate::policy::{CacheAccess, Policies};
+use crate::policy::{CacheAccess, CacheLevel, Policies};
 use crate::tags::Set;
 use crate::time::{Ticks, Time};
 use crate::warp::access::Charge;
@@ -146,6 +146,22 @@ impl Slices {
     /// Dirty lines are dropped, as if written back beforehand.
     pub(super) fn flush(&mut self) {
         self.slices.iter_mut().for_each(|slice| slice.cache.tags.clear());
+    }
+
+    /// Puts a line in its home slice, in no time. What it evicts is dropped likewise.
+    pub(super) fn preload(&mut self, line: Line, map: &AddressMap) {
+        let ([_, home], (kind, hint, sectors)) =
+            (map.slices_of(line, 0), (AccessKind::Store, CacheHint::Normal, Sectors::ALL));
+        let access =
+            CacheAccess { level: CacheLevel::L2, line, sectors, kind, hint, pc: Pc(0), sm: 0, slot: 0 };
+        for at in map.copies_of(line) {
+            let cache = &mut self.slices[usize::from(at.slice)].cache;
+            match at.slice == home.slice {
+                true => cache.copy(cache.tags.set(at.number), &access, u128::MAX, &mut self.write_backs),
+                false => cache.invalidate(cache.tags.set(at.number), line, sectors),
+            }
+        }
+        self.write_backs.clear();
     }
 
     /// The longest that a reply can take more for data that has come than for data that was there.

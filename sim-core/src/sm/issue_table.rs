@@ -227,7 +227,7 @@ impl IssueTable {
 
     /// Of the warps that can issue, of which there must be one: `favourite`, or else the first in rank.
     #[inline(always)]
-    pub(super) fn best(&mut self, now: Cycle, favourite: WarpId) -> WarpId {
+    pub(super) fn best(&mut self, now: Cycle, favourite: Option<WarpId>) -> WarpId {
         let (now, mut best) = (self.offset(now), u32::MAX);
         each!(columns in &self.first, &self.others => {
             for column in 0..COLUMNS {
@@ -235,6 +235,7 @@ impl IssueTable {
                 best = best.min((columns.rank[column] | now.wrapping_sub(columns.chance[column]) & i32::MIN) as u32);
             }
         });
+        let Some(favourite) = favourite else { return WarpId(best as u8) };
         let (columns, column) = self.column(favourite);
         select_unpredictable(columns.chance[column] <= now, favourite, WarpId(best as u8))
     }

@@ -22,7 +22,7 @@ pub(super) struct SubCore {
     /// The cycles for which the last instruction held up issue.
     dispatch_stall: Cycles,
     /// The last warp to issue, and the instruction after that one.
-    last_issued: (WarpId, Pc),
+    last_issued: (Option<WarpId>, Pc),
     greedy: Option<Greedy>,
     heavy_was_last: bool,
     /// When the heavy half of the FP32 pipe is done with the last FP32 instruction that it took.
@@ -57,7 +57,7 @@ impl SubCore {
             table: IssueTable::new(sm.max_warps.div_ceil(sm.sub_cores) as usize),
             issue_at: Cycle(0),
             dispatch_stall: Cycles(0),
-            last_issued: (WarpId(0), Pc(u32::MAX)),
+            last_issued: (None, Pc(0)),
             greedy: scheduler.as_greedy(),
             heavy_was_last: false,
             heavy_free_at: Cycle(0),
@@ -85,6 +85,7 @@ impl SubCore {
 
     pub(super) fn warp_retired(&mut self, warp: WarpId) {
         self.by_age.retain(|&other| other != warp);
+        self.last_issued.0.take_if(|last| *last == warp);
     }
 
     /// The next cycle in which some warp can issue.
@@ -119,8 +120,8 @@ impl SubCore {
     /// Reads an issued instruction's operands, and sends it on to its pipe.
     #[inline(always)]
     pub(super) fn dispatch(&mut self, warp: WarpId, pc: Pc, plan: &Plan, now: Cycle) {
-        let (last_warp, expected) = std::mem::replace(&mut self.last_issued, (warp, pc.next()));
-        let follows = (last_warp == warp) & (expected == pc);
+        let (last_warp, expected) = std::mem::replace(&mut self.last_issued, (Some(warp), pc.next()));
+        let follows = (last_warp == Some(warp)) & (expected == pc);
         let bank_stall = self.banks.read(plan.bank_reads[usize::from(follows)], now);
 
         // FP32 instructions take the two halves in turn. The scheduler cannot see that, so it may send an integer

@@ -47,21 +47,21 @@ fn another_row_of_the_same_bank_must_close_the_first() {
 
 #[test]
 fn first_ready_scheduling_gathers_the_hits_to_a_row() {
-    // The lanes alternate between two rows of one bank. The first two are picked as they come, before any hit is queued.
+    // The lanes alternate between two rows of one bank.
     let body = format!("mov.u32 r0, %laneid; and.b32 r1, r0, 1; and.b32 r0, r0, 14; mul.lo.u32 r0, r0, 64;
                         mad.lo.u32 r0, r1, 1024, r0; mad.wide.u32 r2:3, r0, 1, out; {LOAD}; add.f32 r1, r1, 1.0;");
     let rig = Rig::new(&body).set("dram.channels", 1).set("dram.banks", 1).set("l2.slices", 1);
     let misses = |scheduler| rig.clone().set("dram.scheduler", scheduler).run().timing().dram.row_misses;
-    assert_eq!((misses("fcfs"), misses("fr_fcfs")), (16, 3));
+    assert_eq!((misses("fcfs"), misses("fr_fcfs")), (16, 2));
 }
 
 #[test]
 fn a_refresh_stops_the_channel() {
     let rig =
         one_by_one(&[("", 0)]).set("dram.channels", 1).set("dram.t_refi_ns", 1000).set("dram.t_rfc_ns", 300);
-    // The load issues in cycle 15 of the launch and reaches the channel 32 later, while it refreshes from 1000 to 1300.
+    // The load issues in cycle 15 of the launch and reaches the channel 31 later, while it refreshes from 1000 to 1300.
     let run = rig.set("launch.overhead_cycles", 1000).run();
-    assert_eq!(latencies(&run), [ROW_HIT + 1300 - 1047]);
+    assert_eq!(latencies(&run), [ROW_HIT + 1300 - 1046]);
 }
 
 #[test]
@@ -93,7 +93,8 @@ fn with_one_miss_entry_misses_go_one_at_a_time() {
     // The second leaves the tag stage when the first's reply comes.
     let run = rig.set("sm.l1.miss_entries", 1).run();
     assert_eq!(run.between(1, 3), ROW_OPEN - L1_HIT + ROW_HIT - 1);
-    assert_eq!(run.timing().sm.miss_entry_stall_cycles, ROW_OPEN - L1_HIT - 2);
+    // It gets there behind the first and the first's fill, which take a pass of the banks each.
+    assert_eq!(run.timing().sm.miss_entry_stall_cycles, ROW_OPEN - L1_HIT - 3);
 }
 
 #[test]
@@ -126,7 +127,7 @@ fn atomics_at_one_address_take_turns_in_l2() {
     let twice = |cycles| {
         strided(0, &format!("{add}; add.f32 r1, r1, 1.0; {add}")).set("l2.atomic_cycles", cycles).run()
     };
-    assert_eq!(twice(3).between(4, 5) - twice(1).between(4, 5), 32 * 2);
+    assert_eq!(twice(4).between(4, 5) - twice(2).between(4, 5), 32 * 2);
     assert_eq!(twice(1).out[0], 64);
 }
 
@@ -170,4 +171,69 @@ fn a_store_overtakes_no_load_of_its_own_sm() {
         "mov.b64 r2:3, out; ld.global.u32 r0, [r2:3]; st.global.u32 [r2:3], 5; ld.global.u32 r1, [r2:3];
                 st.global.u32 [r2:3 + 128], r0; st.global.u32 [r2:3 + 132], r1;";
     assert_eq!(Rig::new(body).run().out[32..34], [0, 5]);
+}
+
+#[test]
+fn reads_of_one_line_in_flight_together_are_answered_as_one() {
+    let sectors =
+        |most| strided(4, LOAD).shape(2, 32).set("l2.coalesced_reads", most).run().timing().l2.read_sectors;
+    assert_eq!([1, 2].map(sectors), [8, 4]);
+}
+
+#[test]
+fn neighbouring_sms_share_a_port_for_their_stores() {
+    let stores: String = (0..8).map(|line| format!("st.global.u32 [r2:3 + {}], r0;", 128 * line)).collect();
+    let rig = strided(4, &stores).shape(2, 32).set("crossbar.sm_send_bytes_per_cycle", 1);
+    let end = |sms| {
+        rig.clone()
+            .set("crossbar.sms_per_port", sms)
+            .set("crossbar.queue_cycles", 10_000)
+            .run()
+            .timing()
+            .cycles
+            .0
+    };
+    // Each SM sends 8 lines, at 128 cycles each.
+    assert_eq!([1, 2].map(|sms| end(sms) / (8 * 128)), [1, 2]);
+}
+
+#[test]
+fn a_write_at_a_lines_home_drops_the_copy_in_the_other_partition() {
+    let links = |between: &str| {
+        let read = |offset| format!("ld.global.gpu.u32 r0, [r2:3 + {offset}]; add.f32 r1, r0, 1.0;");
+        let body = format!("mov.b64 r2:3, out; {0}{1} {between} {0}{1}", read(0), read(1024));
+        Rig::new(&body).shape(1, 1).set("l2.partitions", 2).run().timing().l2.link_sectors
+    };
+    // One of the two lines is far. Its atomic crosses the link, and so must the read that follows.
+    assert_eq!(
+        ["", "atom.global.add.u32 _, [r2:3], 1; atom.global.add.u32 _, [r2:3 + 1024], 1;"].map(links),
+        [1, 3]
+    );
+}
+
+#[test]
+fn a_float_atomic_waits_for_the_one_before_at_its_address() {
+    let end = |ty, one| {
+        strided(0, &format!("atom.global.add.{ty} _, [r2:3], {one}; fence.gpu"))
+            .set("l2.float_atomic_cycles", 10)
+            .run()
+            .between(3, 4)
+    };
+    assert!(end("f32", "1.0") >= 31 * 10 && end("u32", "1") < 31 * 10);
+}
+
+#[test]
+fn a_launchs_last_writes_finish_behind_its_final_fence() {
+    let cycles = |body| {
+        Rig::new(body)
+            .set("launch.overhead_cycles", 1000)
+            .set("launch.final_fence_cycles", 500)
+            .run()
+            .timing()
+            .cycles
+    };
+    assert_eq!(
+        cycles("mov.b64 r2:3, out; st.global.u32 [r2:3], 1;"),
+        cycles("mov.b64 r2:3, out; add.s32 r2, r2, 1;")
+    );
 }

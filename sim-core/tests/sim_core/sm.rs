@@ -8,7 +8,7 @@ const CHAIN: &str = "add.f32 r0, r0, 1.0; add.f32 r0, r0, 1.0;";
 const INDEPENDENT: &str = "add.f32 r0, r4, 1.0; add.f32 r1, r4, 1.0; add.f32 r2, r4, 1.0;";
 
 #[test]
-fn the_scoreboard_holds_a_dependent_instruction_for_the_latency() {
+fn a_stall_count_holds_a_dependent_instruction_for_the_latency() {
     let run = Rig::new(CHAIN).run();
     assert_eq!(run.between(0, 1), 4);
     assert_eq!(run.profile.instructions[1].stalls[Stall::Wait], 3);
@@ -29,7 +29,10 @@ fn a_pipe_takes_an_instruction_every_interval() {
     assert_eq!(Rig::new(INDEPENDENT).run().between(0, 2), 2);
     let run = Rig::new(INDEPENDENT).set("sm.pipes.fp32.interval", 5).run();
     assert_eq!(run.between(0, 2), 10);
-    assert_eq!(run.profile.total().stalls[Stall::MathPipeThrottle], 8);
+    // One warp's stall counts keep it from the busy pipe. Only another warp runs into it.
+    assert_eq!(run.profile.total().stalls[Stall::MathPipeThrottle], 0);
+    let run = Rig::new("add.f32 r0, r4, 1.0;").shape(1, 64).set("sm.pipes.fp32.interval", 5).run();
+    assert_eq!(run.profile.total().stalls[Stall::MathPipeThrottle], 4);
 }
 
 #[test]
@@ -76,7 +79,8 @@ fn divergent_paths_run_one_after_the_other_and_join() {
         )
     };
     let (uniform, split) = (Rig::new(&body(32)).run(), Rig::new(&body(8)).run());
-    assert_eq!((uniform.between(3, 12), split.between(3, 12)), (5, 10));
+    // Before a path jumps or gives way, its last add must have its result: two more cycles for each path.
+    assert_eq!((uniform.between(3, 12), split.between(3, 12)), (5, 10 + 2 * 2));
     let counters = &split.profile.instructions;
     assert_eq!(counters[3].divergent, 1);
     assert_eq!(
@@ -130,7 +134,7 @@ fn a_stores_operand_cannot_be_overwritten_until_it_is_read() {
 #[test]
 fn an_instruction_miss_stalls_unless_the_line_was_prefetched() {
     let rig = Rig::new(&"nop;".repeat(9)).set("sm.instruction_cache.miss_latency_cycles", 50);
-    assert_eq!(rig.run().between(7, 8), 51);
+    assert_eq!(rig.run().between(7, 8), 50);
     assert_eq!(rig.set("sm.instruction_cache.prefetch_lines", 1).run().between(7, 8), 1);
 }
 
@@ -170,4 +174,58 @@ fn blocks_are_dispatched_in_turn_and_wait_for_room() {
     assert_eq!(places("most_room"), [0, 1, 0, 1]);
     assert_eq!(places("round_robin"), [0, 1, 0, 1]);
     assert_eq!(places("first_fit"), [0, 0, 0, 0]);
+}
+
+#[test]
+fn a_stall_count_runs_from_the_actual_issue() {
+    // The second add needs the first's result and, by then, has long had it. Its stall count does not know that.
+    let run =
+        Rig::new("ld.shared.u32 r4, [tile]; add.f32 r0, r0, 1.0; and.b32 r5, r4, 1; add.f32 r0, r0, 1.0;")
+            .run();
+    assert_eq!((run.between(0, 2), run.between(2, 3)), (20, 3));
+}
+
+#[test]
+fn results_that_share_a_counter_are_waited_for_together() {
+    let loads = |second: &str| {
+        format!(
+            "ld.shared.u32 r0, [tile]; .write 0 {} ld.shared.u32 r1, [tile]; .write {second} add.f32 r2, r0, 1.0; .wait 0",
+            "nop;".repeat(5)
+        )
+    };
+    let wait = |second, counters| {
+        Rig::new(&loads(second)).set("sm.dependence_counters", counters).run().between(0, 7)
+    };
+    assert_eq!([wait("1", 6), wait("0", 6)], [20, 26]);
+    // With another number than the card's, the model assigns them itself.
+    assert_eq!([wait("0", 8), wait("1", 2)], [20, 26]);
+}
+
+#[test]
+fn a_load_is_waited_for_whatever_the_counters_say() {
+    let body = "mov.b64 r2:3, out; st.global.u32 [r2:3], 7; mov.b32 r0, 0; mov.b32 r1, 0;
+                again: add.s32 r4, r0, r0; st.global.u32 [r2:3 + 4], r4; ld.global.gpu.u32 r0, [r2:3]; .read 3
+                add.s32 r1, r1, 1; setp.lt.u32 p0, r1, 2; @p0 bra again;";
+    assert_eq!(Rig::new(body).shape(1, 1).set("sm.dependence_counters", 6).run().out[1], 14);
+}
+
+#[test]
+fn an_integer_multiply_collides_with_fp32_on_the_heavy_half() {
+    let stalls = |before: &str| {
+        let run =
+            Rig::new(&format!("{before} mul.lo.u32 r3, r4, r5; nop;")).set("sm.pipes.split_fp32", true).run();
+        run.profile.total().stalls[Stall::DispatchStall]
+    };
+    assert_eq!(["add.f32 r0, r4, 1.0;", "add.f32 r0, r4, 1.0; add.f32 r1, r4, 1.0;"].map(stalls), [1, 0]);
+}
+
+#[test]
+fn a_match_takes_its_interval_for_each_distinct_value() {
+    let wait = |mask| {
+        let body = format!(
+            "mov.u32 r0, %laneid; and.b32 r0, r0, {mask}; match.any.u32 r1, r0; add.f32 r1, r1, 1.0;"
+        );
+        Rig::new(&body).set("sm.pipes.collective.interval", 8).run().between(2, 3)
+    };
+    assert_eq!(wait(3) - wait(0), 3 * 8);
 }
