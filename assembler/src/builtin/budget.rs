@@ -44,6 +44,8 @@ pub(super) struct Budget {
     registers_per_sm: u32,
     /// Whether the function is a device function, above whose registers its callers must keep theirs.
     is_called: bool,
+    /// The live values that the function needed before some were computed again.
+    former_pressure: u32,
 }
 
 impl Budget {
@@ -64,6 +66,7 @@ impl Budget {
             block_warps: block_warps.unwrap_or(1),
             registers_per_sm: target.registers_per_sm,
             is_called: false,
+            former_pressure: 0,
         }
     }
 
@@ -80,7 +83,12 @@ impl Budget {
 
     /// The most registers to schedule for, in a function that cannot do with fewer than `pressure` live values.
     pub(super) fn target(&self, pressure: u32) -> u16 {
-        self.snug(pressure + ELBOW_ROOM)
+        self.snug(pressure.max(self.former_pressure) + ELBOW_ROOM)
+    }
+
+    /// Lets the scheduler take back the registers that were saved from `pressure`, if they buy much speed.
+    pub(super) fn after_saving_from(self, pressure: u32) -> Self {
+        Self { former_pressure: pressure, ..self }
     }
 
     /// The counts of live values that are worth some work to get down to from `pressure`, the lowest first.

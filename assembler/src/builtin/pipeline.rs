@@ -141,8 +141,9 @@ impl Pipeline<'_> {
     fn fit(&self, mut function: Function, slot_bytes: u32) -> Result<Allocated, Error> {
         let has_uniforms = self.passes.has(Pass::UniformDatapath) && self.target.has_uniform_datapath();
         let plain = has_uniforms.then(|| function.clone());
-        self.step("operands", &mut function, |function| self.prepare(function, has_uniforms))?;
-        match (self.schedule_and_allocate(function, slot_bytes)?, plain) {
+        let mut this = *self;
+        self.step("operands", &mut function, |function| this.prepare(function, has_uniforms))?;
+        match (this.schedule_and_allocate(function, slot_bytes)?, plain) {
             (Err(Exhausted(file)), Some(plain)) if file.is_uniform() => {
                 Self { passes: self.passes.without(Pass::UniformDatapath), ..*self }.fit(plain, slot_bytes)
             }
@@ -150,7 +151,7 @@ impl Pipeline<'_> {
         }
     }
 
-    fn prepare(&self, function: &mut Function, has_uniforms: bool) {
+    fn prepare(&mut self, function: &mut Function, has_uniforms: bool) {
         let cfg = control_flow::shape_loops(function);
         let joins = if self.passes.has(Pass::Reconverge) { find_joins(function, &cfg) } else { Vec::new() };
         let convergence = if self.passes.has(Pass::Uniformity) {
@@ -172,7 +173,7 @@ impl Pipeline<'_> {
             reconverge::wrap_calls(function);
         }
         if self.passes.has(Pass::Rematerialise) {
-            rematerialise::run(function, &cfg, &self.budget, self.target);
+            rematerialise::run(function, &cfg, &mut self.budget, self.target);
         }
         operands::run(function, &cfg, &self.budget, has_uniforms && self.target.compute_capability >= 90);
         if self.debug {

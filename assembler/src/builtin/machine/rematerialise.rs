@@ -24,7 +24,7 @@ const NEARBY: usize = 12;
 /// The most work that is added for the sake of occupancy, as a share of the function's.
 const MOST_ADDED: f32 = 0.15;
 
-pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, target: &Target) {
+pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &mut Budget, target: &Target) {
     let highest = |function: &Function| {
         Liveness::compute(function, cfg).pressures(function).into_iter().max().unwrap_or_default()
     };
@@ -41,7 +41,7 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, budget: &Budget, target: &
     let mut plans = plans.filter(|plan| would_spill || plan.fits && plan.cost <= MOST_ADDED * work);
     let Some(plan) = plans.next().filter(|plan| !plan.repeats.is_empty()) else { return };
     plan.apply(&mut thrifty);
-    *function = thrifty;
+    (*function, *budget) = (thrifty, budget.after_saving_from(need));
 }
 
 /// Instructions and terminators are numbered through the whole function.

@@ -1,10 +1,10 @@
 //! The choices that change no result but decide the time. What is expected is what ptxas 13.0 does.
 
 use isa::{Kernel, Op, Space};
-use warpsim_assembler::{Pass, Passes, Source};
+use warpsim_assembler::{Pass, Passes, Source, assemble};
 
 use super::shapes::{build, count, kernel, repeated, source};
-use crate::harness::{ENGINES, words_of};
+use crate::harness::{ENGINES, options, words_of};
 
 fn position(kernel: &Kernel, mnemonic: &str) -> usize {
     kernel.code.iter().position(|one| one.op.to_string().starts_with(mnemonic)).unwrap()
@@ -168,4 +168,11 @@ fn a_wide_rotation_is_two_funnel_shifts() {
         assert_eq!(count(&program.kernels[0], "shf.l.hi.u64"), 2);
         assert_eq!(words_of(&program, ENGINES[0], 1, 2), expected);
     }
+}
+
+#[test]
+fn occupancy_is_not_bought_with_the_registers_that_keep_loads_in_flight() {
+    let text = include_str!("../../../../workloads/kernels/matmul.ptx");
+    let program = assemble(&Source::new("matmul.ptx", text), &options("matmul_registers")).unwrap();
+    assert_eq!(program.kernels[0].registers.next_multiple_of(8), 48);
 }
