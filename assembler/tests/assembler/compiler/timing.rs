@@ -87,8 +87,12 @@ fn a_uniform_product_may_have_a_narrow_addend() {
 fn cheap_values_are_computed_again_to_let_more_warps_be_resident() {
     let make = repeated(40, |at| format!("mad.lo.s32 %r{}, %r{1}, %r{1}, %r0;", at + 3, at + 2));
     let fold = repeated(40, |at| format!("mad.lo.s32 %r60, %r60, 3, %r{};", 42 - at));
-    let source =
-        source("", &format!("mov.u32 %r2, %r0; {make} mov.u32 %r60, 1; {fold} st.global.u32 [%own], %r60;"));
+    let source = source(
+        "",
+        &format!(
+            "mov.u32 %r2, %r0; {make} mov.u32 %r60, 1; {fold} xor.b32 %r60, %r60, %r0; st.global.u32 [%own], %r60;"
+        ),
+    );
     let [lean, plain] =
         [Passes::ALL, Passes::ALL.without(Pass::Rematerialise)].map(|passes| build(&source, passes));
     assert!(lean.kernels[0].registers <= 40 && plain.kernels[0].registers > 40);
