@@ -131,7 +131,10 @@ fn converse(debugger: &mut Debugger<'_>) -> Result<()> {
 fn answer(outcome: Result<String>) -> Result<()> {
     match outcome {
         Ok(text) => print_with(|out| out.write_all(text.as_bytes())),
-        Err(error) => Ok(tell(error)),
+        Err(error) => {
+ tell(error);
+ Ok(())
+}
     }
 }
 

@@ -102,7 +102,7 @@ fn a_deadlock_says_who_waits_where() {
 
 #[test]
 fn a_loop_that_outlasts_the_cycle_limit() {
-    let body = "again: atom.global.add.u32 %x, [%out], 1; bra again;";
+    let body = "again: atom.global.add.u32 %x, [%out], 1; setp.lt.u32 %p, %x, 1000000000; @%p bra again;";
     assert_fault("", body, "cycle_limit", &["limit of 200000", "k.ptx:8"]);
 }
 

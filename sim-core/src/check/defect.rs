@@ -184,13 +184,16 @@ impl Variable {
 /// A line that the kernel's author wrote: the source's if it is known, as a compiler repeats it in the PTX.
 type Line = Result<SourceLine, u32>;
 
+/// What tells defects apart: the kernel, the kind and the lines.
+type Key = (String, std::mem::Discriminant<DefectKind>, [Option<Line>; 2]);
+
 impl Defect {
     /// Whether the two tell of the same lines in the same way, whichever compilation they were found in.
     pub fn repeats(&self, other: &Self) -> bool {
         self.key() == other.key()
     }
 
-    fn key(&self) -> (String, std::mem::Discriminant<DefectKind>, [Option<Line>; 2]) {
+    fn key(&self) -> Key {
         let line = |site: &Site| site.place.origin.source.ok_or(site.place.origin.line);
         let mut lines = [0, 1].map(|index| self.sites.get(index).map(line));
         match self.kind {
@@ -209,7 +212,7 @@ impl Defect {
 #[derive(Default)]
 pub(super) struct Log {
     fresh: Vec<Defect>,
-    worst: FxHashMap<(String, std::mem::Discriminant<DefectKind>, [Option<Line>; 2]), Severity>,
+    worst: FxHashMap<Key, Severity>,
     /// By severity.
     pub counts: [usize; 2],
     /// What the latest launches have come across, which a buggy kernel does millions of times.

@@ -125,13 +125,12 @@ fn a_lock_contended_within_a_warp_needs_independent_threads() {
     );
     for engine in [Engine::Timed, Engine::Functional] {
         assert_eq!(Rig { engine, ..lock.clone() }.run().out[0], 32);
-        let (mut gpu, mut launch, _) =
+        let (mut gpu, launch, _) =
             Rig { engine, ..lock.clone() }.set("sm.branch.independent_threads", false).load();
-        launch.max_cycles = Some(20_000);
         let Err(LaunchError::Fault(fault)) = gpu.run(launch, &mut ()) else {
             panic!("the lock was taken in turn")
         };
-        assert!(matches!(fault.kind, FaultKind::CycleLimit { limit: 20_000, .. }));
+        assert!(matches!(fault.kind, FaultKind::Hang { .. }));
     }
 }
 
