@@ -132,9 +132,9 @@ fn answer(outcome: Result<String>) -> Result<()> {
     match outcome {
         Ok(text) => print_with(|out| out.write_all(text.as_bytes())),
         Err(error) => {
- tell(error);
- Ok(())
-}
+            tell(error);
+            Ok(())
+        }
     }
 }
 

@@ -41,8 +41,8 @@ KERNEL clean_warp_barrier_from_both_sides_of_a_branch(int *out) {
 KERNEL warning_shuffle_for_a_barrier(int *out) {
     __shared__ int tile[64];
     tile[T] = T;
-    __threadfence_block();  // Without it, both compilers do move the store past the shuffle.
-    const int other = __shfl_xor_sync(~0u, T, 1);
+    // A shuffle that did not depend on the store would be moved above it, by both compilers.
+    const int other = __shfl_xor_sync(~0u, ((volatile int *)tile)[T], 1);
     out[I] = tile[other];
 }
 

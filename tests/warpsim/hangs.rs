@@ -60,7 +60,7 @@ fn a_loop_with_no_way_out() {
     );
     for engine in ENGINES {
         folder
-            .run(&format!("run k.ptx --grid 2 --block 1024 --arg u32[1] {engine}"))
+            .run(&format!("run k.ptx --grid 2 --block 1024 --arg u32[1] --max-cycles 1000000 {engine}"))
             .exits(1, &["endless loop", "k.ptx:"]);
     }
 }

@@ -144,7 +144,7 @@ fn the_three_bugs_show_as_the_book_says_and_in_a_copy() {
     folder.run("lab bugs --out bugs.ron").succeeds();
     assert!(folder.run("lab bugs.ron").succeeds().stdout.contains("race on byte"));
     folder.run("run bugs/prefix-sum.ron").succeeds();
-    folder.run("run bugs/prefix-sum.ron --param n=1024").exits(1, &["does not match"]);
+    folder.run("run bugs/prefix-sum.ron --functional --param n=64").exits(1, &["does not match"]);
     folder.run("run bugs/histogram.ron --param threads=256 --check all").succeeds();
     folder.run("run bugs/auction.ron").exits(1, &["hang", "`lock`"]);
     folder.write("bugs/bugs.cu", "// mine");

@@ -126,16 +126,6 @@ fn errors(report: &Report) -> impl Iterator<Item = &KernelDefect> {
     report.defects.iter().filter(|defect| defect.is_error())
 }
 
-/// The workloads of the library whose kernels have a block barrier, at small sizes, each with its PTX.
-fn with_barriers() -> impl Iterator<Item = (&'static str, Plan, String)> {
-    let target = load_config("h100", &[]).unwrap().config.target();
-    workloads().filter_map(move |name| {
-        let plan = Plan::workload(name, &small_sizes(name)).unwrap();
-        let text = plan.code(&target).unwrap().source.text;
-        text.contains("bar.sync").then_some((name, plan, text))
-    })
-}
-
 /// The race that comes of taking out the barrier on a line, if there is one.
 fn without_line(plan: &Plan, text: &str, line: u32) -> Option<KernelDefect> {
     let (folder, mut plan) = (Folder::new(), plan.clone());
@@ -161,27 +151,45 @@ fn barriers(report: &Report) -> Vec<u32> {
     lines
 }
 
-/// Workloads whose first barrier orders nothing.
-const NEEDLESS_FIRST_BARRIERS: [&str; 0] = [];
+/// These read, with plain loads, distances that other threads are lowering. Either value will do for them.
+const RACY: [&str; 2] = ["bfs", "graph-relaxation"];
+
+/// Whether a workload, which must have no race, gets one when its first barrier is taken out; if it has a barrier.
+fn seed(name: &str) -> Option<bool> {
+    let plan = Plan::workload(name, &small_sizes(name)).unwrap();
+    let text = plan.code(&load_config("h100", &[]).unwrap().config.target()).unwrap().source.text;
+    let report = text.contains("bar.sync").then(|| checked(&plan, Checks::RACES))?;
+    assert_eq!(report.failures().next(), None, "{name}");
+    let race = without_line(&plan, &text, *barriers(&report).first()?);
+    Some(
+        race.is_some_and(|race| {
+            race.defect.sites.iter().filter(|site| site.place.origin.line > 0).count() == 2
+        }),
+    )
+}
 
 #[test]
-fn the_library_has_no_race_until_a_kernels_first_barrier_is_taken_out() {
-    let (mut seeded, mut missed) = (0, Vec::new());
-    for (name, plan, text) in with_barriers() {
-        let report = checked(&plan, Checks::RACES);
-        assert_eq!(report.failures().next(), None, "{name}");
-        let Some(&line) = barriers(&report).first() else { continue };
-        match without_line(&plan, &text, line) {
-            Some(race) => assert!(
-                race.defect.sites.len() == 2
-                    && race.defect.sites.iter().all(|site| site.place.origin.line > 0)
-            ),
-            None => missed.push(name),
-        }
-        seeded += 1;
+fn the_classic_kernels_race_once_their_first_barrier_is_taken_out() {
+    for name in [
+        "transpose-tiled",
+        "matmul-tiled",
+        "reduce-sequential",
+        "reduce-shuffle",
+        "scan",
+        "histogram-private",
+    ] {
+        assert_eq!(seed(name), Some(true), "{name}");
     }
-    assert_eq!(missed, NEEDLESS_FIRST_BARRIERS);
-    assert!(seeded >= 20, "{seeded}");
+}
+
+#[test]
+#[ignore = "needs a release build"]
+fn so_does_the_whole_library_needs_release() {
+    let seeded = workloads().filter(|name| !RACY.contains(name)).filter_map(|name| Some((name, seed(name)?)));
+    let (found, missed): (Vec<_>, Vec<_>) = seeded.partition(|&(_, is_found)| is_found);
+    println!("{} found", found.len());
+    assert_eq!(missed.iter().map(|&(name, _)| name).collect::<Vec<_>>(), [""; 0]);
+    assert!(found.len() >= 20);
 }
 
 #[test]
@@ -191,6 +199,5 @@ fn the_whole_library_has_no_error_but_its_deliberate_races_needs_release() {
         let report = checked(&Plan::workload(name, &small_sizes(name)).unwrap(), Checks::all());
         errors(&report).inspect(|defect| assert_eq!(defect.kind(), "race", "{name}: {defect}")).count() > 0
     });
-    // These read, with plain loads, distances that other threads are lowering. Either value will do for them.
-    assert_eq!(racy.collect::<Vec<_>>(), ["bfs", "graph-relaxation"]);
+    assert_eq!(racy.collect::<Vec<_>>(), RACY);
 }

@@ -391,7 +391,7 @@ impl Resident {
         self.warps.iter_mut().zip(0..).for_each(|(warp, number)| warp.start(grid, number));
         self.executed.clear();
         self.executed.resize(warps as usize, 0);
-        self.next_look = SLICE;
+        self.next_look = QUANTUM / 4;
         (self.runnable, self.next_warp, self.quanta_left) =
             (u32::MAX >> (32 - warps), 0, QUANTA_PER_TURN * warps);
     }

@@ -8,15 +8,18 @@ mod history;
 mod order;
 mod shadow;
 
-use isa::{Intent, LaneMask, Op, Scope};
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
 
+use isa::{Intent, LaneMask, Op, Scope};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use self::clock::Time;
 use self::history::{Accessor, Epoch, Epochs, History, Visit, part};
 use self::order::{BlockOrder, Signals, levels};
 use self::shadow::{Shadow, page_of};
 use super::defect::Log;
 use super::{Conflict, Deed, DefectKind, Remedy, Severity, Subject, Thread, Variable};
-use crate::{Actor, Event, EventKind, MemoryAccess, MemorySpace, SyncKind};
+use crate::{AccessKind, Actor, Event, EventKind, MemoryAccess, MemorySpace, SyncKind};
 
 pub(super) struct Races {
     epochs: Epochs,
@@ -24,9 +27,35 @@ pub(super) struct Races {
     /// Released to the whole GPU.
     signals: Signals,
     /// The blocks that are running.
-    blocks: FxHashMap<u64, Box<(BlockOrder, Shadow<History>)>>,
+    blocks: FxHashMap<u64, Box<Block>>,
     /// Whether the kernel can acquire at all. If not, its atomics need not be followed.
     has_fences: bool,
+}
+
+struct Block {
+    order: BlockOrder,
+    shared: Shadow<History>,
+    loads: Loads,
+}
+
+/// Fingerprints of the loads from a block's shared memory since it was last written or the block's time moved on.
+/// A loop that makes one again can find nothing new, and leaves nothing new.
+#[derive(Default)]
+struct Loads {
+    time: Time,
+    seen: FxHashSet<u64>,
+}
+
+impl Loads {
+    const MOST: usize = 1024;
+
+    fn is_repeat(&mut self, warp: usize, access: &MemoryAccess, now: Time) -> bool {
+        let is_load = access.kind == AccessKind::Load;
+        if !is_load || std::mem::replace(&mut self.time, now) != now || self.seen.len() == Self::MOST {
+            self.seen.clear();
+        }
+        is_load && !self.seen.insert(FxBuildHasher.hash_one((warp, access.pc, &access.addresses)))
+    }
 }
 
 impl Races {
@@ -41,7 +70,10 @@ impl Races {
         match &event.kind {
             EventKind::BlockStart => {
                 let order = BlockOrder::new(actor.block, subject.warps());
-                self.blocks.insert(actor.block, Box::new((order, Shadow::dense())));
+                self.blocks.insert(
+                    actor.block,
+                    Box::new(Block { order, shared: Shadow::dense(), loads: Loads::default() }),
+                );
             }
             EventKind::BlockEnd => drop(self.blocks.remove(&actor.block)),
             EventKind::Access(access) if access.space != MemorySpace::Local => {
@@ -52,13 +84,13 @@ impl Races {
                 .blocks
                 .get_mut(&actor.block)
                 .into_iter()
-                .for_each(|block| block.0.open(number as usize, waiting)),
+                .for_each(|block| block.order.open(number as usize, waiting)),
             _ => {}
         }
     }
 
     fn synchronise(&mut self, actor: &Actor, lanes: LaneMask, kind: SyncKind) {
-        let Some((order, _)) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else { return };
+        let Some(Block { order, .. }) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else { return };
         let warp = actor.warp as usize;
         order.settle(warp, &self.signals, matches!(kind, SyncKind::Barrier { .. }));
         match kind {
@@ -73,21 +105,26 @@ impl Races {
     }
 
     fn access(&mut self, actor: &Actor, access: &MemoryAccess, subject: &Subject, log: &mut Log) {
-        let Some((order, shared)) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else { return };
+        let Some(Block { order, shared, loads }) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else {
+            return;
+        };
         let warp = actor.warp as usize;
         order.settle(warp, &self.signals, false);
         if let Op::Service(service) = subject.instruction(access.pc).op {
             return order.use_heap(warp, access.lanes, service, (&mut self.signals, subject.is_timed));
         }
         let Some(accessor) = self.epochs.accessor_at(access.pc) else { return };
-        let shadow = if access.space == MemorySpace::Shared { shared } else { &mut self.global };
+        let is_shared = access.space == MemorySpace::Shared;
+        let shadow = if is_shared { shared } else { &mut self.global };
         let found = |earlier, later, address, conflict| {
             report((subject, &self.epochs), [earlier, later], (access, address), conflict, log)
         };
-        visit(shadow, (&self.epochs, order, &accessor), actor, access, found);
+        if !(is_shared && loads.is_repeat(warp, access, order.now)) {
+            visit(shadow, (&self.epochs, order, &accessor), actor, access, found);
+        }
 
         let Some(scope) = accessor.scope.filter(|_| self.has_fences) else { return };
-        let scope = if access.space == MemorySpace::Shared { Scope::Cta } else { scope };
+        let scope = if is_shared { Scope::Cta } else { scope };
         let mut last = None;
         let words = access.lanes.lanes().map(|lane| access.addresses[lane] & !3);
         for address in words.filter(|&address| last.replace(address) != Some(address)) {
@@ -172,7 +209,10 @@ fn report(
     let severity = if conflict == Conflict::Race { Severity::Error } else { Severity::Warning };
     log.add(subject, (accessors.map(|accessor| accessor.pc), severity), || {
         let sites = (0..2).map(|k| subject.site(threads[k], accessors[k].pc, accessors[k].deed)).collect();
-        let kind = DefectKind::Unordered(conflict, remedy(subject, epochs, accessors, threads));
+        let is_there = |&lane: &usize| address.wrapping_sub(access.addresses[lane]) < access.bytes.into();
+        let is_crowded =
+            accessors[1].deed == Deed::Write && access.lanes.lanes().filter(is_there).count() > 1;
+        let kind = DefectKind::Unordered(conflict, remedy(subject, epochs, accessors, threads, is_crowded));
         (kind, sites, Variable::at(access.space, address, access.bytes))
     });
 }
@@ -185,8 +225,15 @@ fn fences(subject: &Subject) -> impl Iterator<Item = Scope> {
         .filter_map(|one| if let Op::Fence(scope) = one.op { Some(scope) } else { None })
 }
 
-/// Guesses what the author meant from who races, and from what else the kernel holds.
-fn remedy(subject: &Subject, epochs: &Epochs, pair: [&Accessor; 2], [first, second]: [Thread; 2]) -> Remedy {
+/// Guesses what the author meant from who races, and from what else the kernel holds. `is_crowded` says that
+/// several lanes store to the place at once.
+fn remedy(
+    subject: &Subject,
+    epochs: &Epochs,
+    pair: [&Accessor; 2],
+    [first, second]: [Thread; 2],
+    is_crowded: bool,
+) -> Remedy {
     let flags = || epochs.accessors().filter(|accessor| pair.iter().all(|racer| racer.pc != accessor.pc));
     let waits = |accessor: &Accessor| subject.instruction(accessor.pc).writes().next().is_some();
     let signals = flags().any(|accessor| accessor.scope.is_some() && waits(accessor));
@@ -207,7 +254,7 @@ fn remedy(subject: &Subject, epochs: &Epochs, pair: [&Accessor; 2], [first, seco
         if narrow_flags || fences(subject).any(is_narrow) { Remedy::WiderScope } else { Remedy::Fences }
     } else if signals && (!has_barriers || is_update) {
         Remedy::BlockFences
-    } else if is_update && (is_across || pair[0].pc == pair[1].pc) {
+    } else if is_crowded || is_update && is_across {
         Remedy::Atomic
     } else if is_across {
         Remedy::AnotherLaunch

@@ -22,7 +22,7 @@ use super::{Deed, DefectKind, Severity, Subject, Thread, Use, Variable};
 use crate::warp::announce::shows_operands;
 use crate::{Actor, Event, EventKind};
 
-const UNSET: Taint = Taint { bytes: WHOLE, is_computed: false, cause: None };
+const UNSET: Taint = Taint { bytes: WHOLE, is_computed: false, cause: None, name: None };
 /// An access has three sources for its address, and then its data.
 const DATA: usize = 3;
 
@@ -188,25 +188,28 @@ impl Step<'_> {
         let kernel = self.subject.kernel();
         let origin = kernel.origins.get(self.pc.index()).copied().unwrap_or_default();
         let mut taints = taints.clone();
-        if origin.line == 0
-            || origin.is_spill
-            || self.is_copy()
-            || taints.iter().flatten().all(|taint| taint.cause.is_some())
-        {
+        if taints.iter().flatten().all(|taint| taint.cause.is_some()) {
             return taints;
         }
+        let is_cause = origin.line > 0 && !origin.is_spill && !self.is_copy();
         let holds = |home: &&isa::RegisterHome| {
             home.code.contains(&self.pc)
                 && home.register.file == register.file
                 && home.register.indices().contains(&(register.index + k as u16))
         };
-        let name = match kernel.register_homes.iter().find(holds) {
-            Some(home) => Some(home.name.clone()),
-            None => self.subject.is_handwritten.then(|| register.to_string()),
+        let name: Option<Rc<str>> = match kernel.register_homes.iter().find(holds) {
+            Some(home) => home.name.split('.').next().map(Rc::from),
+            None => self.subject.is_handwritten.then(|| register.to_string().into()),
         };
         for (lane, taint) in taints.iter_mut().enumerate() {
-            if let Some(taint) = taint.as_mut().filter(|taint| taint.cause.is_none()) {
-                taint.cause = self.cause(DefectKind::UnsetRegister(name.clone()), lane, None);
+            let Some(taint) = taint.as_mut().filter(|taint| taint.cause.is_none()) else { continue };
+            taint.name = name.clone().or(taint.name.take());
+            if is_cause {
+                taint.cause = self.cause(
+                    DefectKind::UnsetRegister(taint.name.as_deref().map(str::to_owned)),
+                    lane,
+                    None,
+                );
             }
         }
         taints

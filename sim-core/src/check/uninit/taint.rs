@@ -20,6 +20,8 @@ pub(super) struct Taint {
     pub is_computed: bool,
     /// Where they came from; none for a register that nothing has set, until the source reads it.
     pub cause: Option<Rc<Cause>>,
+    /// Until then, the register's name, which the compiler's copies of it lack.
+    pub name: Option<Rc<str>>,
 }
 
 pub(super) struct Cause {
