@@ -48,6 +48,7 @@ impl Axis {
     fn texel(self, index: i64) -> Option<u32> {
         let size = i64::from(self.size);
         let inside = match self.mode {
+            _ if (0..size).contains(&index) => index,
             AddressMode::Wrap => index.rem_euclid(size),
             AddressMode::Clamp => index.clamp(0, size - 1),
             AddressMode::Mirror => index.rem_euclid(2 * size).min((-1 - index).rem_euclid(2 * size)),
