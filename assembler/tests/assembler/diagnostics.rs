@@ -78,7 +78,7 @@ fn mistakes_in_a_file_are_named() {
         ".entry k() { ret; }\n.entry k() { ret; }",
         ".global .u8 bytes[2] = {1, 2, 3};",
         ".const .b8 huge[65537];",
-        ".extern .func free(.param .b64 p);\n.entry k() { .param .b64 p; call free, (p); }",
+        ".extern .func puts(.param .b64 p);\n.entry k() { .param .b64 p; call puts, (p); }",
         ".func f(.param .b64 p) { ret; }\n.entry k() { .param .b32 p; call f, (p); }",
         ".machine 1\n.kernel k() {\n    exti;\n}",
     ];
