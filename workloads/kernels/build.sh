@@ -1,16 +1,21 @@
 #!/usr/bin/env bash
-# Compiles the given .cu files in this folder, or all of them, to the .ptx files that warpsim embeds.
+# Compiles the given .cu or .py files in this folder, or all the .cu files, to the .ptx files that warpsim embeds.
 # Each is for sm_75 and carries the oldest PTX version that ptxas accepts for it, so that old drivers load it.
-# A first line such as `// nvcc: -G` gives flags in place of -lineinfo.
+# A first line such as `// nvcc: -G` gives flags in place of -lineinfo. A .py file needs triton or numba-cuda[cu13].
 set -euo pipefail
 cd "$(dirname "$0")"
 (($#)) || set -- *.cu
 
 for source in "$@"; do
     source=$(basename "$source")
-    ptx=${source%.cu}.ptx
-    read -ra flags <<<"$(sed -n '1s|^// nvcc: ||p' "$source")"
-    nvcc -ptx -arch=sm_75 "${flags[@]:--lineinfo}" "$source" -o "$ptx"
+    ptx=${source%.*}.ptx
+    if [[ $source == *.py ]]; then
+        python3 -B "$source" >"$ptx"
+    else
+        read -ra flags <<<"$(sed -n '1s|^// nvcc: ||p' "$source")"
+        # A debug build records its folder by the name in PWD, and this name is the same on every machine.
+        PWD=/proc/self/cwd nvcc -ptx -arch=sm_75 "${flags[@]:--lineinfo}" "$source" -o "$ptx"
+    fi
     # Keep only the name of each source file: its folder is this machine's.
     sed -E -i 's|^(\s*\.file\s+[0-9]+\s+")[^"]*/|\1|' "$ptx"
     # This hint alone would need PTX 8.3.
