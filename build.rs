@@ -22,7 +22,7 @@ fn collect(folder: &str, files: &mut Vec<String>) -> io::Result<()> {
         let path = format!("{folder}/{}", entry?.file_name().display());
         if Path::new(&path).is_dir() {
             collect(&path, files)?;
-        } else if [".ron", ".ptx", ".cu", ".cuh", ".json"].iter().any(|kind| path.ends_with(kind)) {
+        } else if [".ron", ".ptx", ".cu", ".cuh", ".py", ".json"].iter().any(|kind| path.ends_with(kind)) {
             files.push(path);
         }
     }

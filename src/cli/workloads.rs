@@ -32,7 +32,13 @@ impl Workloads {
         let file = PathBuf::from(format!("workloads/{name}.ron"));
         let Some(folder) = self.out else { return deliver(&Files::BuiltIn.read(&file)?.text, None) };
         let source = find_workload(name.as_ref())?.1.job(&Parameters::new())?.source;
-        copy(&[file, source.with_extension("cu"), source], &folder)?;
+        let mut files = vec![file, source.with_extension("cu")];
+        let python = source.with_extension("py");
+        if Files::BuiltIn.has(&python) {
+            files.extend([python, source.with_file_name("to_ptx.py")]);
+        }
+        files.push(source);
+        copy(&files, &folder)?;
         Ok(Verdict::Done)
     }
 }

@@ -13,25 +13,39 @@ use crate::Folder;
 /// Smaller sizes, by the start of a workload's name. The others are quick as they are. Full sizes are checked when
 /// the workloads are validated.
 const SMALL: &[(&str, &str)] = &[
+    ("adam", "n=5000"),
+    ("aes", "blocks=700"),
     ("attention", "heads=2 length=64"),
     ("bank-conflicts", "blocks=4"),
     ("bfs", "n=3000"),
+    ("bilateral-filter", "width=50 height=20"),
     ("binary-search", "count=5000 n=1000"),
+    ("binomial-tree", "n=3"),
+    ("biquad", "channels=64 samples=128"),
     ("black-scholes", "n=5000"),
+    ("block-dct", "width=256 height=16"),
+    ("bloom-filter", "n=2000"),
     ("cholesky", "batch=6"),
     ("coalescing", "n=5000"),
+    ("conjugate-gradient", "side=12"),
     ("conv-layer", "channels=3 filters=8 side=20"),
     ("convolution", "n=5000"),
     ("crc32", "n=256"),
+    ("cub-argsort", "rows=3"),
+    ("cub-moments", "batch=2 channels=5"),
     ("cub-scan", "rows=5 columns=2500"),
     ("cub-sort", "runs=5"),
     ("debug-blur", "width=40 height=20"),
+    ("debug-cloth", "side=20"),
+    ("decision-forest", "n=300 trees=8"),
+    ("depthwise", "side=7"),
     ("divergence", "blocks=2"),
     ("dram-bandwidth", "blocks=3"),
     ("dram-rows", "mib=1"),
     ("dram-write", "blocks=3"),
     ("embedding-bag", "rows=500 bags=64"),
     ("fft", "batch=5"),
+    ("floyd-warshall", "tiles=3"),
     ("fp32-peak", "blocks=2"),
     ("fp64-peak", "blocks=2"),
     ("game-of-life", "words=32 height=16"),
@@ -53,6 +67,8 @@ const SMALL: &[(&str, &str)] = &[
     ("merge-path", "n=2560"),
     ("nbody", "n=192"),
     ("occupancy", "blocks=8"),
+    ("page-rank", "vertices=1024"),
+    ("paged-attention", "sequences=2 pages=4"),
     ("particle-deposit", "n=5000 side=20"),
     ("polynomial", "n=5000"),
     ("radix-sort", "n=16384"),
@@ -61,19 +77,29 @@ const SMALL: &[(&str, &str)] = &[
     ("rms-norm", "rows=32 columns=200"),
     ("rotate-image", "side=70"),
     ("scan", "n=5000"),
+    ("seismic-wave", "nx=64 nz=48"),
     ("sequence-alignment", "pairs=4"),
+    ("sha256", "nodes=200"),
+    ("shallow-water", "nx=50 ny=20"),
     ("shared-bandwidth", "blocks=2"),
     ("sobel", "width=150 height=30"),
     ("softmax", "rows=32 columns=200"),
+    ("sparse-dense", "rows=100 columns=300"),
+    ("spilling-inverse", "batch=150"),
     ("spilling-ode", "n=256"),
     ("spmv", "rows=500"),
     ("stencil", "width=150 height=30"),
     ("strided-store", "n=5000"),
+    ("table-query", "rows=20000"),
     ("tail-wave", "blocks=8"),
+    ("top-k", "tokens=70"),
     ("transpose", "rows=64 columns=96"),
+    ("triangle-count", "vertices=500"),
     ("tridiagonal", "n=100"),
     ("uneven-loops", "blocks=4"),
     ("vector-add", "n=5000"),
+    ("video-frame", "width=100 height=30"),
+    ("volume-render", "side=32 width=40 height=30"),
 ];
 
 fn read(name: &str) -> Workload {
@@ -127,6 +153,15 @@ fn a_parameter_can_choose_the_kernel() {
 }
 
 #[test]
+fn a_python_kernel_is_copied_with_what_it_imports() {
+    let folder = Folder::new();
+    folder.run("workloads triton-rotary --out copy").succeeds();
+    for name in ["triton_rotary.py", "triton_rotary.ptx", "to_ptx.py"] {
+        assert!(folder.path(&format!("copy/kernels/{name}")).exists(), "{name}");
+    }
+}
+
+#[test]
 #[ignore = "needs nvcc 13.0"]
 fn the_ptx_is_what_its_source_compiles_to_needs_nvcc() {
     let (kernels, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("workloads/kernels"), Folder::new());
@@ -139,8 +174,8 @@ fn the_ptx_is_what_its_source_compiles_to_needs_nvcc() {
         fs::copy(kernels.join(name), folder.path(name)).unwrap();
     }
     assert!(Command::new("bash").arg(folder.path("build.sh")).status().unwrap().success());
-    // Comments name the compiler's build. The debugger's sections, which come last, name the source's folder, and so
-    // does a hash in the names of internal symbols.
+    // Comments and the debugger's sections, which come last, name the compiler's build. A hash in the names of
+    // internal symbols depends on the source's folder.
     let code = |path: &Path| {
         let text = fs::read_to_string(path).unwrap();
         let lines = text.lines().take_while(|line| !line.trim_start().starts_with(".section"));
@@ -148,7 +183,8 @@ fn the_ptx_is_what_its_source_compiles_to_needs_nvcc() {
         let hash = code.split_once("_INTERNAL_").map(|(_, name)| &name[..8]);
         hash.map_or_else(|| code.clone(), |hash| code.replace(hash, ""))
     };
-    for name in built {
+    let is_cuda = |name: &&String| kernels.join(name).with_extension("cu").exists();
+    for name in built.into_iter().filter(is_cuda) {
         assert!(
             code(&kernels.join(name)) == code(&folder.path(name)),
             "run workloads/kernels/build.sh for {name}"
