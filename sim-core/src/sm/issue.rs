@@ -22,36 +22,46 @@ use crate::{EventKind, Fault, Interests, Stall};
 const MAX_SLEEP_NANOSECONDS: u32 = 1_000_000;
 
 impl Sm {
-    /// Lets a sub-core issue, if its scheduler will.
+    /// Lets a sub-core issue, if its scheduler will. Gives the warp if its instruction must be executed now.
     #[inline(always)]
-    pub(super) fn step_core<const WATCHED: bool>(
+    pub(super) fn issue<const WATCHED: bool>(
         &mut self,
         core: usize,
         context: &mut Context<'_>,
-    ) -> Result<(), Box<Fault>> {
-        let picked = match self.cores[core].pick::<WATCHED>(context.now) {
-            Ok(picked) => picked,
-            Err(next) => {
-                self.agenda.set(core, next);
-                return Ok(());
-            }
-        };
-        context.outbox.work += 1;
-        let (id, world) = (self.slot_at(core, picked.warp), context.world);
+    ) -> Option<SlotId> {
+        let warp =
+            self.cores[core].pick::<WATCHED>(context.now).map_err(|next| self.agenda.set(core, next)).ok()?;
+        let (id, is_announced) =
+            (self.slot_at(core, warp), WATCHED && context.world.interests.intersects(Interests::AT_ISSUE));
         let mut pipeline = self.pipeline_if::<WATCHED>(id, context);
-        let (kernel, pc) = (world.kernel(pipeline.slot.stream), pipeline.slot.pc);
-        let plan = &kernel.plans[pc.index()];
-        pipeline.issue(&picked, pc, plan);
-        if plan.class == Class::Dynamic || WATCHED && world.interests.intersects(Interests::AT_ISSUE) {
-            self.execute::<WATCHED>(id, (kernel, pc, plan), context).map_err(|fault| {
-                let slot = &self.slots[id.index()];
-                slot.warp.fault(&kernel.grid, &self.blocks[slot.block].block, pc, *fault)
-            })?;
-        } else {
-            pipeline.occupy(plan, 1);
-            pipeline.go_on(plan);
+        let plan = &pipeline.kernel.plans[pipeline.slot.pc.index()];
+        pipeline.issue(plan);
+        match plan.class {
+            _ if is_announced => return Some(id),
+            Class::Dynamic => return Some(id),
+            Class::Fixed => pipeline.core.occupy(plan, pipeline.now),
+            Class::Queued => pipeline.occupy(plan, 1),
         }
-        self.reschedule(core, context.now);
+        pipeline.go_on(plan);
+        let next = pipeline.core.next_issue();
+        self.agenda.set(core, next);
+        None
+    }
+
+    /// Executes the instruction that a warp has just issued.
+    #[inline(always)]
+    pub(super) fn finish_issue<const WATCHED: bool>(
+        &mut self,
+        id: SlotId,
+        context: &mut Context<'_>,
+    ) -> Result<(), Box<Fault>> {
+        let slot = &self.slots[id.index()];
+        let (kernel, pc) = (context.world.kernel(slot.stream), slot.pc);
+        self.execute::<WATCHED>(id, (kernel, pc, &kernel.plans[pc.index()]), context).map_err(|fault| {
+            let slot = &self.slots[id.index()];
+            slot.warp.fault(&kernel.grid, &self.blocks[slot.block].block, pc, *fault)
+        })?;
+        self.reschedule(id.core(), context.now);
         Ok(())
     }
 
@@ -61,6 +71,7 @@ impl Sm {
         let (slot, world) = (&mut self.slots[id.index()], context.world);
         let (grid, warp) = (&world.kernel(slot.stream).grid, &mut slot.warp);
         let (run, active) = (warp.paths.pc.index()..slot.pc.index(), warp.paths.active);
+        context.outbox.work += run.len() as u64 + 1;
         let counters = &mut context.outbox.ledgers[slot.stream.index()].instructions[run.clone()];
         for (instruction, counters) in grid.code.instructions[run].iter().zip(counters) {
             let enabled = warp.enabled(instruction);

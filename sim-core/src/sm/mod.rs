@@ -312,17 +312,45 @@ impl Sm {
     fn run_until<const WATCHED: bool>(&mut self, until: Cycle, context: &mut Context<'_>) -> Cycle {
         loop {
             let next_event = self.next_order.min(self.ordering.next_timer).min(self.misses.next_tag);
-            let (next_issue, core) = self.agenda.first();
-            context.now = next_event.min(next_issue);
-            if context.now >= until {
-                return context.now;
-            } else if next_event <= next_issue {
+            let limit = next_event.min(until);
+            let issued = if WATCHED {
+                self.issue_before::<true>(limit, context)
+            } else {
+                issue_alone(self, limit, context)
+            };
+            if let Some(id) = issued {
+                if let Err(fault) = self.finish_issue::<WATCHED>(id, context) {
+                    let when = (context.now, self.id);
+                    let earlier = context.outbox.fault.take().filter(|&(earlier, _)| earlier < when);
+                    context.outbox.fault = earlier.or(Some((when, fault)));
+                    return Cycle::NEVER;
+                }
+            } else if WATCHED && self.ordering.next_timer < limit {
+                // Issuing has set it.
+            } else if next_event < until {
+                context.now = next_event;
                 self.step_events(context);
-            } else if let Err(fault) = self.step_core::<WATCHED>(core, context) {
-                let when = (context.now, self.id);
-                let earlier = context.outbox.fault.take().filter(|&(earlier, _)| earlier < when);
-                context.outbox.fault = earlier.or(Some((when, fault)));
-                return Cycle::NEVER;
+            } else {
+                return next_event.min(self.ordering.next_timer).min(self.agenda.first().0);
+            }
+        }
+    }
+
+    /// Issues instructions before `limit`, up to the first that must be executed at once.
+    #[inline(always)]
+    fn issue_before<const WATCHED: bool>(
+        &mut self,
+        limit: Cycle,
+        context: &mut Context<'_>,
+    ) -> Option<SlotId> {
+        loop {
+            let (now, core) = self.agenda.first();
+            if now >= limit || WATCHED && now >= self.ordering.next_timer {
+                return None;
+            }
+            context.now = now;
+            if let Some(id) = self.issue::<WATCHED>(core, context) {
+                return Some(id);
             }
         }
     }
@@ -422,5 +450,14 @@ vectorised! {
     @large
     fn run_watched(sm: &mut Sm, until: Cycle, context: &mut Context<'_>) -> Cycle {
         sm.run_until::<true>(until, context)
+    }
+}
+
+vectorised! {
+    @large
+    // On its own, this loop keeps its state in the host's registers.
+    #[inline(never)]
+    fn issue_alone(sm: &mut Sm, limit: Cycle, context: &mut Context<'_>) -> Option<SlotId> {
+        sm.issue_before::<false>(limit, context)
     }
 }

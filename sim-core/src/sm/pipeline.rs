@@ -8,7 +8,7 @@ use super::fetch::Fetch;
 use super::ordering::Ordering;
 use super::plan::{Plan, Unit};
 use super::scoreboard::Readiness;
-use super::sub_core::{Picked, SubCore};
+use super::sub_core::{SubCore, Waited};
 use super::{Context, Kernel, Slot, SlotId, Sm, State};
 use crate::counters::{InstructionCounters, SmCounters};
 use crate::{Cycle, Cycles, Event, EventKind, Interests, Stall};
@@ -92,15 +92,14 @@ impl Pipeline<'_> {
     /// Accounts for the warp's time up to `until`, if it has not been yet, as a stall of its next instruction.
     #[inline(always)]
     pub(super) fn charge(&mut self, reason: Stall, until: Cycle) {
-        self.charge_in_turn([(reason, until)]);
+        self.charge_in_turn([(reason, until - self.slot.since)]);
     }
 
     #[inline(always)]
-    fn charge_in_turn<const N: usize>(&mut self, stalls: [(Stall, Cycle); N]) {
+    fn charge_in_turn<const N: usize>(&mut self, stalls: [(Stall, Cycles); N]) {
         let (pc, mut start) = (self.slot.pc, self.slot.since);
         let counters = &mut self.instructions[pc.index()].stalls;
-        for (reason, until) in stalls {
-            let length = until - start;
+        for (reason, length) in stalls {
             counters[reason] += length.0;
             if let Some(events) = &mut self.stall_events
                 && length > Cycles(0)
@@ -112,18 +111,21 @@ impl Pipeline<'_> {
         self.slot.since = start;
     }
 
-    /// Accounts for a picked warp's wait since it became ready, and for its issue.
+    /// Issues the warp's next instruction, and accounts for its wait since it became ready.
     #[inline(always)]
-    pub(super) fn issue(&mut self, picked: &Picked, pc: Pc, plan: &Plan) {
-        let now = self.now;
-        let throttle = (plan.throttle, now.min(self.slot.since + picked.throttled));
+    pub(super) fn issue(&mut self, plan: &Plan) {
+        let Waited { throttled, dispatch_stalled } =
+            self.core.dispatch(self.id.warp(), self.slot.pc, plan, self.now);
+        let waited = self.now - self.slot.since;
+        let throttled = throttled.min(waited);
+        let dispatch_stalled = dispatch_stalled.min(Cycles(waited.0 - throttled.0));
+        let passed_over = Cycles(waited.0 - throttled.0 - dispatch_stalled.0);
         self.charge_in_turn([
-            throttle,
-            (Stall::NotSelected, now - picked.dispatch_stalled),
-            (Stall::DispatchStall, now),
+            (plan.throttle, throttled),
+            (Stall::NotSelected, passed_over),
+            (Stall::DispatchStall, dispatch_stalled),
         ]);
-        self.slot.since = now.next();
-        self.core.dispatch(picked.warp, pc, plan, now);
+        self.slot.since = self.now.next();
     }
 
     /// Books an instruction's unit, for `passes` of work if it is queued, and says when its results are ready. An
@@ -168,7 +170,7 @@ impl Pipeline<'_> {
     #[inline(always)]
     pub(super) fn go_on(&mut self, plan: &Plan) {
         self.slot.pc = self.slot.pc.next();
-        self.charge(Stall::Wait, self.now + plan.stall.onwards.into());
+        self.charge_in_turn([(Stall::Wait, (plan.stall.onwards - 1).into())]);
         self.prepare();
     }
 
@@ -178,7 +180,8 @@ impl Pipeline<'_> {
         if !self.fetch.is_at_hand(self.kernel.grid.id, self.slot.pc) {
             let [instruction, operand] =
                 fetch(self.fetch, self.counters, (self.kernel, self.slot.pc), self.now, self.slot.since);
-            self.charge_in_turn([(Stall::NoInstruction, instruction), (Stall::ImcMiss, operand)]);
+            self.charge(Stall::NoInstruction, instruction);
+            self.charge(Stall::ImcMiss, operand);
         }
         self.await_operands();
     }

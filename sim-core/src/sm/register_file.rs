@@ -43,33 +43,43 @@ impl BankReads {
     }
 }
 
+/// One in each byte.
+const ONES: u64 = u64::MAX / 0xff;
+
 pub(super) struct RegisterBanks {
-    /// The reads booked on each bank, as of `last_issue`.
-    backlog: [u8; MAX_BANKS],
+    /// The reads booked on each bank, as of `last_issue`: a byte for each, which stays below 128.
+    backlog: u64,
     last_issue: Cycle,
-    ports: u8,
-    window: u8,
+    ports: u64,
+    /// In each byte, the reads that fit in the window.
+    room: u64,
+}
+
+/// Subtracts byte from byte, stopping at zero.
+#[inline(always)]
+fn less(bytes: u64, other: u64) -> u64 {
+    let difference = (bytes | ONES << 7) - other;
+    let positive = difference & ONES << 7;
+    difference & (positive - (positive >> 7))
 }
 
 impl RegisterBanks {
     pub(super) fn new(config: &RegisterFileConfig) -> Self {
-        let (ports, window) = (config.ports_per_bank as u8, config.read_window_cycles as u8);
-        Self { backlog: [0; MAX_BANKS], last_issue: Cycle(0), ports, window }
+        // This leaves a byte room for any instruction's reads.
+        let room = u64::from(config.ports_per_bank * config.read_window_cycles).min(96) * ONES;
+        Self { backlog: 0, last_issue: Cycle(0), ports: config.ports_per_bank.into(), room }
     }
 
     /// Books an instruction's reads, and gives the cycles for which the next issue must wait.
     #[inline(always)]
-    pub(super) fn read(&mut self, reads: BankReads, now: Cycle) -> Cycles {
-        let done = ((now - self.last_issue).0.min(255) as u8).saturating_mul(self.ports);
-        self.last_issue = now;
-        let mut most = 0;
-        for (backlog, reads) in self.backlog.iter_mut().zip(reads.0) {
-            *backlog = backlog.saturating_sub(done).saturating_add(reads);
-            most = most.max(*backlog);
-        }
-        match most.saturating_sub(self.window * self.ports) {
+    pub(super) fn read(&mut self, reads: &BankReads, now: Cycle) -> Cycles {
+        let done = (now.0.wrapping_sub(std::mem::replace(&mut self.last_issue, now).0) * self.ports).min(127);
+        self.backlog = less(self.backlog, done * ONES) + u64::from_le_bytes(reads.0);
+        match less(self.backlog, self.room) {
             0 => Cycles(0),
-            excess => Cycles(excess.div_ceil(self.ports).into()),
+            excess => {
+                Cycles(u64::from(excess.to_le_bytes().into_iter().fold(0, u8::max)).div_ceil(self.ports))
+            }
         }
     }
 }

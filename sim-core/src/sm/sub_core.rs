@@ -17,16 +17,13 @@ use crate::{Config, Cycle, Cycles};
 #[repr(C)]
 pub(super) struct SubCore {
     pub table: IssueTable,
-    /// Nothing can issue before this cycle.
-    issue_at: Cycle,
-    /// The cycles for which the last instruction held up issue.
+    /// The cycles for which the last instruction held up issue, and the first in which it did not.
     dispatch_stall: Cycles,
-    /// The last warp to issue, and the instruction after that one.
-    last_issued: (Option<WarpId>, Pc),
+    issue_at: Cycle,
+    /// The instruction after the last to issue.
+    expected: Pc,
     greedy: Option<Greedy>,
-    heavy_was_last: bool,
-    /// When the heavy half of the FP32 pipe is done with the last FP32 instruction that it took.
-    heavy_free_at: Cycle,
+    last_half: Half,
     banks: RegisterBanks,
     pub long_stalled: WarpSet,
     /// When the special-function and constant units finish what is queued for them.
@@ -43,9 +40,28 @@ pub(super) struct SubCore {
     by_age: Vec<WarpId>,
 }
 
-/// A picked warp, and how its wait since it became ready divides.
-pub(super) struct Picked {
-    pub warp: WarpId,
+/// Which half of the FP32 pipe took an instruction last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Half {
+    Light,
+    Heavy,
+    /// And that was the last instruction to issue, and no integer multiply.
+    HeavyJustNow,
+}
+
+impl Half {
+    /// FP32 instructions take the two halves in turn.
+    #[inline(always)]
+    fn then(self, halves: Halves) -> Self {
+        use Half::*;
+        const NEXT: [[Half; 3]; 3] =
+            [[Light, HeavyJustNow, Heavy], [Heavy, Light, Heavy], [Heavy, Light, Heavy]];
+        NEXT[self as usize][halves as usize]
+    }
+}
+
+/// How a warp's wait since it became ready divides.
+pub(super) struct Waited {
     pub throttled: Cycles,
     pub dispatch_stalled: Cycles,
 }
@@ -57,10 +73,9 @@ impl SubCore {
             table: IssueTable::new(sm.max_warps.div_ceil(sm.sub_cores) as usize),
             issue_at: Cycle(0),
             dispatch_stall: Cycles(0),
-            last_issued: (None, Pc(0)),
+            expected: Pc(0),
             greedy: scheduler.as_greedy(),
-            heavy_was_last: false,
-            heavy_free_at: Cycle(0),
+            last_half: Half::Light,
             banks: RegisterBanks::new(&sm.register_file),
             long_stalled: WarpSet(0),
             booked_until: [Cycle(0); 2],
@@ -85,25 +100,19 @@ impl SubCore {
 
     pub(super) fn warp_retired(&mut self, warp: WarpId) {
         self.by_age.retain(|&other| other != warp);
-        self.last_issued.0.take_if(|last| *last == warp);
+        self.table.forget(warp);
     }
 
     /// The next cycle in which some warp can issue.
     #[inline(always)]
     pub(super) fn next_issue(&self) -> Cycle {
-        self.issue_at.max(self.table.first_chance())
+        self.table.first_chance()
     }
 
     /// The warp to issue now, or else the cycle in which to ask the scheduler again. Some warp must be able to.
     #[inline(always)]
-    pub(super) fn pick<const WATCHED: bool>(&mut self, now: Cycle) -> Result<Picked, Cycle> {
-        let warp = if WATCHED && self.greedy.is_none() {
-            self.ask_scheduler(now)?
-        } else {
-            self.table.best(now, self.last_issued.0)
-        };
-        let dispatch_stalled = select_unpredictable(now == self.issue_at, self.dispatch_stall, Cycles(0));
-        Ok(Picked { warp, throttled: self.table.take(warp), dispatch_stalled })
+    pub(super) fn pick<const WATCHED: bool>(&mut self, now: Cycle) -> Result<WarpId, Cycle> {
+        if WATCHED && self.greedy.is_none() { self.ask_scheduler(now) } else { Ok(self.table.favourite()) }
     }
 
     #[inline(never)]
@@ -119,21 +128,21 @@ impl SubCore {
 
     /// Reads an issued instruction's operands, and sends it on to its pipe.
     #[inline(always)]
-    pub(super) fn dispatch(&mut self, warp: WarpId, pc: Pc, plan: &Plan, now: Cycle) {
-        let (last_warp, expected) = std::mem::replace(&mut self.last_issued, (Some(warp), pc.next()));
-        let follows = (last_warp == Some(warp)) & (expected == pc);
-        let bank_stall = self.banks.read(plan.bank_reads[usize::from(follows)], now);
-
-        // FP32 instructions take the two halves in turn. The scheduler cannot see that, so it may send an integer
-        // multiply to the heavy half while that is busy.
-        let (is_either, is_heavy) = (plan.halves == Halves::Either, plan.halves == Halves::Heavy);
-        let collision = Cycles(u64::from(is_heavy & (self.heavy_free_at > now)));
-        let takes_heavy = is_either & !self.heavy_was_last;
-        self.heavy_free_at = select_unpredictable(takes_heavy, now + Cycles(2), self.heavy_free_at);
-        self.heavy_was_last = is_heavy | takes_heavy | self.heavy_was_last & !is_either;
-
-        self.dispatch_stall = bank_stall.max(collision);
+    pub(super) fn dispatch(&mut self, warp: WarpId, pc: Pc, plan: &Plan, now: Cycle) -> Waited {
+        let ((throttled, was_last), is_prompt) = (self.table.issue(warp), now == self.issue_at);
+        let waited = Waited {
+            throttled,
+            dispatch_stalled: select_unpredictable(is_prompt, self.dispatch_stall, Cycles(0)),
+        };
+        let follows = was_last & (std::mem::replace(&mut self.expected, pc.next()) == pc);
+        let bank_stall = self.banks.read(&plan.bank_reads[usize::from(follows)], now);
+        // The scheduler cannot see which half is busy, so it may send an integer multiply to the heavy one too soon.
+        let collides = is_prompt & (self.last_half == Half::HeavyJustNow) & (plan.halves == Halves::Heavy);
+        self.last_half = self.last_half.then(plan.halves);
+        self.dispatch_stall = bank_stall.max(Cycles(collides.into()));
         self.issue_at = now.next() + self.dispatch_stall;
+        self.table.hold(self.issue_at);
+        waited
     }
 
     /// Books the unit of an instruction of fixed latency.
@@ -153,7 +162,11 @@ impl SubCore {
             (&mut self.booked_until[usize::from(plan.unit == Unit::Constant)], u64::from(plan.interval));
         let last = now.max(*booked) + Cycles(interval * u64::from(passes - 1));
         *booked = last + Cycles(interval);
-        self.table.close(plan.unit, last - Cycles(interval * u64::from(self.queue_entries - 1)), now);
+        self.table.close(
+            plan.unit,
+            now.next().max(last - Cycles(interval * u64::from(self.queue_entries - 1))),
+            now,
+        );
         last
     }
 
