@@ -61,6 +61,17 @@ __global__ void touch(unsigned *data, Pattern p, unsigned sharing_shift, unsigne
     if (sum == 0x12345678) *data = sum;
 }
 
+// Only the first `sms` of every `stride`-th SM store, whole lines.
+__global__ void store_from_some(unsigned *data, int *cycles, unsigned sms, unsigned stride) {
+    unsigned sm;
+    asm("mov.u32 %0, %%smid;" : "=r"(sm));
+    if (sm % stride || sm / stride >= sms) return;
+    const unsigned start = clock();
+    for (int i = 0; i < 256; i++) data[(sm * 16 + i % 16) * 1024 + threadIdx.x] = i;
+    __syncthreads();
+    if (sm == 0) *cycles = unsigned(clock()) - start;
+}
+
 unsigned *data;
 
 template <Kind KIND>
@@ -86,6 +97,11 @@ int main() {
         hit_behind_miss<<<1, 1024>>>(data + (++fresh << 21), cycles, own, others), cudaDeviceSynchronize();
         printf("a hit, own miss %d, other warps %08x: %d cycles\n", own, others, *cycles);
     }
+    for (unsigned stride : {1, 2})
+        for (unsigned sms : {1, 2, 4, 8, 16, 32, 64}) {
+            store_from_some<<<132, 1024>>>(data, cycles, sms, stride), cudaDeviceSynchronize();
+            printf("%2u SMs, %u apart: each stores %.1f bytes a cycle\n", sms, stride, 256.0 * 4096 / *cycles);
+        }
     constexpr unsigned L2 = 1 << 21;
     for (Pattern p : {Pattern{L2, 1, 1, 0}, {L2, 16, 2, 8}, {L2, 32, 4, 8}, {L2, 8, 8, 1}, {L2, 16, 16, 1}, {L2, 32, 32, 1}}) {
         time<Load>("load", p), time<CachedLoad>("cached", p), time<Store>("store", p), time<Reduce>("reduce", p);
