@@ -1,7 +1,6 @@
 //! Block placement: which SM gets the next block.
 
 use super::Registry;
-use crate::Config;
 
 /// Chooses the SM for each block.
 pub trait BlockPlacement: Send {
@@ -11,30 +10,24 @@ pub trait BlockPlacement: Send {
 }
 
 pub(super) fn register(registry: &mut Registry<dyn BlockPlacement>) {
-    registry.register("most_room", |config| Box::new(MostRoom(RoundRobin::new(config))));
-    registry.register("round_robin", |config| Box::new(RoundRobin::new(config)));
+    registry.register("most_room", |_| Box::new(MostRoom(RoundRobin::default())));
+    registry.register("round_robin", |_| Box::new(RoundRobin::default()));
     registry.register("first_fit", |_| Box::new(FirstFit));
 }
 
-/// The next SM in turn that has room. One SM of each cluster has its turn before the second of any.
+/// The next SM in turn that has room.
+#[derive(Default)]
 struct RoundRobin {
-    order: Vec<usize>,
     next: usize,
 }
 
 impl RoundRobin {
-    fn new(config: &Config) -> Self {
-        let mut order: Vec<_> = (0..config.sm_count as usize).collect();
-        order.sort_by_key(|sm| sm % config.crossbar.sms_per_port as usize);
-        Self { order, next: 0 }
-    }
-
     fn next_with(&mut self, least: u32, room: &[u32]) -> usize {
-        let find = |order: &[usize]| order.iter().position(|&sm| room[sm] >= least);
-        let further = find(&self.order[self.next..]).map(|further| self.next + further);
-        let turn = further.or_else(|| find(&self.order)).unwrap_or(0);
-        self.next = turn + 1;
-        self.order[turn]
+        let find = |room: &[u32]| room.iter().position(|&blocks| blocks >= least);
+        let sm =
+            find(&room[self.next..]).map(|further| self.next + further).or_else(|| find(room)).unwrap_or(0);
+        self.next = sm + 1;
+        sm
     }
 }
 
