@@ -23,7 +23,6 @@ impl Config {
             ("sm.shared_memory.banks", shared.banks),
             ("sm.constant_cache.line_bytes", sm.constant_cache.line_bytes),
             ("sm.constant_cache.fetch_bytes", sm.constant_cache.fetch_bytes),
-            ("crossbar.sms_per_port", self.crossbar.sms_per_port),
             ("l2.interleave_bytes", self.l2.interleave_bytes),
             ("l2.run_bytes", self.l2.run_bytes),
             ("l2.fetch_bytes", self.l2.fetch_bytes),

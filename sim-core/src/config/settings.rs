@@ -292,9 +292,6 @@ settings! {
         /// What an SM can send in a cycle. A request without data counts as one sector, and a mask of bytes
         /// or an atomic's header as one more.
         sm_send_bytes_per_cycle: f64 = 0.1..=1_000_000,
-        /// Neighbouring SMs, such as a texture processing cluster (TPC), whose stores and atomics together get no more than that.
-        /// A power of two.
-        sms_per_port: u32 = 1..=64,
         /// What an SM can receive in a cycle.
         sm_receive_bytes_per_cycle: f64 = 0.1..=1_000_000,
         /// Cycles of requests that can wait at an SM's port before L1 stalls.

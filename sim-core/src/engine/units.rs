@@ -8,10 +8,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rayon::prelude::*;
 
 use crate::dispatch::BlockOrder;
+use crate::host::prefetch;
 use crate::memory::crossbar::Requests;
 use crate::memory::{self, AddressMap, Post, Shard};
 use crate::policy::Policies;
-use crate::sm::{Context, Outbox, SharedPort, Sm, World};
+use crate::sm::{Context, Outbox, Sm, World};
 use crate::{Config, ConfigError, Cycle, GlobalMemory};
 
 /// More groups than threads, so that a thread that finishes early can take another.
@@ -25,8 +26,6 @@ struct Group {
     /// For each, when it next has something to do, and whether it must run in the next window even so.
     due: Vec<(Cycle, bool)>,
     next: Cycle,
-    ports: Vec<SharedPort>,
-    sms_per_port: usize,
 }
 
 pub(super) struct Units {
@@ -57,20 +56,12 @@ impl Units {
         let count = config.sm_count as usize;
         let size =
             if threads == 1 { count.next_power_of_two() } else { count / (threads * GROUPS_PER_THREAD) };
-        let sms_per_port = config.crossbar.sms_per_port as usize;
-        let group_shift = size.max(sms_per_port).ilog2();
+        let group_shift = size.max(1).ilog2();
         let mut sms = (0..config.sm_count).map(|id| Sm::new(id, config, policies)).peekable();
         let mut groups = Vec::new();
         while sms.peek().is_some() {
             let sms: Vec<_> = sms.by_ref().take(1 << group_shift).collect::<Result<_, _>>()?;
-            let ports = vec![SharedPort::new(config); sms.len().div_ceil(sms_per_port)];
-            groups.push(Group {
-                due: vec![(Cycle::NEVER, false); sms.len()],
-                sms,
-                next: Cycle::NEVER,
-                ports,
-                sms_per_port,
-            });
+            groups.push(Group { due: vec![(Cycle::NEVER, false); sms.len()], sms, next: Cycle::NEVER });
         }
         Ok(Self {
             requests: groups.iter().map(|_| Requests::new(map.shards as usize)).collect(),
@@ -196,19 +187,13 @@ impl Group {
     fn run(&mut self, until: Cycle, context: &mut Context<'_>) {
         let start = context.now;
         self.next = Cycle::NEVER;
-        let clusters = self.sms.chunks_mut(self.sms_per_port).zip(self.due.chunks_mut(self.sms_per_port));
-        for ((sms, due), port) in clusters.zip(&mut self.ports) {
-            for (sm, due) in sms.iter_mut().zip(due) {
-                if due.0 < until || due.1 {
-                    context.now = start;
-                    crate::host::prefetch((&raw const *sm).wrapping_add(1));
-                    *due = (sm.run(until, context), sm.awaits_bytes());
-                }
-                self.next = self.next.min(due.0);
+        for (sm, due) in self.sms.iter_mut().zip(&mut self.due) {
+            if due.0 < until || due.1 {
+                context.now = start;
+                prefetch((&raw const *sm).wrapping_add(1));
+                *due = (sm.run(until, context), sm.awaits_bytes());
             }
-            if !context.outbox.sent.is_empty() {
-                port.pass(&mut context.outbox.sent, sms);
-            }
+            self.next = self.next.min(due.0);
         }
     }
 }

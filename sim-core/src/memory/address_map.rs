@@ -21,8 +21,6 @@ pub(crate) struct AddressMap {
     run_shift: u32,
     chunk_shift: u32,
     row_shift: u32,
-    /// And of the SMs that share a port, and so a partition.
-    cluster_shift: u32,
 }
 
 /// A slice in its shard, and a line's number among those that the slice can cache.
@@ -98,7 +96,6 @@ impl AddressMap {
             partitions: partitions.collect(),
             to_channels: Dealer::new(channels),
             to_banks: Dealer::new(config.dram.banks),
-            cluster_shift: config.crossbar.sms_per_port.ilog2(),
             run_shift: log_lines(config.l2.run_bytes.min(config.l2.interleave_bytes)),
             chunk_shift: log_lines(config.l2.interleave_bytes),
             row_shift: log_lines(config.dram.row_bytes),
@@ -141,10 +138,7 @@ impl AddressMap {
     pub(super) fn slices_of(&self, line: Line, sm: u16) -> [SliceAddress; 2] {
         let number = self.in_shard(line).1;
         let home = self.to_partitions.deal(number >> self.row_shift.max(self.chunk_shift)).0;
-        [
-            self.in_partition(number, self.to_partitions.divide(u32::from(sm) >> self.cluster_shift).1),
-            self.in_partition(number, home),
-        ]
+        [self.in_partition(number, self.to_partitions.divide(sm.into()).1), self.in_partition(number, home)]
     }
 
     /// The slice in each partition that can hold a line.

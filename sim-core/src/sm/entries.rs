@@ -80,13 +80,6 @@ impl Entries {
         number
     }
 
-    /// Says that a reply still to come cannot do so before `earliest` either.
-    #[inline(always)]
-    pub(super) fn hold(&mut self, number: u32, earliest: Cycle) {
-        let index = self.index(number);
-        self.ring[index].released = self.ring[index].released.max(earliest);
-    }
-
     /// Notes when a reply reaches the SM, and gives the cycle in which it is taken in.
     #[inline(always)]
     pub(super) fn answer(&mut self, number: u32, arrival: Cycle) -> Cycle {

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 
 use isa::{CacheHint, LaneMask, Pc, Row, Width};
 
-use super::cluster::Sent;
 use super::entries::Entries;
 use super::plan::Dependences;
 use super::{Context, SlotId};
@@ -204,9 +203,6 @@ impl MissUnit {
         let (sent, flits) = (context.now, if charge == Charge::Free { 0 } else { flits });
         let number = miss.unwrap_or_else(|| self.writes.take(sent));
         let ticket = Ticket { number, sm: access.sm, returns_data: miss.is_some() };
-        if !matches!(body, Body::Read) {
-            context.outbox.sent.push(Sent { cycle: sent, ticket, flits });
-        }
         context.outbox.work += 1;
         let requests = &mut context.requests.to[context.world.map.shard(access.line)];
         prefetch(requests.as_ptr().wrapping_add(requests.len() + 2));

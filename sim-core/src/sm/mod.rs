@@ -6,7 +6,6 @@
 
 mod agenda;
 mod banks;
-mod cluster;
 mod entries;
 mod fetch;
 mod issue;
@@ -31,8 +30,6 @@ use isa::Pc;
 
 use self::agenda::Agenda;
 use self::banks::BankModel;
-use self::cluster::Sent;
-pub(crate) use self::cluster::SharedPort;
 use self::fetch::Fetch;
 use self::l1::L1;
 use self::misses::MissUnit;
@@ -116,8 +113,6 @@ impl Ledger {
 #[derive(Default)]
 pub(crate) struct Outbox {
     pub notices: Vec<Notice>,
-    /// For the port of the SMs that have just run.
-    pub sent: Vec<Sent>,
     pub events: Vec<Event>,
     /// The first fault, with its cycle and SM.
     pub fault: Option<((Cycle, u32), Box<Fault>)>,
@@ -212,10 +207,10 @@ impl Slot {
         }
     }
 
-    /// Whether it has no access in flight that it could wait for.
+    /// Whether all its loads have ended.
     #[inline(always)]
     fn is_settled(&self, now: Cycle) -> bool {
-        self.queued == 0 && self.loads == 0 && self.loaded_at <= now
+        self.loads == 0 && self.loaded_at <= now
     }
 
     #[cold]
@@ -245,6 +240,9 @@ pub(crate) struct Sm {
     orders: VecDeque<BlockOrder>,
     next_order: Cycle,
     last_launch: LaunchId,
+    /// The stream of its blocks, unless it has had others since it was last idle.
+    stream: Stream,
+    has_other_streams: bool,
     warp_start_at: Cycle,
     /// For each sub-core, the slots that blocks hold; and the sub-core whose turn it is to take a warp.
     taken: Vec<u64>,
@@ -275,6 +273,8 @@ impl Sm {
             orders: VecDeque::new(),
             next_order: Cycle::NEVER,
             last_launch: LaunchId(0),
+            stream: Stream(0),
+            has_other_streams: false,
             warp_start_at: Cycle(0),
             taken: vec![0; count],
             next_core: 0,
@@ -295,17 +295,26 @@ impl Sm {
         if self.awaits_bytes() || !self.inbox.arrivals.is_empty() {
             replies::take_replies(self, context);
         }
-        if self.is_watched(context.world.interests) {
+        if self.needs_watching(context.world.interests) {
             run_watched(self, until, context)
         } else {
             run_alone(self, until, context)
         }
     }
 
-    /// Whether a probe or a scheduler follows single instructions.
-    fn is_watched(&self, interests: Interests) -> bool {
-        self.has_own_scheduler
+    /// Whether a probe or a scheduler follows single instructions, or warps of several launches will run in this window.
+    fn needs_watching(&mut self, interests: Interests) -> bool {
+        if let Some(first) = self.orders.front().filter(|_| self.is_idle()) {
+            (self.stream, self.has_other_streams) = (first.stream, false);
+        }
+        self.has_other_streams |= self.orders.iter().any(|order| order.stream != self.stream);
+        self.has_other_streams
+            || self.has_own_scheduler
             || interests.intersects(Interests::AT_ISSUE | Interests::STALLS | Interests::ACCESSES)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.taken.iter().all(|&taken| taken == 0)
     }
 
     #[inline(always)]

@@ -119,7 +119,7 @@ impl Sm {
     /// Retires a warp that has exited, once it has nothing in flight.
     pub(super) fn drain(&mut self, id: SlotId, context: &mut Context<'_>) {
         let slot = &mut self.slots[id.index()];
-        if slot.is_settled(context.now) {
+        if slot.queued == 0 && slot.is_settled(context.now) {
             self.retire(id, context);
         } else if slot.queued == 0 && slot.loads == 0 {
             slot.state = State::Leaving;

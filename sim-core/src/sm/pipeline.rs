@@ -52,7 +52,7 @@ impl Sm {
         self.pipeline_if::<true>(id, context)
     }
 
-    /// Unless [`Sm::is_watched`], this need not be `WATCHED`, and is then compiled without the checks for it.
+    /// Unless [`Sm::needs_watching`], this need not be `WATCHED`, and is then compiled without the checks for it.
     #[inline(always)]
     pub(super) fn pipeline_if<'a, const WATCHED: bool>(
         &'a mut self,
@@ -61,11 +61,13 @@ impl Sm {
     ) -> Pipeline<'a> {
         let tells_stalls = WATCHED && context.world.interests.contains(Interests::STALLS);
         let slot = &mut self.slots[id.index()];
-        let ledger = &mut context.outbox.ledgers[slot.stream.index()];
+        // Knowing the stream beforehand lets the host look up the kernel while it still waits for the slot.
+        let stream = if WATCHED { slot.stream } else { self.stream };
+        let ledger = &mut context.outbox.ledgers[stream.index()];
         Pipeline {
             id,
             now: context.now,
-            kernel: context.world.kernel(slot.stream),
+            kernel: context.world.kernel(stream),
             slot,
             core: &mut self.cores[id.core()],
             data_banks: &mut self.data_banks,
@@ -146,8 +148,13 @@ impl Pipeline<'_> {
             _ => start = start.max(self.core.enqueue(plan, passes, self.now)),
         }
         self.hold_operands(plan, start);
-        let readiness = if plan.unit == Unit::Global { Readiness::long } else { Readiness::short };
-        self.slot.scoreboard.hold(plan.dependences.write, readiness(start + plan.latency()));
+        if let Some(address) = plan.fixed_load {
+            start = start.max(self.fetch.load(&self.kernel.grid, address, self.now, self.counters));
+        }
+        let ready = start + plan.latency();
+        let readiness =
+            if plan.unit == Unit::Global { Readiness::long(ready) } else { Readiness::short(ready) };
+        self.slot.scoreboard.hold(plan.dependences.write, readiness);
     }
 
     /// Keeps later instructions from overwriting the operands of a queued one that starts at `start`.

@@ -29,7 +29,7 @@ impl Sm {
             self.fetch.start_launch(grid);
             self.misses.allocate();
             // The split between L1 and shared memory can only change while the SM is idle.
-            match self.taken.iter().all(|&taken| taken == 0) {
+            match self.is_idle() {
                 true => self.l1.configure(grid.occupancy.carveout_bytes),
                 false => self.l1.invalidate(),
             }

@@ -181,23 +181,6 @@ fn reads_of_one_line_in_flight_together_are_answered_as_one() {
 }
 
 #[test]
-fn neighbouring_sms_share_a_port_for_their_stores() {
-    let stores: String = (0..8).map(|line| format!("st.global.u32 [r2:3 + {}], r0;", 128 * line)).collect();
-    let rig = strided(4, &stores).shape(2, 32).set("crossbar.sm_send_bytes_per_cycle", 1);
-    let end = |sms| {
-        rig.clone()
-            .set("crossbar.sms_per_port", sms)
-            .set("crossbar.queue_cycles", 10_000)
-            .run()
-            .timing()
-            .cycles
-            .0
-    };
-    // Each SM sends 8 lines, at 128 cycles each.
-    assert_eq!([1, 2].map(|sms| end(sms) / (8 * 128)), [1, 2]);
-}
-
-#[test]
 fn a_write_at_a_lines_home_drops_the_copy_in_the_other_partition() {
     let links = |between: &str| {
         let read = |offset| format!("ld.global.gpu.u32 r0, [r2:3 + {offset}]; add.f32 r1, r0, 1.0;");

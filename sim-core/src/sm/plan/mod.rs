@@ -18,7 +18,7 @@ pub(super) use self::unit::Unit;
 use super::fetch::ConstantAddress;
 use super::register_file::BankReads;
 use crate::config::SmConfig;
-use crate::decode::{Action, Decoded, Layout};
+use crate::decode::{Action, AddressParts, Decoded, Layout};
 use crate::grid::Grid;
 use crate::{Cycles, Stall};
 
@@ -42,7 +42,7 @@ pub(super) enum Halves {
     Heavy,
 }
 
-#[repr(C, align(64))]
+#[repr(C, align(16))]
 pub(super) struct Plan {
     pub(super) class: Class,
     pub(super) unit: Unit,
@@ -66,6 +66,8 @@ pub(super) struct Plan {
     /// What a texture read adds to the latency of its lines.
     pub(super) filter_latency: u32,
     pub(super) constant: Option<ConstantAddress>,
+    /// What a constant load reads, if that never changes.
+    pub(super) fixed_load: Option<ConstantAddress>,
 }
 
 impl Plan {
@@ -115,8 +117,9 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
         let (pipe, unit) = (instruction.pipe(), Unit::of(instruction.pipe()));
         let is_match = matches!(instruction.op, Op::Compute(compute) if compute.opcode == Opcode::MatchAny);
         let latency = config.pipes.of(pipe).latency;
+        let fixed_load = fixed_load(decoded, grid).filter(|_| instruction.guard.is_none());
         Plan {
-            class: match is_self_contained(decoded) && !is_match {
+            class: match is_self_contained(decoded) && !is_match || fixed_load.is_some() {
                 true if unit.is_queued() => Class::Queued,
                 true => Class::Fixed,
                 false => Class::Dynamic,
@@ -132,6 +135,7 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
             uses_data_banks: matches!(unit, Unit::Shared | Unit::Global)
                 || pipe == Pipe::SpecialRegister && !instruction.is_uniform(),
             is_match,
+            fixed_load,
             dependences: dependences[pc],
             rows: coldest_rows(instruction, pc, entries, &mut last_touched),
             interval: interval(pipe, config),
@@ -174,6 +178,18 @@ fn interval(pipe: Pipe, config: &SmConfig) -> u32 {
         Pipe::Texture => config.pipes.global.interval,
         _ => config.pipes.of(pipe).interval,
     }
+}
+
+fn fixed_load(instruction: &Decoded, grid: &Grid) -> Option<ConstantAddress> {
+    let Action::Other(other) = &instruction.action else { return None };
+    let (Op::LoadConstant { bank, width }, AddressParts { per_lane: None, uniform: None, offset }) =
+        (other.op, other.address)
+    else {
+        return None;
+    };
+    let is_valid = offset.is_multiple_of(width.bytes().into())
+        && offset.saturating_add(width.bytes().into()) <= grid.banks.bytes(bank).len() as u64;
+    is_valid.then(|| ConstantAddress::new(bank, offset as u32))
 }
 
 /// Whether it makes no difference when the instruction is executed, as long as its warp's are in order.
