@@ -14,13 +14,19 @@ impl<T: Default> Pool<T> {
     #[inline(always)]
     pub(crate) fn take(&mut self) -> u32 {
         let number = self.free.pop();
-        if let Some(&next) = self.free.last() {
-            crate::host::prefetch(&raw const self.items[next as usize]);
-        }
+        self.prefetch_next();
         number.unwrap_or_else(|| {
             self.items.push(T::default());
             self.items.len() as u32 - 1
         })
+    }
+
+    /// Asks the host for the item that will be taken next.
+    #[inline(always)]
+    pub(crate) fn prefetch_next(&self) {
+        if let Some(&next) = self.free.last() {
+            crate::host::prefetch(self.items.as_ptr().wrapping_add(next as usize));
+        }
     }
 
     #[inline(always)]

@@ -24,14 +24,19 @@ impl Coalescer {
     }
 
     #[inline(always)]
-    fn entry(&mut self, line: Line) -> &mut Read {
-        &mut self.0[(line.0.wrapping_mul(0x9e37_79b9) >> (32 - ENTRIES.ilog2())) as usize]
+    fn index(line: Line) -> usize {
+        (line.0.wrapping_mul(0x9e37_79b9) >> (32 - ENTRIES.ilog2())) as usize
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(&self, line: Line) {
+        crate::host::prefetch(&raw const self.0[Self::index(line)]);
     }
 
     /// Joins a read in flight that covers these sectors, if there is one, and gives the time at which that is served.
     #[inline(always)]
     pub(super) fn join(&mut self, line: Line, sectors: Sectors, now: Time) -> Option<Time> {
-        let read = self.entry(line);
+        let read = &mut self.0[Self::index(line)];
         let fits = (read.line == line)
             & (read.room > 0)
             & (read.open_until > now)
@@ -43,6 +48,6 @@ impl Coalescer {
     /// Lets `room` further reads join this one.
     #[inline(always)]
     pub(super) fn open(&mut self, line: Line, sectors: Sectors, [served, open_until]: [Time; 2], room: u8) {
-        *self.entry(line) = Read { served, open_until, line, sectors, room };
+        self.0[Self::index(line)] = Read { served, open_until, line, sectors, room };
     }
 }

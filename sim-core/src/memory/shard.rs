@@ -124,6 +124,10 @@ impl Shard {
         post: &mut Post,
     ) {
         let mut written = WrittenLines::NONE;
+        if self.queue.is_empty() {
+            // Starts again at the front, which the host is likelier to have at hand.
+            self.queue.clear();
+        }
         for (group, batch) in batches.iter().enumerate() {
             for (place, request) in batch.to[number].iter().enumerate() {
                 self.order.push((request.sent - start).0 << 44 | (group as u64) << 32 | place as u64);

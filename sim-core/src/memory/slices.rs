@@ -182,6 +182,7 @@ impl Slices {
 
     #[inline(always)]
     pub(super) fn prefetch(&self, arrival: &Arrival) {
+        self.slices[usize::from(arrival.near.slice)].coalescer.prefetch(arrival.request.access.line);
         for place in [arrival.near, arrival.home] {
             self.slices[usize::from(place.slice)].cache.prefetch(place.set);
         }

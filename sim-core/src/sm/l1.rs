@@ -85,15 +85,21 @@ impl L1 {
         prefetch(self.data.as_ptr().wrapping_add(frame as usize));
     }
 
-    /// Changes nothing, so that an access that must stall can try again.
+    /// Changes nothing, so that an access that must stall can try again. Of `sectors`, only those that have not come
+    /// are given as pending.
     #[inline(always)]
-    pub(super) fn look_up(&mut self, line: Line, reads: &Entries, now: Cycle) -> Presence {
+    pub(super) fn look_up(
+        &mut self,
+        (line, sectors): (Line, Sectors),
+        reads: &Entries,
+        now: Cycle,
+    ) -> Presence {
         let set = self.tags.set(line.0);
         let Some(way) = self.tags.find(set, line) else {
             return Presence { set, way: None, tag: Tag::default() };
         };
         let (_, mut tag) = self.tags.get(way);
-        for sector in tag.pending.indices() {
+        for sector in (tag.pending & sectors).indices() {
             let has_come = reads.arrival(self.fetchers[self.tags.frame(way)][sector % 4]) <= now;
             tag.pending.0 &= !(u8::from(has_come) << sector);
         }
@@ -173,7 +179,10 @@ impl L1 {
             (_, true) => full,
             _ => Sectors::NONE,
         };
-        let place = (!known.is_empty() || presence.way.is_some()).then(|| self.claim(presence, access))??;
+        if known.is_empty() && presence.way.is_none() {
+            return None;
+        }
+        let place = self.claim(presence, access)?;
         let (tag, disowned) = (presence.tag, presence.tag.pending & access.sectors);
         self.tags.put(
             place.way,

@@ -58,13 +58,23 @@ impl Sm {
             prefetch(&raw const unit.accesses[miss.waiter.access]);
             miss.frame.into_iter().for_each(|frame| self.l1.prefetch_frame(frame));
         }
-        arrivals().for_each(|entry| prefetch(&raw const unit.accesses[miss(entry).waiter.access].ready));
-        for Miss { waiter, .. } in self.unfilled().map(miss) {
-            waiter.next.into_iter().for_each(|next| prefetch(&raw const unit.waiters[next]));
-            let access = &unit.accesses[waiter.access];
-            if let Some(Operation { destination: Some(row), width, .. }) = access.op {
-                let rows = self.slots[access.slot.index()].warp.rows.as_ptr().wrapping_add(row.into());
-                (0..width.words().into()).for_each(|word| prefetch(rows.wrapping_add(word)));
+        arrivals().for_each(|entry| prefetch(&raw const unit.accesses[miss(entry).waiter.access].slot));
+        let others =
+            |entry| std::iter::successors(miss(entry).waiter.next, |&waiter| unit.waiters[waiter].next);
+        let entries = || self.unfilled().chain(arrivals());
+        entries()
+            .filter_map(|entry| miss(entry).waiter.next)
+            .for_each(|waiter| prefetch(&raw const unit.waiters[waiter]));
+        entries()
+            .flat_map(others)
+            .for_each(|waiter| prefetch(&raw const unit.accesses[unit.waiters[waiter].access]));
+        for entry in self.unfilled() {
+            for waiter in others(entry).map(|waiter| unit.waiters[waiter]).chain([miss(entry).waiter]) {
+                let access = &unit.accesses[waiter.access];
+                if let Some(Operation { destination: Some(row), width, .. }) = access.op {
+                    let rows = self.slots[access.slot.index()].warp.rows.as_ptr().wrapping_add(row.into());
+                    (0..width.words().into()).for_each(|word| prefetch(rows.wrapping_add(word)));
+                }
             }
         }
     }

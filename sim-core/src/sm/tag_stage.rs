@@ -33,6 +33,7 @@ impl Sm {
     #[inline(always)]
     pub(super) fn warm_up_tag_stage(&self) {
         let unit = &self.misses;
+        unit.accesses.prefetch_next();
         unit.queue.iter().take(2).for_each(|&(_, number)| prefetch(&raw const unit.accesses[number]));
         unit.lines.iter().take(Self::LINES_AHEAD + 1).for_each(|line| self.l1.prefetch(line.line));
         for ahead in [0, 4, 8, 12] {
@@ -129,6 +130,11 @@ impl Sm {
         access.ready = access.ready.max(hit).max(now.next());
         unit.lines_done = 0;
         unit.queue.pop_front();
+        if unit.queue.is_empty() {
+            // Starting again at the front keeps both in the host's cache.
+            unit.queue.clear();
+            unit.lines.clear();
+        }
         unit.next_tag = unit.queue.front().map_or(Cycle::NEVER, |&(ready, _)| ready.max(now + share.into()));
         let id = access.slot;
         if let Some(&(_, later)) = unit.queue.get(1) {
@@ -160,7 +166,7 @@ impl Sm {
             sm,
             slot,
         };
-        let presence = self.l1.look_up(line.line, &self.misses.reads, now);
+        let presence = self.l1.look_up((line.line, line.sectors), &self.misses.reads, now);
         let is_cached =
             |op: &Operation| line.charge != Charge::Free && (!op.skips_l1 || line.line.is_local());
         if let Some(op) = op.filter(|op| kind == AccessKind::Load && is_cached(op)) {
@@ -245,8 +251,10 @@ impl Sm {
         }
         if !missing.is_empty() {
             let entry = self.misses.reads.next;
-            access.sectors =
-                place.map_or(missing, |place| self.l1.start_fill((place, presence.tag), &access, entry));
+            access.sectors = match place {
+                Some(place) => self.l1.start_fill((place, presence.tag), &access, entry),
+                None => missing,
+            };
             let waiter = Waiter { access: number, lanes: self.lanes_in(number, line, missing), next: None };
             let miss = Miss {
                 line: line.line,
