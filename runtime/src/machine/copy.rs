@@ -224,7 +224,7 @@ impl Machine<'_> {
                 self.store(copy.to.memory, address, rest.split_off(..length as usize).unwrap_or_default())?;
             }
         }
-        self.managed.claim(self.gpu.memory(), Address(copy.to.address), copy.to.reach(copy.extent));
+        self.arrived(copy.to, copy.extent)?;
         Ok(copy.extent.bytes())
     }
 
@@ -237,8 +237,24 @@ impl Machine<'_> {
                 self.checker.written(Address(address), length);
             }
         }
-        self.managed.claim(self.gpu.memory(), Address(area.address), area.reach(extent));
+        self.arrived(area, extent)?;
         Ok(extent.bytes())
+    }
+
+    /// What is written to the card goes through L2, which keeps the last of it.
+    fn arrived(&mut self, area: Area, extent: Extent) -> Served {
+        self.managed.claim(self.gpu.memory(), Address(area.address), area.reach(extent));
+        if !self.is_timed || !area.memory.is_on_card() {
+            return Ok(());
+        }
+        let mut left = extent.bytes();
+        for (address, length) in area.pieces(extent) {
+            left -= length;
+            if left < u64::from(self.config.l2.size_kib) << 10 {
+                self.gpu.warm_l2(Address(address), length).map_err(Halt::refused)?;
+            }
+        }
+        Ok(())
     }
 
     fn load(&mut self, memory: Memory, pieces: &[(u64, u64)]) -> Served<Vec<u8>> {

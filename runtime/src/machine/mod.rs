@@ -102,6 +102,8 @@ pub(crate) struct Machine<'a> {
     pub defects: Vec<Defect>,
     probe: &'a mut dyn Probe,
     watch: Watch,
+    /// Whether any launch may be timed.
+    is_timed: bool,
     host_time: Cycle,
     gpu_time: Cycle,
     kinds: Vec<StreamKind>,
@@ -142,6 +144,7 @@ impl<'a> Machine<'a> {
             defects: Vec::new(),
             probe,
             watch: Watch::default(),
+            is_timed: !options.timed.launches.is_empty(),
             host_time: Cycle(0),
             gpu_time: Cycle(0),
             kinds: vec![StreamKind::default()],
