@@ -13,8 +13,8 @@ use warpsim::{Options, Plan, Probe, Simulation};
 
 /// Streaming, strided, scattered, byte-wide, shared-memory, barrier and atomic kernels, each with its parameters.
 const WORKLOADS: [&str; 12] = [
-    "vector-add n=16000000",
-    "coalescing n=4000000 stride=32",
+    "vector-add n=4000000",
+    "coalescing n=1000000 stride=32",
     "gather",
     "sobel",
     "transpose-tiled",
@@ -31,7 +31,7 @@ const FIXED_BYTES: f64 = (200 << 20) as f64;
 const BYTES_PER_LOCATION: f64 = 32.0;
 const REPEATS: usize = 2;
 
-/// The addresses in global memory that a launch accesses, and in words. Shared memory is left to the fixed part.
+/// The addresses in global memory that a launch accesses, a word at a time. Shared memory is left to the fixed part.
 #[derive(Default)]
 struct Locations(HashSet<u64>);
 

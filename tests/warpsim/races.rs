@@ -193,11 +193,9 @@ fn so_does_the_whole_library_needs_release() {
 }
 
 #[test]
-#[ignore = "needs a release build"]
-fn the_whole_library_has_no_error_but_its_deliberate_races_needs_release() {
-    let racy = workloads().filter(|name| {
+fn library_code_that_synchronises_in_subtle_ways_passes_every_check() {
+    for name in ["cub-scan", "cholesky", "hash-table"] {
         let report = checked(&Plan::workload(name, &small_sizes(name)).unwrap(), Checks::all());
-        errors(&report).inspect(|defect| assert_eq!(defect.kind(), "race", "{name}: {defect}")).count() > 0
-    });
-    assert_eq!(racy.collect::<Vec<_>>(), RACY);
+        assert_eq!(report.failures().next(), None, "{name}");
+    }
 }

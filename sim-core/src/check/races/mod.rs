@@ -254,7 +254,7 @@ fn remedy(
         if narrow_flags || fences(subject).any(is_narrow) { Remedy::WiderScope } else { Remedy::Fences }
     } else if signals && (!has_barriers || is_update) {
         Remedy::BlockFences
-    } else if is_crowded || is_update && is_across {
+    } else if is_crowded {
         Remedy::Atomic
     } else if is_across {
         Remedy::AnotherLaunch
