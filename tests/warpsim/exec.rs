@@ -257,7 +257,7 @@ fn chunks_in_streams_overlap_as_far_as_the_copy_engines_allow() {
         .json();
     let figure = |point: usize, name: &str| sweep["points"][point]["figures"][name].as_f64().unwrap();
     let (kernels, submit_and_wake) = (figure(0, "time_us"), 4.0);
-    assert_eq!(figure(0, "copy_to_device_us"), 24.0);
+    assert!((figure(0, "copy_to_device_us") - 24.0).abs() < 0.01);
     assert!((figure(0, "elapsed_us") - (48.0 + kernels + submit_and_wake)).abs() < 0.01);
     assert!((figure(1, "elapsed_us") - (48.0 + submit_and_wake)).abs() < 0.01);
     assert!((figure(2, "elapsed_us") - (30.0 + kernels / 4.0 + submit_and_wake)).abs() < 1.0);

@@ -42,6 +42,10 @@ pub fn build(source: &Path, more: &[OsString], compute_capability: u32) -> Resul
     // nvcc would take a path that starts with `-` for a flag. Any other stays as it is, since `__FILE__` shows it.
     let is_like_flag = source.as_os_str().as_encoded_bytes().starts_with(b"-");
     command.arg(Path::new(if is_like_flag { "." } else { "" }).join(source)).args(without_own_flags(more));
+    // nvcc knows the extension only in lower case.
+    if source.extension().is_some_and(|extension| extension != "cu" && extension.eq_ignore_ascii_case("cu")) {
+        command.args(["-x", "cu"]);
+    }
     let has = |flags: &[&str]| more.iter().any(|word| flags.contains(&flag_name(word)));
     if !has(&ARCHITECTURE_FLAGS) {
         command.arg(format!("-arch=compute_{}", compute_capability.max(75)));
