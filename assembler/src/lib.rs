@@ -145,10 +145,10 @@ impl<'s> Module<'s> {
         };
         intent::mark(&mut program, &self.source.text);
         if let Contents::Ptx(module) = &self.contents {
-            program
-                .kernels
-                .iter_mut()
-                .for_each(|kernel| lower::shared::name_shared_variables(module, kernel, options));
+            for kernel in &mut program.kernels {
+                lower::shared::name_shared_variables(module, kernel, options);
+                kernel.is_debug = module.is_debug();
+            }
         }
         Ok(program)
     }

@@ -38,6 +38,8 @@ pub struct Kernel {
     pub stack_bytes: u32,
     /// Whether the stack's depth is only known at run time, so that the config's stack is added.
     pub dynamic_stack: bool,
+    /// Whether it was compiled for a debugger, so that no instruction starts before the last has ended.
+    pub is_debug: bool,
     /// Whether `alloca` needs an area of the config's stack size above the initial stack pointer.
     pub alloca_area: bool,
     /// The part of the stack that holds spilled registers.

@@ -30,6 +30,10 @@ pub(crate) struct Module<'s> {
 }
 
 impl<'s> Module<'s> {
+    pub(crate) fn is_debug(&self) -> bool {
+        self.tree.is_debug
+    }
+
     pub(crate) fn parse(text: &'s str) -> Result<Self> {
         let tree = ptx::parse_module(text)?;
         let mut module = Self {

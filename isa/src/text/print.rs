@@ -97,6 +97,7 @@ fn resources(kernel: &Kernel, program: &Program) -> Vec<String> {
     ];
     let stated = counts.into_iter().filter(|(_, count, implied)| count != implied);
     lines.extend(stated.map(|(directive, count, _)| format!("{directive} {count}")));
+    lines.extend(kernel.is_debug.then(|| ".debug".into()));
     lines.extend(kernel.dynamic_stack.then(|| ".dynamic_stack".into()));
     lines.extend(kernel.alloca_area.then(|| ".alloca_area".into()));
     lines.extend(kernel.signature.max_threads.map(|threads| format!(".maxntid {threads}")));

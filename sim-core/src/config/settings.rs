@@ -80,6 +80,8 @@ settings! {
         active_warps: u32 = 1..=64,
         /// Each warp's counters for results of variable latency. Results that share one are waited for together.
         dependence_counters: u32 = 2..=8,
+        /// The least cycles from one instruction of a warp to its next, in code that was compiled for a debugger.
+        debug_stall_cycles: u32 = 1..=10_000,
         /// Branches and divergence.
         branch: BranchConfig,
         /// The register file.
@@ -272,7 +274,7 @@ settings! {
         policy: String,
         /// Whether a global store of whole sectors takes a place in L1. A local one always does.
         allocate_on_write: bool,
-        /// Lines looked up in a cycle.
+        /// Lines looked up in a cycle, if each is in another bank of the tags.
         tags_per_cycle: u32 = 1..=128,
         /// Read requests that can be in flight.
         miss_entries: u32 = 1..=16_384,

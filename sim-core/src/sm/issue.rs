@@ -179,11 +179,7 @@ impl Sm {
         let (mut pipeline, config) = (self.pipeline_if::<WATCHED>(id, context), &grid.config.sm);
         let stall = match flow {
             Flow::Next | Flow::Barrier(_) => plan.stall.onwards,
-            _ => plan
-                .stall
-                .elsewhere
-                .saturating_sub(config.branch.taken_cycles)
-                .max(config.pipes.control.latency),
+            _ => plan.stall.elsewhere.max(config.pipes.control.latency),
         };
         let issued = now + stall.into();
         pipeline.charge(Stall::Wait, issued);

@@ -133,8 +133,8 @@ impl Sm {
                 {
                     pack(lines, &mut traffic);
                     taken = ideal;
-                } else if lines.len() as u32 > taken * config.l1.tags_per_cycle {
-                    taken = (lines.len() as u32).div_ceil(config.l1.tags_per_cycle);
+                } else if lines.len() as u32 > taken {
+                    taken = taken.max(tag_passes(lines, config.l1.tags_per_cycle));
                 }
             }
             (traffic.wavefronts, traffic.ideal_wavefronts) = (taken.into(), ideal.into());
@@ -162,6 +162,19 @@ impl Sm {
             left &= !lanes;
         }
     }
+}
+
+/// The most lines in one bank of the tags. The bank is a fold of the line's number, so that regular strides spread evenly.
+#[inline(always)]
+fn tag_passes(lines: &[LineAccess], banks: u32) -> u32 {
+    let (mut counts, mut most) = ([0u8; 128], 0);
+    for access in lines {
+        let folded = [16, 8, 4, 2].into_iter().fold(access.line.0, |number, shift| number ^ number >> shift);
+        let bank = if banks.is_power_of_two() { folded & (banks - 1) } else { access.line.0 % banks };
+        counts[bank as usize % 128] += 1;
+        most = most.max(counts[bank as usize % 128]);
+    }
+    most.into()
 }
 
 /// Makes an access cost what it would if its data were packed into its first lines.

@@ -220,3 +220,13 @@ fn a_launchs_last_writes_finish_behind_its_final_fence() {
         cycles("mov.b64 r2:3, out; add.s32 r2, r2, 1;")
     );
 }
+
+#[test]
+fn lines_in_one_bank_of_the_tags_take_a_pass_each() {
+    // Four lanes read different banks of data. Lines 0, 5, 10 and 15 all fold to one bank of the tags.
+    let passes = |lines: u32| {
+        let run = strided(128 * lines + 4, LOAD).shape(1, 4).set("sm.l1.tags_per_cycle", 4).run();
+        run.profile.instructions[2].traffic.wavefronts
+    };
+    assert_eq!([1, 4, 5].map(passes), [1, 1, 4]);
+}

@@ -229,3 +229,10 @@ fn a_match_takes_its_interval_for_each_distinct_value() {
     };
     assert_eq!(wait(3) - wait(0), 3 * 8);
 }
+
+#[test]
+fn debug_code_overlaps_nothing() {
+    let body = format!(".debug {INDEPENDENT} ld.shared.u32 r5, [tile]; nop;");
+    let run = Rig::new(&body).set("sm.debug_stall_cycles", 15).run();
+    assert_eq!((run.between(0, 2), run.between(3, 4)), (2 * 15, 20));
+}

@@ -38,6 +38,14 @@ pub(super) fn dependences(kernel: &Kernel, entries: Entries, counters: u32) -> V
     } else {
         assign_results(code, entries, counters, &mut all);
         assign_operands(code, entries, &starts, &mut all);
+        if kernel.is_debug {
+            let raised: CounterSet = all
+                .iter()
+                .flat_map(|each| [each.write, each.read])
+                .filter(|&counter| counter != Counter::UNWATCHED)
+                .collect();
+            all.iter_mut().for_each(|each| each.waits = raised);
+        }
     }
     // ptxas knows which of the other units answer in order, and their data is at hand in any case.
     let is_tracked = |instruction: &Instruction| match Unit::of(instruction.pipe()) {

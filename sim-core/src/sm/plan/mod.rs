@@ -109,7 +109,7 @@ impl Entries {
 pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
     let (code, entries, config) = (&grid.kernel().code, Entries(grid.code.layout), &grid.config.sm);
     let (stalls, dependences) = (
-        stall_counts(code, entries, config),
+        stall_counts(grid.kernel(), entries, config),
         dependences(grid.kernel(), entries, config.dependence_counters),
     );
     let mut last_touched = vec![0; entries.count()];

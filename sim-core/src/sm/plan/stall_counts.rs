@@ -5,7 +5,7 @@
 //! reader still pays the whole latency, which a scoreboard would have hidden. The counts are worked out here, from the
 //! config, so that a changed latency takes effect.
 
-use isa::{Instruction, Op, Pipe, RegisterFile};
+use isa::{Kernel, Op, Pipe, RegisterFile};
 use strum::EnumCount;
 
 use super::{Entries, Unit};
@@ -16,7 +16,7 @@ use crate::config::SmConfig;
 pub(in crate::sm) struct StallCount {
     /// If that is the one after it.
     pub onwards: u32,
-    /// If it may be any other: until every result so far is ready.
+    /// If it may be any other: until, with the branch's own delay, every result so far is ready.
     pub elsewhere: u32,
 }
 
@@ -28,7 +28,8 @@ struct Produced {
     unit: Unit,
 }
 
-pub(super) fn stall_counts(code: &[Instruction], entries: Entries, config: &SmConfig) -> Vec<StallCount> {
+pub(super) fn stall_counts(kernel: &Kernel, entries: Entries, config: &SmConfig) -> Vec<StallCount> {
+    let (code, shortest) = (&kernel.code, if kernel.is_debug { config.debug_stall_cycles } else { 1 });
     let (pipes, mut counts) = (&config.pipes, Vec::<StallCount>::with_capacity(code.len()));
     let guard_latency =
         config.branch.guard_latency_cycles.saturating_sub(pipes.alu.latency + pipes.forwarding_cycles);
@@ -61,8 +62,12 @@ pub(super) fn stall_counts(code: &[Instruction], entries: Entries, config: &SmCo
             produced[entry] = result;
             all_ready = all_ready.max(result.map_or(0, |result| now + u64::from(result.latency)));
         }
-        let least = if redirects(instruction.op) { pipes.control.latency } else { 1 };
-        counts.push(StallCount { onwards: least, elsewhere: all_ready.saturating_sub(now) as u32 });
+        let least = if redirects(instruction.op) { shortest.max(pipes.control.latency) } else { shortest };
+        counts.push(StallCount {
+            onwards: least,
+            elsewhere: least
+                .max((all_ready.saturating_sub(now) as u32).saturating_sub(config.branch.taken_cycles)),
+        });
     }
     counts
 }
