@@ -1,7 +1,7 @@
 //! The choices that change no result but decide the time. What is expected is what ptxas 13.0 does.
 
 use isa::{Kernel, Op, Space};
-use warpsim_assembler::{Pass, Passes, Source, assemble};
+use warpsim_assembler::{Options, Pass, Passes, Source, assemble};
 
 use super::shapes::{build, count, kernel, repeated, source};
 use crate::harness::{ENGINES, options, words_of};
@@ -85,18 +85,13 @@ fn a_uniform_product_may_have_a_narrow_addend() {
 
 #[test]
 fn cheap_values_are_computed_again_to_let_more_warps_be_resident() {
-    let make = repeated(40, |at| format!("mad.lo.s32 %r{}, %r{1}, %r{1}, %r0;", at + 3, at + 2));
-    let fold = repeated(40, |at| format!("mad.lo.s32 %r60, %r60, 3, %r{};", 42 - at));
-    let source = source(
-        "",
-        &format!(
-            "mov.u32 %r2, %r0; {make} mov.u32 %r60, 1; {fold} xor.b32 %r60, %r60, %r0; st.global.u32 [%own], %r60;"
-        ),
-    );
-    let [lean, plain] =
-        [Passes::ALL, Passes::ALL.without(Pass::Rematerialise)].map(|passes| build(&source, passes));
-    assert!(lean.kernels[0].registers <= 40 && plain.kernels[0].registers > 40);
-    assert_eq!(words_of(&lean, ENGINES[0], 1, 32), words_of(&plain, ENGINES[0], 1, 32));
+    let source = Source::new("walk.ptx", include_str!("../../../../workloads/kernels/register_pressure.ptx"));
+    let registers = |kernel, passes| {
+        let program = assemble(&source, &Options { passes, ..options(kernel) }).unwrap();
+        program.kernels[0].registers.next_multiple_of(8)
+    };
+    assert_eq!(["walk_48", "walk_80"].map(|kernel| registers(kernel, Passes::ALL)), [40, 64]);
+    assert_eq!(registers("walk_48", Passes::ALL.without(Pass::Rematerialise)), 56);
 }
 
 /// Each phase holds 40 values that cannot be computed again, and reads each twice in a row.
