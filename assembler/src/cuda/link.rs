@@ -2,11 +2,16 @@
 //!
 //! A module may already declare a name before it defines it. So the texts are laid end to end, with each weak
 //! definition kept once, private names made distinct, and source files numbered through. This leans on how nvcc lays
-//! out its output: what belongs to the module starts in the first column.
+//! out its output: each directive of the module starts a line, and so does the brace that opens a function.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const HEADER: [&str; 3] = [".version", ".target", ".address_size"];
+/// What else can open an item.
+const OPENINGS: [&str; 12] = [
+    ".visible", ".extern", ".weak", ".common", ".global", ".const", ".shared", ".func", ".entry", ".alias",
+    ".file", ".section",
+];
 
 /// A directive of the module, with all its lines.
 struct Item<'a>(&'a str);
@@ -23,11 +28,11 @@ pub fn link(modules: &[String]) -> String {
         // Labels in the debugging sections are the module's own too.
         let clashes = |word: &str| clashing.contains(word) || word.starts_with("$L__");
         for item in items(module) {
-            let is_new = !item.is_definition() || item.name().is_none_or(|name| defined.insert(name));
-            if (is_new || !item.0.starts_with(".weak"))
-                && !HEADER.iter().any(|start| item.0.starts_with(start))
-            {
-                item.0.lines().for_each(|line| rewrite(line, files, number, clashes, &mut whole));
+            let is_known = item.name().is_some_and(|name| defined.contains(name));
+            let is_repeat = item.0.starts_with(".weak") || item.0.starts_with(".extern");
+            defined.extend(item.name().filter(|_| item.is_definition()));
+            if !(is_known && is_repeat || HEADER.iter().any(|start| item.0.starts_with(start))) {
+                item.0.trim_end().lines().for_each(|line| rewrite(line, files, number, clashes, &mut whole));
             }
         }
         files += last_file(module);
@@ -48,16 +53,16 @@ fn with_prototypes_resolved(module: &str) -> String {
 }
 
 fn items(module: &str) -> impl Iterator<Item = Item<'_>> {
-    let starts_item = |&at: &usize| {
-        let line = &module[at..];
-        let is_tuning = [".maxn", ".minn", ".reqn", ".noreturn", ".pragma", ".b8", ".b16", ".b32", ".b64"];
-        line.starts_with('.') && !is_tuning.iter().any(|start| line.starts_with(start))
-            || ["\t.file", "\t.section"].iter().any(|start| line.starts_with(start))
-    };
-    let starts: Vec<_> = std::iter::once(0)
-        .chain(module.match_indices('\n').map(|(at, _)| at + 1))
-        .filter(starts_item)
-        .collect();
+    let (mut starts, mut at, mut depth) = (Vec::new(), 0, 0_usize);
+    for line in module.split_inclusive('\n') {
+        let directive = line.split_whitespace().next().unwrap_or_default();
+        if depth == 0 && (HEADER.contains(&directive) || OPENINGS.contains(&directive)) {
+            starts.push(at + line.len() - line.trim_start().len());
+        }
+        let code = line.split("//").next().and_then(|code| code.split('"').next()).unwrap_or_default();
+        depth = (depth + code.matches('{').count()).saturating_sub(code.matches('}').count());
+        at += line.len();
+    }
     let ends: Vec<_> = starts.iter().skip(1).copied().chain([module.len()]).collect();
     starts.into_iter().zip(ends).map(|(start, end)| Item(&module[start..end]))
 }
@@ -65,7 +70,7 @@ fn items(module: &str) -> impl Iterator<Item = Item<'_>> {
 impl<'a> Item<'a> {
     /// The first word that is not a directive, a number or part of a list in brackets.
     fn name(&self) -> Option<&'a str> {
-        let line = self.0.lines().next().filter(|line| line.starts_with('.'))?;
+        let line = self.0.lines().next().filter(|line| !line.starts_with(".file"))?;
         let is_bracketed = |word: &str| word.starts_with('(') || word.ends_with(')') && !word.ends_with("()");
         let mut words =
             line.split_whitespace().filter(|word| !is_bracketed(word) && !word.starts_with("func_retval"));
@@ -117,13 +122,19 @@ mod tests {
 
     #[test]
     fn weak_definitions_are_kept_once_and_private_names_and_files_apart() {
+        // As in a fat binary, whose lines have lost their indentation.
         let module = |own: &str| {
-            let weak = ".weak .func  (.param .b32 func_retval0) twice(\n)\n{\n\tret;\n}\n";
-            format!(".version 9.0\n.global .align 1 .b8 $str[1];\n{weak}{own}\t.file\t1 \"a.cu\"\n")
+            let weak =
+                ".weak .func (.param .b32 func_retval0) twice(\n.param .b32 x\n)\n{\n.reg .b32 %r;\n}\n";
+            format!(".version 9.0\n.global .align 1 .b8 $str[1] = {{0}};\n{weak}{own}.file 1 \"a.cu\"")
         };
-        let user = ".visible .entry k()\n.maxntid 1, 1, 1\n{\n\t.loc\t1 4 0\n\tmov.u64 %rd1, $str;\n}\n";
-        let expected = "\n.global .align 1 .b8 $str$0$linked[1];\n.visible .entry k()\n.maxntid 1, 1, 1\n{\n\
-                        \t.loc\t2 4 0\n\tmov.u64 %rd1, $str$0$linked;\n}\n\t.file\t2 \"a.cu\"";
-        assert_eq!(link(&[module(""), module(user)]), module("") + expected);
+        let (prototype, definition) =
+            (".extern .func f\n(\n)\n;\n", ".visible .func f()\n{\n.loc 1 4 0\nmov.u64 %a, $str;\n}\n");
+        let second = "\n.global .align 1 .b8 $str$0$linked[1] = {0};\n.visible .func f()\n{\n.loc 2 4 0\n\
+                      mov.u64 %a, $str$0$linked;\n}\n.file 2 \"a.cu\"";
+        assert_eq!(
+            link(&[module(prototype), module(definition)]),
+            module(".visible .func f\n(\n)\n;\n") + second
+        );
     }
 }
