@@ -1,6 +1,11 @@
 //! L1's entries for requests in flight. They are taken in turn, and come free in the same order.
 
+use std::collections::VecDeque;
+
 use crate::Cycle;
+
+/// With `ideal.coalesced_accesses`, the requests that cost nothing have so many entries for each real one.
+const FREE_PER_PAID: u32 = 16;
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -17,11 +22,20 @@ pub(super) struct Entries {
     /// The next to be taken, and the first whose release is not known.
     pub next: u32,
     known: u32,
+    /// If some requests are free: how many others can be in flight, and the numbers of the latest so many.
+    paid: Option<(usize, VecDeque<u32>)>,
 }
 
 impl Entries {
-    pub(super) fn new(limit: u32) -> Self {
-        Self { ring: Vec::new(), limit, next: 0, known: 0 }
+    pub(super) fn new(limit: u32, some_are_free: bool) -> Self {
+        let paid = some_are_free.then(|| (limit as usize, VecDeque::new()));
+        Self {
+            ring: Vec::new(),
+            limit: if some_are_free { limit * FREE_PER_PAID } else { limit },
+            next: 0,
+            known: 0,
+            paid,
+        }
     }
 
     /// Makes the ring, which an SM that gets no block never needs.
@@ -61,13 +75,31 @@ impl Entries {
 
     #[inline(always)]
     pub(super) fn has_room(&self, now: Cycle) -> bool {
-        self.released_before(self.next.wrapping_sub(self.limit - 1)) <= now
+        self.released_before(self.next.wrapping_sub(self.limit - 1)).max(self.oldest_paid_release()) <= now
     }
 
     /// When a stage that found no room tries again. It waits for a few entries, so as to take them in one go.
     #[inline(always)]
     pub(super) fn retry_at(&self) -> Cycle {
         self.released_before(self.next.wrapping_sub(self.limit - 1 - self.limit / 32))
+            .max(self.oldest_paid_release())
+    }
+
+    #[inline(always)]
+    fn oldest_paid_release(&self) -> Cycle {
+        match &self.paid {
+            Some((limit, paid)) if paid.len() == *limit => self.released_before(paid[0].wrapping_add(1)),
+            _ => Cycle(0),
+        }
+    }
+
+    /// Says that an entry's request is not free.
+    #[inline(always)]
+    pub(super) fn pay(&mut self, number: u32) {
+        if let Some((limit, paid)) = &mut self.paid {
+            paid.drain(..usize::from(paid.len() == *limit));
+            paid.push_back(number);
+        }
     }
 
     /// Takes an entry whose reply cannot be taken in before `earliest`.

@@ -119,8 +119,8 @@ impl MissUnit {
             lines: VecDeque::new(),
             lines_done: 0,
             stalled: None,
-            reads: Entries::new(config.sm.l1.miss_entries),
-            writes: Entries::new(config.sm.l1.write_entries),
+            reads: Entries::new(config.sm.l1.miss_entries, config.ideal.coalesced_accesses),
+            writes: Entries::new(config.sm.l1.write_entries, config.ideal.coalesced_accesses),
             misses: Vec::new(),
             unfilled: 0,
             waiters: Pool::default(),
@@ -203,6 +203,9 @@ impl MissUnit {
         let (sent, flits) = (context.now, if charge == Charge::Free { 0 } else { flits });
         let number = miss.unwrap_or_else(|| self.writes.take(sent));
         let ticket = Ticket { number, sm: access.sm, returns_data: miss.is_some() };
+        if charge != Charge::Free {
+            (if miss.is_some() { &mut self.reads } else { &mut self.writes }).pay(number);
+        }
         context.outbox.work += 1;
         let requests = &mut context.requests.to[context.world.map.shard(access.line)];
         prefetch(requests.as_ptr().wrapping_add(requests.len() + 2));
