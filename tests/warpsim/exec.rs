@@ -28,7 +28,7 @@ const MOODS: &str = r#"#include <cstdio>
 #include <cuda_profiler_api.h>
 #include <unistd.h>
 #ifndef STEPS
-#define STEPS 100
+#define STEPS 1000
 #endif
 __global__ void quick(int *out) { *out += 1; }
 __global__ void slow(int *out, int steps) { for (int i = 0; i < steps; i++) atomicAdd(out, i); }
