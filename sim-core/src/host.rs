@@ -16,7 +16,7 @@ pub(crate) fn prefetch<T>(value: *const T) {
     let _ = value;
 }
 
-/// Asks for large pages behind bytes of which most will be used. They are several times quicker to come by.
+/// Asks for large pages behind bytes of which most will be used. They spare the host page faults and TLB misses.
 pub(crate) fn expect_dense_use(bytes: &mut [u8]) {
     const LARGE_PAGE: usize = 2 << 20;
     let padding = bytes.as_ptr().addr().wrapping_neg() % LARGE_PAGE;
