@@ -68,8 +68,8 @@ fn those(test: impl Fn(usize) -> bool) -> u32 {
     static BITS: [u16; GROUP] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768];
     // Were the compiler to see these, it would treat the first way apart, and the rest would not fill a vector.
     let (bits, mut ways) = (std::hint::black_box(&BITS), 0);
-    for way in 0..GROUP {
-        ways |= bits[way] & u16::from(test(way)).wrapping_neg();
+    for (way, bit) in bits.iter().enumerate() {
+        ways |= bit & u16::from(test(way)).wrapping_neg();
     }
     ways.into()
 }

@@ -76,7 +76,7 @@ pub(super) struct ProgramFlags {
     #[arg(long = "time-launches", value_name = "N|FROM..TO", conflicts_with = "functional", value_parser = launches)]
     launches: Option<Range<u64>>,
     /// The program's arguments
-    #[arg(last = true, value_name = "ARGS")]
+    #[arg(id = "program_arguments", last = true, value_name = "ARGS")]
     pub(super) arguments: Vec<OsString>,
 }
 

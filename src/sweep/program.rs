@@ -23,7 +23,9 @@ pub(crate) struct Invocation {
 
 /// Programs that many points share, so that each is built once. Its clones are the same.
 #[derive(Clone, Default)]
-pub(crate) struct Builds(Arc<Mutex<HashMap<Recipe, Arc<OnceLock<Result<Program>>>>>>);
+pub(crate) struct Builds(Arc<Mutex<HashMap<Recipe, Arc<Build>>>>);
+
+type Build = OnceLock<Result<Program>>;
 
 /// A source, the words for nvcc, and the compute capability.
 type Recipe = (PathBuf, Vec<OsString>, u32);

@@ -20,7 +20,7 @@ pub(super) struct ConstantAddress(u32);
 impl ConstantAddress {
     #[inline(always)]
     pub(super) fn new(bank: u8, offset: u32) -> Self {
-        Self(u32::from(bank) << 24 | offset % (1 << 24))
+        Self((u32::from(bank) << 24) | (offset % (1 << 24)))
     }
 
     fn bank(self) -> u8 {

@@ -107,7 +107,8 @@ impl Sm {
     fn release_warp(&mut self, id: SlotId, context: &mut Context<'_>) {
         match self.slots[id.index()].state {
             State::AwaitingLoad => {
-                if self.pipeline(id, context).await_operands() {
+                let is_scheduled = self.pipeline(id, context).await_operands();
+                if is_scheduled {
                     self.reschedule(id.core(), context.now);
                 }
             }
