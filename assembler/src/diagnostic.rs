@@ -165,7 +165,7 @@ mod tests {
     #[test]
     fn quotes_the_line_under_its_place() {
         let source = Source::new("k.ptx", "ret;\r\n  mult %r1;\r\n");
-        let diagnostic = Diagnostic::at(&source, 8..12, "unknown").with_help("try `mul`");
+        let diagnostic = Diagnostic::at(&source, 7..11, "unknown").with_help("try `mul`");
         let expected =
             "error: unknown\n --> k.ptx:2:3\n  |\n2 |   mult %r1;\n  |   ^^^^\n  |\n  = help: try `mul`";
         assert_eq!(diagnostic.to_string(), expected);
