@@ -33,6 +33,9 @@ impl Workloads {
         let Some(folder) = self.out else { return deliver(&Files::BuiltIn.read(&file)?.text, None) };
         let source = find_workload(name.as_ref())?.1.job(&Parameters::new())?.source;
         let mut files = vec![file, source.with_extension("cu")];
+        let cuda = Files::BuiltIn.read(&files[1]).map(|cuda| cuda.text).unwrap_or_default();
+        let headers = cuda.lines().filter_map(|line| line.strip_prefix("#include \"")?.strip_suffix('"'));
+        files.extend(headers.map(|header| source.with_file_name(header)));
         let python = source.with_extension("py");
         if Files::BuiltIn.has(&python) {
             files.extend([python, source.with_file_name("to_ptx.py")]);

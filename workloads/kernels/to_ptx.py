@@ -1,11 +1,11 @@
-"""Compiles Triton and Numba kernels to PTX for sm_75, with no GPU. Each needs only its own package."""
+"""Compiles Triton and Numba kernels to PTX, by default for sm_75, with no GPU. Each needs only its own package."""
 
 import re
 from collections.abc import Callable
 from typing import Any
 
 
-def triton_ptx(kernel: Any, types: list[str], constants: dict[str, int], warps: int) -> str:
+def triton_ptx(kernel: Any, types: list[str], constants: dict[str, int], warps: int, compute_capability: int = 75) -> str:
     """Specialises as Triton's JIT does when every pointer and integer is a multiple of 16."""
     import triton
     from triton.backends.compiler import GPUTarget
@@ -13,7 +13,8 @@ def triton_ptx(kernel: Any, types: list[str], constants: dict[str, int], warps: 
     signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
     aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(types))}
     source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
-    compiled = triton.compile(source, target=GPUTarget("cuda", 75, 32), options={"num_warps": warps})
+    target = GPUTarget("cuda", compute_capability, 32)
+    compiled = triton.compile(source, target=target, options={"num_warps": warps})
     # This section, which only a debugger reads, names the source's folder.
     code = re.sub(r"\t\.section\t\.debug_info\n.*?}\n", "", compiled.asm["ptx"], flags=re.DOTALL)
     return f"// Triton {triton.__version__}: {compiled.metadata.shared} bytes of dynamic shared memory\n{code}"
