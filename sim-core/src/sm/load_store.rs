@@ -1,7 +1,7 @@
 //! The front of the load-store unit: where a warp's access takes its passes of the data banks and, if it is global
 //! or local, joins the queue for L1.
 
-use isa::{AtomicOp, LaneMask, Pc, WARP_SIZE};
+use isa::{AtomicOp, LaneMask, Pc, WARP_SIZE, Width};
 
 use super::banks::{Passes, Sharing, passes};
 use super::plan::{Plan, Unit};
@@ -10,7 +10,7 @@ use super::{Context, Kernel, SlotId, Sm};
 use crate::counters::{Tally, Traffic};
 use crate::decode::MemoryOp;
 use crate::fault::LaneFault;
-use crate::global::SECTOR_BYTES;
+use crate::global::{LINE_BYTES, SECTOR_BYTES};
 use crate::warp::access::{Charge, Footprint, LineAccess};
 use crate::warp::private::stack_row;
 use crate::warp::texture::QUADS;
@@ -131,7 +131,7 @@ impl Sm {
                     && space == MemorySpace::Global
                     && op.atomic.is_none()
                 {
-                    pack(lines, &mut traffic);
+                    pack(footprint, op.width, &mut traffic);
                     taken = ideal;
                 } else if lines.len() as u32 > taken {
                     taken = taken.max(tag_passes(lines, config.l1.tags_per_cycle));
@@ -177,15 +177,24 @@ fn tag_passes(lines: &[LineAccess], banks: u32) -> u32 {
     most.into()
 }
 
-/// Makes an access cost what it would if its data were packed into its first lines.
-fn pack(lines: &mut [LineAccess], traffic: &mut Traffic) {
-    let paid = traffic.ideal_sectors.div_ceil(4) as usize;
-    if traffic.sectors == traffic.ideal_sectors && lines.len() <= paid {
+/// Makes an access cost what it would if each field of a structure, or each column of a matrix, were an array of its
+/// own. Its data still goes to the real lines, at no cost, and lines of that array are paid for with no lanes.
+#[cold]
+fn pack(footprint: &mut Footprint, width: Width, traffic: &mut Traffic) {
+    /// Far enough for most arrays not to overlap, and odd, so that they start in different sets.
+    const ARRAY_LINES: u32 = 100_003;
+    let (lines, paid) = (&mut footprint.lines, traffic.ideal_sectors.div_ceil(4) as u32);
+    if traffic.sectors == traffic.ideal_sectors && lines.len() as u32 <= paid {
         return;
     }
     traffic.sectors = traffic.ideal_sectors;
-    for (index, line) in lines.iter_mut().enumerate() {
-        (line.charge, line.sectors) =
-            if index < paid { (Charge::WholeLine, Sectors::ALL) } else { (Charge::Free, line.sectors) };
-    }
+    let field = footprint.offsets.0[lines[0].lanes.first()] % LINE_BYTES as u32 / width.bytes();
+    let first = lines[0].line.0 / (lines.len() as u32 / paid).max(1) + field * ARRAY_LINES;
+    lines.iter_mut().for_each(|line| line.charge = Charge::Free);
+    lines.extend((first..first + paid).map(|line| LineAccess {
+        line: Line(line % Line::FIRST_LOCAL.0),
+        lanes: LaneMask::NONE,
+        sectors: Sectors::ALL,
+        charge: Charge::WholeLine,
+    }));
 }
