@@ -36,6 +36,16 @@ pub const LAUNCH_BANK_ADDRESS: u32 = 0xc0;
 pub const USER_BANK_ADDRESS: u32 = 0xd0;
 /// In the launch bank: the number of SMs.
 pub const SM_COUNT: u32 = 0x10c;
+/// In the launch bank: 1 if the launch or the kernel gave a cluster size, and otherwise 0.
+pub const IS_EXPLICIT_CLUSTER: u32 = 0x140;
+/// In the launch bank: the cluster's size in blocks, as three `u32`.
+pub const CLUSTER_SIZE: u32 = 0x144;
+/// In the launch bank: the reciprocals of those, as three `f32`, by which SASS divides a block's index.
+pub const CLUSTER_SIZE_RECIPROCALS: u32 = 0x150;
+/// In the launch bank: the grid's size in clusters, as three `u32`.
+pub const GRID_CLUSTERS: u32 = 0x15c;
+/// In the launch bank: the number of blocks in a cluster.
+pub const CLUSTER_BLOCKS: u32 = 0x188;
 /// In the launch bank: where the kernel's parameters start.
 pub const PARAMETERS: u32 = 0x210;
 
@@ -50,6 +60,11 @@ pub const SHARED_WINDOW: u64 = 0x7f01_0000_0000;
 pub const LOCAL_WINDOW: u64 = 0x7f02_0000_0000;
 /// The size of either window.
 pub const WINDOW_BYTES: u64 = 1 << 24;
+
+/// From this bit up, a shared address holds the rank of the block that it points into.
+pub const RANK_SHIFT: u32 = WINDOW_BYTES.ilog2();
+/// The most blocks that a cluster can have on any GPU.
+pub const MAX_CLUSTER_BLOCKS: usize = 16;
 
 /// The block barriers that a block may use.
 pub const BLOCK_BARRIERS: usize = 16;

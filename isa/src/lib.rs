@@ -9,6 +9,7 @@
 
 pub mod abi;
 mod atomic;
+mod cluster;
 pub mod compute;
 mod counters;
 mod instruction;
@@ -23,6 +24,7 @@ mod target;
 pub mod text;
 mod validate;
 
+pub use cluster::{ClusterRules, ClusterStep, Resize};
 pub use compute::Compute;
 pub use counters::CounterUse;
 pub use instruction::{Guard, Instruction, Pc};

@@ -71,6 +71,10 @@ pub enum Op {
     Barrier(BarrierMode),
     /// `count, outcome =`: the result of the warp's last reducing barrier (SASS's `B2R.RESULT`).
     BarrierResult,
+    /// One half of the cluster barrier (SASS's `UCGABAR`), which the warp takes once all its live lanes have come.
+    ClusterBarrier(crate::ClusterStep),
+    /// `done = count`: gives each of the warp's threads so many registers (SASS's `USETMAXREG`). `done` is always true.
+    ResizeRegisters(crate::Resize),
     /// `= nanoseconds`: the warp rests.
     Sleep,
     /// Stops the launch with an error.
@@ -156,6 +160,8 @@ impl Op {
             Self::ConvergeRestore => Shape::new(&[Convergence], &[WORD]),
             Self::WarpSync | Self::WarpSyncExclusive | Self::Sleep => Shape::new(&[], &[WORD]),
             Self::Barrier(_) => Shape::new(&[], &[WORD, WORD, Predicate]),
+            Self::ClusterBarrier(_) => Shape::default(),
+            Self::ResizeRegisters(_) => Shape::new(&[Predicate], &[WORD]),
             Self::BarrierResult => Shape::new(&[WORD, Predicate], &[]),
             Self::Service(Service::Printf) => Shape::new(&[WORD], &[PAIR, PAIR]),
             Self::Service(Service::AssertFail) => Shape::new(&[], &[PAIR, PAIR, WORD, PAIR]),
@@ -187,7 +193,7 @@ impl Op {
             Self::Prefetch | Self::Fence(_) | Self::InvalidateL1 => Pipe::Global,
             Self::Service(Service::Malloc | Service::Free) => Pipe::Global,
             Self::Texture(_) => Pipe::Texture,
-            Self::Barrier(_) => Pipe::Barrier,
+            Self::Barrier(_) | Self::ClusterBarrier(_) => Pipe::Barrier,
             _ => Pipe::Control,
         }
     }

@@ -42,6 +42,8 @@ pub struct Kernel {
     pub is_debug: bool,
     /// Whether `alloca` needs an area of the config's stack size above the initial stack pointer.
     pub alloca_area: bool,
+    /// Whether it can tell that it runs in a cluster, and so has its block's rank in its shared addresses.
+    pub is_cluster_aware: bool,
     /// The part of the stack that holds spilled registers.
     pub spill_bytes: u32,
     /// Its own constant banks: all but the launch bank and the user bank.
@@ -83,6 +85,8 @@ pub struct Signature {
     pub max_threads: Option<u32>,
     /// The only block size allowed (`.reqntid`).
     pub required_block: Option<Dim3>,
+    /// The clusters that it may run in.
+    pub cluster: crate::ClusterRules,
 }
 
 impl Signature {

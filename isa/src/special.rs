@@ -48,6 +48,24 @@ pub enum SpecialRegister {
     LanemaskGe,
     /// The block's rank in its cluster.
     ClusterCtarank,
+    /// The cluster's x in the grid.
+    #[strum(serialize = "clusterid.x")]
+    ClusterX,
+    /// The cluster's y in the grid.
+    #[strum(serialize = "clusterid.y")]
+    ClusterY,
+    /// The cluster's z in the grid.
+    #[strum(serialize = "clusterid.z")]
+    ClusterZ,
+    /// The block's x in its cluster.
+    #[strum(serialize = "cluster_ctaid.x")]
+    ClusterBlockX,
+    /// The block's y in its cluster.
+    #[strum(serialize = "cluster_ctaid.y")]
+    ClusterBlockY,
+    /// The block's z in its cluster.
+    #[strum(serialize = "cluster_ctaid.z")]
+    ClusterBlockZ,
     /// The upper half of [`crate::abi::SHARED_WINDOW`].
     SharedWindowHi,
     /// The block's shared memory in bytes, static and dynamic.

@@ -63,6 +63,9 @@ impl Program {
 impl Kernel {
     /// Checks that every operand fits its instruction and exists, and that no thread can run past the code.
     pub fn validate(&self) -> Result<(), Invalid> {
+        if self.peak_registers() > self.registers {
+            return Self { registers: self.peak_registers(), ..self.clone() }.validate();
+        }
         self.check_resources().map_err(|message| Invalid { pc: None, message })?;
         for (pc, instruction) in (0..).map(Pc).zip(&self.code) {
             let is_last = pc.next().index() == self.code.len();

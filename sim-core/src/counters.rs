@@ -164,7 +164,7 @@ counters! {
     pub struct SmCounters {
         /// See [`SmCounters::traffic`].
         by_space: [[Traffic; 3]; 3],
-        /// Passes of the data banks for shuffles and special registers.
+        /// Passes of the data banks for shuffles, special registers and distributed shared memory.
         pub other_wavefronts: u64,
         /// Cycles for which L1 stalled because all its miss entries were in use.
         pub miss_entry_stall_cycles: u64,
@@ -176,6 +176,12 @@ counters! {
         pub instruction_misses: u64,
         /// Misses in the constant cache.
         pub constant_misses: u64,
+        /// The loads, stores and atomics that reached another block's shared memory.
+        pub remote_requests: [u64; 3],
+        /// The bytes of data, in whole sectors, that requests took to other SMs.
+        pub remote_bytes_written: u64,
+        /// Those that replies brought back.
+        pub remote_bytes_read: u64,
     }
 
     /// What the L2 slices did, in sectors unless a counter says otherwise.

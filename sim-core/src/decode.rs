@@ -151,9 +151,10 @@ impl Layout {
 
 impl Code {
     /// The kernel must have passed [`Kernel::validate`].
-    pub(crate) fn decode(kernel: &Kernel, banks: &Banks, simd: Simd) -> Self {
+    pub(crate) fn decode(kernel: &Kernel, banks: &Banks, simd: Simd, has_peers: bool) -> Self {
         let layout = Layout::of(kernel);
-        let mut decoder = Decoder { layout, banks, simd, literals: Vec::new(), known: FxHashMap::default() };
+        let mut decoder =
+            Decoder { layout, banks, simd, has_peers, literals: Vec::new(), known: FxHashMap::default() };
         let instructions = kernel.code.iter().map(|instruction| decoder.decode(instruction)).collect();
         Self { instructions, literals: decoder.literals, layout }
     }
@@ -163,6 +164,7 @@ struct Decoder<'a> {
     layout: Layout,
     banks: &'a Banks,
     simd: Simd,
+    has_peers: bool,
     literals: Vec<Row>,
     known: FxHashMap<SmallVec<[u32; 4]>, u32>,
 }
@@ -202,7 +204,9 @@ impl Decoder<'_> {
             memory(AccessKind::Atomic, isa::Access { strong: Some(atomic.scope), ..plain }, Some(atomic))
         };
         match op {
-            Op::Compute(compute) => Action::Compute(compute.bind(self.simd, &destinations, &sources)),
+            Op::Compute(compute) if !self.needs_rank(compute) => {
+                Action::Compute(compute.bind(self.simd, &destinations, &sources))
+            }
             Op::Load(access) => Action::Memory(memory(AccessKind::Load, access, None)),
             Op::Store(access) => Action::Memory(memory(AccessKind::Store, access, None)),
             Op::Atomic(atomic) => Action::Memory(atomically(atomic)),
@@ -238,6 +242,11 @@ impl Decoder<'_> {
                 Action::Other(Box::new(OtherOp { op, address, destinations, sources, index, condition }))
             }
         }
+    }
+
+    /// Whether arithmetic depends on the block that executes it.
+    fn needs_rank(&self, compute: isa::Compute) -> bool {
+        compute.opcode == isa::compute::Opcode::IsShared && self.has_peers
     }
 
     fn source(&mut self, operand: Operand, kind: OperandKind) -> (Location, Modifier) {

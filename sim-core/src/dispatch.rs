@@ -2,8 +2,11 @@
 
 use std::cmp::Reverse;
 
+use crate::cluster::Clusters;
+use crate::cluster::gpcs::Gpcs;
 use crate::grid::Grid;
 use crate::policy::BlockPlacement;
+use crate::sm::Peers;
 use crate::time::{Ticks, Time};
 use crate::{BlockSpan, Config, Cycle, Cycles};
 
@@ -24,6 +27,7 @@ pub(crate) struct BlockOrder {
     pub arrival: Cycle,
     pub stream: Stream,
     pub block: u64,
+    pub peers: Peers,
 }
 
 /// From an SM to the dispatcher.
@@ -56,9 +60,10 @@ struct Dispatch {
     blocks_per_sm: u32,
     resident: Vec<u32>,
     blocks: u64,
+    clusters: Clusters,
     left: u64,
     settled: u64,
-    /// One for each block dispatched so far.
+    /// One for each block dispatched so far, in that order.
     spans: Vec<BlockSpan>,
 }
 
@@ -76,6 +81,7 @@ pub(crate) struct Dispatcher {
     latency: Cycles,
     notice_latency: Cycles,
     placement: Box<dyn BlockPlacement>,
+    gpcs: Gpcs,
 }
 
 impl Dispatcher {
@@ -99,6 +105,7 @@ impl Dispatcher {
             latency: config.launch.dispatch_latency_cycles.into(),
             notice_latency: config.crossbar.request_latency_cycles.into(),
             placement,
+            gpcs: Gpcs::new(config),
         }
     }
 
@@ -123,6 +130,7 @@ impl Dispatcher {
                 blocks_per_sm: occupancy.blocks_per_sm,
                 resident: vec![0; self.free.len()],
                 blocks: grid.launch.grid.count(),
+                clusters: grid.clusters,
                 left: 0,
                 settled: 0,
                 spans: Vec::new(),
@@ -162,7 +170,11 @@ impl Dispatcher {
     }
 
     fn next_dispatch(&self) -> Time {
-        let launch = self.dispatching().filter(|_| self.total_room > 0);
+        let has_room = |&launch: &usize| match self.launches[launch].clusters.blocks() {
+            1 => self.total_room > 0,
+            blocks => self.gpcs.has_room(blocks as usize, &self.room),
+        };
+        let launch = self.dispatching().filter(has_room);
         launch.map_or(Time::NEVER, |launch| self.free_at.max(self.launches[launch].ready.time()))
     }
 
@@ -189,24 +201,32 @@ impl Dispatcher {
         }
     }
 
+    /// Dispatches a block, or all the blocks of a cluster, which reach their SMs in the same cycle.
     fn dispatch(&mut self, now: Time, send: &mut impl FnMut(usize, BlockOrder)) {
-        let Some(launch) = self.dispatching().map(|launch| &mut self.launches[launch]) else { return };
-        let block = launch.spans.len() as u64;
-        let chosen = Some(self.placement.place(block, &self.room))
-            .filter(|&sm| self.room.get(sm).is_some_and(|&room| room > 0));
-        let sm = chosen.or_else(|| self.room.iter().position(|&room| room > 0)).unwrap_or(0);
+        let Some(index) = self.dispatching() else { return };
+        let launch = &self.launches[index];
+        let (blocks, mut peers) = (launch.clusters.blocks(), Peers::default());
+        if blocks == 1 {
+            let chosen = Some(self.placement.place(launch.spans.len() as u64, &self.room))
+                .filter(|&sm| self.room.get(sm).is_some_and(|&room| room > 0));
+            peers[0] = chosen.or_else(|| self.room.iter().position(|&room| room > 0)).unwrap_or(0) as u16;
+        } else {
+            let sms = self.gpcs.place(blocks as usize, &self.room).unwrap_or_default();
+            peers.iter_mut().zip(sms).for_each(|(peer, sm)| *peer = sm as u16);
+        }
         let arrival = now.cycle() + self.latency;
-        send(sm, BlockOrder { arrival, stream: launch.stream, block });
-        launch.spans.push(BlockSpan {
-            sm: sm as u32,
-            start: arrival - launch.start,
-            end: arrival - launch.start,
-        });
-        launch.resident[sm] += 1;
-        self.free[sm].iter_mut().zip(launch.demand).for_each(|(free, demand)| *free -= demand);
-        self.free_at = now + self.interval;
-        let was_last = block + 1 == launch.blocks;
-        self.measure_room(if was_last { 0..self.free.len() } else { sm..sm + 1 });
+        self.free_at = now + self.interval.times(blocks);
+        for sm in peers[..blocks as usize].iter().map(|&sm| usize::from(sm)) {
+            let launch = &mut self.launches[index];
+            let (block, start) =
+                (launch.clusters.block_in_turn(launch.spans.len() as u64), arrival - launch.start);
+            send(sm, BlockOrder { arrival, stream: launch.stream, block, peers });
+            launch.spans.push(BlockSpan { sm: sm as u32, start, end: start });
+            launch.resident[sm] += 1;
+            self.free[sm].iter_mut().zip(launch.demand).for_each(|(free, demand)| *free -= demand);
+            let was_last = launch.spans.len() as u64 == launch.blocks;
+            self.measure_room(if was_last { 0..self.free.len() } else { sm..sm + 1 });
+        }
     }
 
     /// Takes the next notice, and gives the launch that it ends.
@@ -219,7 +239,7 @@ impl Dispatcher {
                 (launch.settled == launch.blocks).then_some(stream)
             }
             News::BlockLeft(block) => {
-                launch.spans[block as usize].end = sent - launch.start;
+                launch.spans[launch.clusters.turn_of(block) as usize].end = sent - launch.start;
                 launch.resident[sm] -= 1;
                 launch.left += 1;
                 self.free[sm].iter_mut().zip(launch.demand).for_each(|(free, demand)| *free += demand);

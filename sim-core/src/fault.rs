@@ -113,6 +113,16 @@ pub enum FaultKind {
     )]
     #[expect(missing_docs, reason = "the message explains the fields")]
     Barrier { number: u32, threads: u32 },
+    /// A mistake in the use of a cluster.
+    #[error("{0}")]
+    Cluster(crate::ClusterFault),
+    /// A `setmaxnreg` that goes the wrong way, or to an impossible count.
+    #[error(
+        "`setmaxnreg.{resize}` to {count} registers in a warp whose threads have {held}: `inc` may not lower the \
+         count nor `dec` raise it, and it must be a multiple of 8 from 24 to 256"
+    )]
+    #[expect(missing_docs, reason = "the message explains the fields")]
+    Resize { resize: isa::Resize, held: u32, count: u32 },
     /// No warp can ever go on.
     #[error("deadlock: every warp that is left waits for threads that cannot arrive")]
     Deadlock(Vec<WarpPath>),
@@ -172,6 +182,20 @@ pub enum Wait {
         /// The threads that must.
         expected: u32,
     },
+    /// Other warps, at the cluster barrier. One that has exited counts as there.
+    ClusterBarrier {
+        /// The blocks whose warps have all arrived, and the cluster's blocks.
+        blocks: (u32, u32),
+        /// The warps of its own block that have, and all of them.
+        warps: (u32, u32),
+    },
+    /// Other warps of its block, to give up registers.
+    Registers {
+        /// The further registers that each of its threads asks for.
+        wanted: u32,
+        /// Those that the pool has for each.
+        free: u32,
+    },
     /// Another value in memory, which they read again and again.
     Change {
         /// Which memory.
@@ -195,6 +219,17 @@ impl fmt::Display for Wait {
             Self::Lanes(lanes) => write!(f, "waiting for lanes {:#010x} of the warp", lanes.0),
             Self::Barrier { number, arrived, expected } => {
                 write!(f, "waiting at barrier {number}, which {arrived} of {expected} threads have reached")
+            }
+            Self::ClusterBarrier { blocks, warps } => write!(
+                f,
+                "waiting at the cluster barrier, which {} of {} blocks have reached, and {} of this block's {} warps",
+                blocks.0, blocks.1, warps.0, warps.1
+            ),
+            Self::Registers { wanted, free } => {
+                write!(
+                    f,
+                    "waiting at `setmaxnreg` for {wanted} more registers a thread, of which the pool has {free}"
+                )
             }
             Self::Change { space, address, value } => {
                 write!(f, "spinning on {space} memory at {address:#x}, which stays {value}")

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use isa::compute::Simd;
 use isa::{Dim3, Kernel, Op, Program, Row, Service, WARP_SIZE, abi};
 
+use crate::cluster::{self, Clusters};
 use crate::decode::Code;
 use crate::module::Module;
 use crate::{Address, Config, GlobalMemory, Launch, LaunchError, LaunchId, MemoryError, Occupancy};
@@ -20,6 +21,11 @@ pub(crate) struct Grid {
     pub program: Arc<Program>,
     pub config: Arc<Config>,
     pub occupancy: Occupancy,
+    pub clusters: Clusters,
+    /// Whether its blocks have others in their clusters, and can tell.
+    pub has_peers: bool,
+    pub has_cluster_barrier: bool,
+    pub has_register_pool: bool,
     pub code: Code,
     pub banks: Banks,
     /// A copy of the launch bank in global memory, for kernels that take a parameter's address.
@@ -62,7 +68,7 @@ impl Banks {
 impl Grid {
     pub(crate) fn new(
         id: LaunchId,
-        launch: Launch,
+        mut launch: Launch,
         module: &Module,
         config: &Arc<Config>,
         memory: &mut GlobalMemory,
@@ -71,6 +77,10 @@ impl Grid {
         let missing = || LaunchError::Refused(format!("the program has no kernel number {}", launch.kernel));
         let kernel = module.program.kernels.get(launch.kernel).ok_or_else(missing)?;
         let occupancy = launch.check(kernel, config).map_err(LaunchError::Refused)?;
+        let clusters = Clusters::of(&launch, kernel, config).map_err(LaunchError::Refused)?;
+        launch.grid = launch.blocks(kernel);
+        let has_cluster_barrier = cluster::has_barrier(kernel);
+        let has_peers = clusters.blocks() > 1 && (kernel.is_cluster_aware || has_cluster_barrier);
 
         let uses_heap =
             kernel.code.iter().any(|one| matches!(one.op, Op::Service(Service::Malloc | Service::Free)));
@@ -85,11 +95,18 @@ impl Grid {
         fill_launch_bank(&mut banks, id, &launch, config, [launch_bank, module.user_bank]);
         banks.put(abi::LAUNCH_BANK, abi::STACK_POINTER, &(abi::STACK_TOP - alloca).to_le_bytes());
         banks.put(abi::LAUNCH_BANK, HEAP_MAILBOX, &mailbox.0.to_le_bytes());
+        for (offset, words) in clusters.constants() {
+            banks.put(
+                abi::LAUNCH_BANK,
+                offset,
+                &words.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>(),
+            );
+        }
         memory.write(launch_bank, banks.bytes(abi::LAUNCH_BANK))?;
 
         Ok(Self {
             id,
-            code: Code::decode(kernel, &banks, simd),
+            code: Code::decode(kernel, &banks, simd, has_peers),
             shared_bytes: kernel.shared_bytes + launch.shared_bytes,
             stack_bytes: (kernel.stack_bytes + recursion + alloca).next_multiple_of(4),
             thread_indices: (0..occupancy.warps_per_block)
@@ -97,11 +114,20 @@ impl Grid {
                 .collect(),
             program: Arc::clone(&module.program),
             config: Arc::clone(config),
+            has_register_pool: crate::register_pool::is_used_by(kernel),
             launch,
             occupancy,
+            clusters,
+            has_peers,
+            has_cluster_barrier,
             banks,
             launch_bank,
         })
+    }
+
+    /// Whether its blocks send anything to other SMs.
+    pub(crate) fn uses_network(&self) -> bool {
+        self.has_peers || self.has_cluster_barrier
     }
 
     pub(crate) fn kernel(&self) -> &Kernel {

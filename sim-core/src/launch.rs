@@ -2,6 +2,7 @@
 
 use isa::{Dim3, Kernel};
 
+use crate::cluster::Clusters;
 use crate::{BlockDemand, Config, Cycles, Fault, Limiter, MemoryError, ModuleId, Occupancy};
 
 /// The largest grid, as on every card since Kepler.
@@ -31,6 +32,8 @@ pub struct Launch {
     pub grid: Dim3,
     /// Threads in a block.
     pub block: Dim3,
+    /// Blocks in a cluster. A kernel that requires a size needs none here.
+    pub cluster: Option<Dim3>,
     /// Dynamic shared memory.
     pub shared_bytes: u32,
     /// The arguments, each at its parameter's offset.
@@ -78,6 +81,7 @@ impl Launch {
             kernel,
             grid,
             block,
+            cluster: None,
             shared_bytes: 0,
             arguments,
             engine,
@@ -111,14 +115,19 @@ impl Launch {
                 "`{name}` needs {bytes} bytes of local memory a thread; the limit is {MAX_STACK_BYTES}"
             ));
         }
-        let demand = self.demand(kernel);
+        if !config.sm.register_file.resizable && crate::register_pool::is_used_by(kernel) {
+            return Err(format!(
+                "`{name}` has `setmaxnreg`, but the warps of {} cannot exchange registers (`sm.register_file.resizable`)",
+                config.name
+            ));
+        }
+        let (clusters, demand) = (Clusters::of(self, kernel, config)?, self.demand(kernel));
         let occupancy = Occupancy::of(config, demand);
         if occupancy.blocks_per_sm == 0 {
             let shortage = shortage(config, demand, &occupancy);
             return Err(format!("`{name}` does not fit an SM of {}: {shortage}", config.name));
         }
-        let (blocks, room) =
-            (self.grid.count(), u64::from(occupancy.blocks_per_sm) * u64::from(config.sm_count));
+        let (blocks, room) = (self.blocks(kernel).count(), occupancy.wave(config, clusters.blocks()));
         if self.cooperative && blocks > room {
             return Err(format!(
                 "a cooperative launch of `{name}` has {blocks} blocks, but {} holds {room} of them at once",
@@ -148,7 +157,7 @@ impl Launch {
     }
 
     fn check_shape(&self, kernel: &Kernel, config: &Config) -> Result<(), String> {
-        let (grid, block, threads) = (self.grid, self.block, self.block.count());
+        let (grid, block, threads) = (self.blocks(kernel), self.block, self.block.count());
         let (signature, most) = (&kernel.signature, config.launch.max_threads_per_block);
         let name = &signature.name;
         Err(if grid.count() == 0 || threads == 0 {

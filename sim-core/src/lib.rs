@@ -5,6 +5,7 @@
 
 mod block;
 pub mod check;
+mod cluster;
 pub mod config;
 pub mod counters;
 mod decode;
@@ -29,6 +30,7 @@ pub mod policy;
 mod pool;
 mod probe;
 mod profile;
+mod register_pool;
 mod sectors;
 mod sm;
 mod tags;
@@ -36,6 +38,7 @@ mod texture;
 mod time;
 mod warp;
 
+pub use cluster::ClusterFault;
 pub use config::{Config, ConfigError, ConfigFile};
 pub use counters::Stall;
 pub use fault::{

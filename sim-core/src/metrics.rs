@@ -46,14 +46,26 @@ impl Profile {
         metrics.count("launch__shared_mem_config_size", self.occupancy.carveout_bytes.into());
         let warps = self.occupancy.warps_per_sm().into();
         metrics.percent("sm__maximum_warps_per_active_cycle_pct", warps, self.config.sm.max_warps.into());
-        let wave = u64::from(self.occupancy.blocks_per_sm) * u64::from(self.config.sm_count);
-        metrics.ratio("launch__waves_per_multiprocessor", self.grid.count(), wave);
+        metrics.ratio("launch__waves_per_multiprocessor", self.grid.count(), self.wave());
+        self.cluster_metrics(&mut metrics);
         if let Some(timing) = &self.timing {
             self.issue_metrics(&mut metrics, timing);
             l1_metrics(&mut metrics, timing);
             self.memory_metrics(&mut metrics, timing);
         }
         metrics.0
+    }
+
+    fn cluster_metrics(&self, metrics: &mut Metrics) {
+        let Some(size) = self.cluster else { return };
+        metrics.count("launch__cluster_size", size.count());
+        metrics.count("launch__cluster_max_active", self.wave() / size.count());
+        let Some(Timing { sm, .. }) = &self.timing else { return };
+        for (requests, op) in sm.remote_requests.into_iter().zip(["ld", "st", "atom"]) {
+            metrics.count(format!("l1tex__t_requests_pipe_lsu_mem_dshared_op_{op}.sum"), requests);
+        }
+        metrics.count("l1tex__m_l1tex2xbar_write_bytes_mem_dshared.sum", sm.remote_bytes_written);
+        metrics.count("l1tex__m_xbar2l1tex_read_bytes_mem_dshared.sum", sm.remote_bytes_read);
     }
 
     fn issue_metrics(&self, metrics: &mut Metrics, timing: &Timing) {

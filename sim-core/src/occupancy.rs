@@ -103,6 +103,14 @@ impl Occupancy {
         }
     }
 
+    /// The blocks that the whole GPU holds at once, when they come in clusters of so many.
+    pub fn wave(&self, config: &Config, cluster_blocks: u32) -> u64 {
+        match cluster_blocks {
+            0 | 1 => u64::from(self.blocks_per_sm) * u64::from(config.sm_count),
+            blocks => u64::from(self.active_clusters(config, blocks)) * u64::from(blocks),
+        }
+    }
+
     /// The warps that fit.
     pub fn warps_per_sm(&self) -> u32 {
         self.blocks_per_sm * self.warps_per_block

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 
 use isa::{LaneMask, Pc, Row, Scope, WARP_SIZE};
 
-use crate::block::Release;
+use crate::block::{CLUSTER_WAIT, REGISTER_POOL, Release};
 use crate::counters::{DramCounters, L2Counters};
 use crate::{AccessKind, Cycle, Cycles, LaunchId, MemorySpace, Profile, Stall};
 
@@ -20,9 +20,9 @@ bitflags::bitflags! {
         const ISSUE = 1;
         /// [`EventKind::Stall`].
         const STALLS = 1 << 1;
-        /// [`EventKind::Access`].
+        /// [`EventKind::Access`] and [`EventKind::RemoteAccess`].
         const ACCESSES = 1 << 2;
-        /// [`EventKind::Barrier`].
+        /// [`EventKind::Barrier`], [`EventKind::ClusterBarrier`] and [`EventKind::Resized`].
         const BARRIERS = 1 << 3;
         /// [`EventKind::BlockStart`] and [`EventKind::BlockEnd`].
         const BLOCKS = 1 << 4;
@@ -164,6 +164,23 @@ pub enum EventKind {
     },
     /// A load, store or atomic issued. A generic one comes once for each space that it reaches.
     Access(Box<MemoryAccess>),
+    /// The part of an access that reaches the shared memory of another block, as it issues.
+    RemoteAccess {
+        /// That block's number in the grid.
+        owner: u64,
+        /// With the addresses as that block knows them.
+        access: Box<MemoryAccess>,
+    },
+    /// Warps of a block go on from the cluster barrier.
+    ClusterBarrier {
+        /// Bit `n` is set if warp `n` does.
+        waiting: u32,
+    },
+    /// Warps of a block go on from `setmaxnreg`.
+    Resized {
+        /// Bit `n` is set if warp `n` does.
+        waiting: u32,
+    },
     /// A block barrier opened.
     Barrier {
         /// Which.
@@ -219,6 +236,8 @@ pub enum SyncKind {
         /// The threads that it waits for; 0 for the whole block.
         threads: u32,
     },
+    /// The lanes come to one half of the cluster barrier. [`EventKind::ClusterBarrier`] says when a wait ends.
+    Cluster(isa::ClusterStep),
     /// The lanes end.
     Exit,
 }
@@ -245,6 +264,11 @@ pub struct MemoryAccess {
 
 impl EventKind {
     pub(crate) fn barrier(release: &Release) -> Self {
-        Self::Barrier { number: release.number.into(), arrived: release.arrived, waiting: release.waiting }
+        let &Release { number, arrived, waiting, .. } = release;
+        match number {
+            CLUSTER_WAIT => Self::ClusterBarrier { waiting },
+            REGISTER_POOL => Self::Resized { waiting },
+            _ => Self::Barrier { number: number.into(), arrived, waiting },
+        }
     }
 }

@@ -24,6 +24,8 @@ pub struct Profile {
     pub grid: Dim3,
     /// Threads in a block.
     pub block: Dim3,
+    /// Blocks in a cluster, if it had clusters.
+    pub cluster: Option<Dim3>,
     /// What a block asked of an SM.
     pub demand: BlockDemand,
     /// How many blocks fit an SM.
@@ -76,6 +78,7 @@ impl Profile {
             kernel_index: grid.launch.kernel,
             grid: grid.launch.grid,
             block: grid.launch.block,
+            cluster: grid.clusters.is_explicit.then_some(grid.clusters.size),
             demand: grid.launch.demand(grid.kernel()),
             occupancy: grid.occupancy.clone(),
             instructions,
@@ -86,6 +89,11 @@ impl Profile {
     /// The kernel that ran.
     pub fn kernel(&self) -> &Kernel {
         &self.program.kernels[self.kernel_index]
+    }
+
+    /// The blocks that the GPU holds at once.
+    pub fn wave(&self) -> u64 {
+        self.occupancy.wave(&self.config, self.cluster.map_or(1, |size| size.count() as u32))
     }
 
     /// The counters of all its instructions together.

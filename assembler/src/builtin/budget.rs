@@ -3,7 +3,7 @@
 //! The rules for the target were measured on ptxas 13.0, with loops that have more loads to start than registers
 //! to hold them.
 
-use isa::{Target, WARP_SIZE};
+use isa::{Op, Target, WARP_SIZE};
 
 use super::Unit;
 
@@ -68,6 +68,15 @@ impl Budget {
             is_called: false,
             former_pressure: 0,
         }
+    }
+
+    /// For a kernel with `setmaxnreg`, what a thread starts with and the budget of its largest increase.
+    pub(super) fn resized(self, unit: &Unit, target: &Target) -> Option<(u32, Self)> {
+        let code = unit.functions.values().chain([&unit.kernel]).flat_map(|function| function.instructions());
+        let resizes = code.filter(|one| matches!(one.op(), Some(Op::ResizeRegisters(_))));
+        let most = resizes.filter_map(|one| one.sources[0].bits()).max()? as u32;
+        let limit = most.min(target.max_registers_per_thread).saturating_sub(RESERVED) as u16;
+        Some((reported(self.limit), Self { limit: limit.max(self.limit), ..self }))
     }
 
     pub(super) fn for_device_function(self) -> Self {

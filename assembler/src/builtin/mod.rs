@@ -84,6 +84,8 @@ pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa
     let debug = unit.debug;
     let passes = if debug { passes.for_debugging() } else { passes };
     let budget = Budget::new(&unit, target);
+    let (at_start, budget) =
+        budget.resized(&unit, target).map_or((None, budget), |(count, raised)| (Some(count), raised));
     let Unit { mut kernel, mut functions, .. } = unit;
     functions.values_mut().chain([&mut kernel]).for_each(calls::isolate);
     let components = calls::bottom_up(&kernel, &functions);
@@ -118,7 +120,8 @@ pub(crate) fn compile(unit: Unit, target: &Target, passes: Passes) -> Result<isa
     }
     let (kernel, summary) = driver.compile(kernel, true)?;
     let dynamic_stack = components.iter().any(|component| component.is_recursive);
-    Ok(isa::Kernel { dynamic_stack, ..finish(&kernel, &compiled, summary)? })
+    let finished = finish(&kernel, &compiled, summary)?;
+    Ok(isa::Kernel { dynamic_stack, registers: at_start.unwrap_or(finished.registers), ..finished })
 }
 
 struct Driver<'a> {

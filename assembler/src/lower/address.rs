@@ -50,7 +50,6 @@ impl<'a, 's> Lowering<'a, 's> {
             ("local", Space::Local),
             ("const", Space::Const),
             ("shared::cta", Space::Shared),
-            // Each block is a cluster of its own.
             ("shared::cluster", Space::Shared),
             ("param::entry", Space::Param),
             ("param::func", Space::Param),
@@ -82,7 +81,7 @@ impl<'a, 's> Lowering<'a, 's> {
         };
         if let Some((variable, address)) = self.variable_address(inner)? {
             self.check_space(variable, space, inner.span)?;
-            return Ok(address);
+            return Ok(self.reaching_cluster(address));
         }
         let (base, offset) = match inner.kind {
             OperandKind::Constant(constant) if let Some(offset) = constant.integer() => (ZERO, offset),
@@ -92,7 +91,7 @@ impl<'a, 's> Lowering<'a, 's> {
             }
             _ => return Err(self.expected(inner, "a register or a variable, with an optional offset")),
         };
-        Ok(Address { region: self.region(space), base, offset, room: None })
+        Ok(self.reaching_cluster(Address { region: self.region(space), base, offset, room: None }))
     }
 
     pub(super) fn check_space(
@@ -145,6 +144,7 @@ impl<'a, 's> Lowering<'a, 's> {
             }
             Some(Symbol::Static(variable)) => {
                 let (base, offset) = self.layout.locate(variable, operand.span)?;
+                let base = if variable.space == Space::Shared { self.own_shared_base() } else { base };
                 (variable, Address { base, ..at(self.region(Some(variable.space)), offset) })
             }
             _ => return Ok(None),

@@ -41,6 +41,8 @@ pub(super) struct KernelLayout {
     address_bank: Initialiser,
     pub(super) barriers: u32,
     pub(super) alloca_area: bool,
+    pub(super) is_cluster_aware: bool,
+    pub(super) may_resize: bool,
 }
 
 impl Layout {
@@ -193,6 +195,7 @@ impl KernelLayout {
     pub(super) fn complete(self, kernel: &mut isa::Kernel) {
         kernel.barriers = self.barriers;
         kernel.alloca_area = self.alloca_area;
+        kernel.is_cluster_aware = self.is_cluster_aware;
         kernel.shared_bytes = self.shared_bytes;
         kernel.shared_variables = self.shared_variables;
         if !self.address_bank.bytes.is_empty() {

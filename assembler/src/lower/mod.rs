@@ -69,9 +69,6 @@ fn lower_kernel<'s>(
     options: &Options,
 ) -> Result<Unit> {
     let tuning = kernel.tuning;
-    if tuning.required_cluster.is_some_and(|size| size != [1; 3]) {
-        return Err(Error::new(kernel.name.span, "this kernel runs in clusters, which are not implemented"));
-    }
     let survey = Survey::of(module.text, kernel)?;
     let (callees, indirect) = reachable(module, &survey)?;
 
@@ -83,11 +80,15 @@ fn lower_kernel<'s>(
     });
     layout.kernel = KernelLayout::new(named.chain(surveys().flat_map(Survey::statics)).collect())?;
     layout.kernel.alloca_area = surveys().any(|survey| survey.allocates);
+    layout.kernel.is_cluster_aware = surveys().any(|survey| survey.mentions_clusters);
+    let max_threads = tuning.required_threads.or(tuning.max_threads).map(signature::thread_count);
+    // As in ptxas, `setmaxnreg` means nothing unless the registers that a thread starts with are known.
+    layout.kernel.may_resize = max_threads.or(tuning.max_registers).or(options.max_registers).is_some();
 
     let mut unit = Unit {
         kernel: function::lower(module, layout, kernel, &survey)?,
         functions: BTreeMap::new(),
-        max_threads: tuning.required_threads.or(tuning.max_threads).map(signature::thread_count),
+        max_threads,
         min_blocks_per_sm: tuning.min_blocks_per_sm,
         max_registers: tuning.max_registers.or(options.max_registers),
         shared_bytes: layout.kernel.shared_bytes(),

@@ -1,6 +1,6 @@
 //! Lays out a kernel's parameters.
 
-use isa::{Dim3, Parameter, ParameterKind, Signature};
+use isa::{ClusterRules, Dim3, Parameter, ParameterKind, Signature};
 
 use crate::diagnostic::{Error, Result};
 use crate::limits;
@@ -36,6 +36,12 @@ pub(super) fn of(kernel: &Function<'_>) -> Result<Signature> {
         parameters,
         max_threads: kernel.tuning.max_threads.map(thread_count),
         required_block: kernel.tuning.required_threads.map(|[x, y, z]| Dim3 { x, y, z }),
+        cluster: ClusterRules {
+            required: kernel.tuning.required_cluster.map(|[x, y, z]| Dim3 { x, y, z }),
+            is_explicit: kernel.tuning.is_explicit_cluster,
+            max_blocks: kernel.tuning.max_cluster_blocks,
+            counts_clusters: kernel.tuning.blocks_are_clusters,
+        },
     })
 }
 

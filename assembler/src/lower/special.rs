@@ -1,10 +1,12 @@
 //! PTX's special registers: some are the hardware's, and the sizes are in the launch's constant bank.
 
+use isa::compute::Comparison;
 use isa::{Op, SpecialRegister as Special, abi};
 
 use super::function::Lowering;
 use super::value::{Value, immediate};
 use crate::diagnostic::{Error, Result};
+use crate::ptx::Type;
 use crate::ptx::ast::{Operand, OperandKind};
 
 #[derive(Clone, Copy)]
@@ -14,16 +16,25 @@ enum Home {
     HardwareWord(Special, usize),
     /// So many words at this offset of the launch bank.
     Launch(u32, usize),
+    /// A predicate, as a word of the launch bank.
+    LaunchFlag(u32),
     Fixed(u32),
     /// With `.x`, `.y` and `.z`.
     Axes(&'static [Home; 3]),
 }
 
-use Home::{Axes, Fixed, Hardware, HardwareWord, Launch};
+use Home::{Axes, Fixed, Hardware, HardwareWord, Launch, LaunchFlag};
 
 const THREAD: Home =
     Axes(&[Hardware(Special::ThreadX), Hardware(Special::ThreadY), Hardware(Special::ThreadZ)]);
 const BLOCK: Home = Axes(&[Hardware(Special::BlockX), Hardware(Special::BlockY), Hardware(Special::BlockZ)]);
+const CLUSTER: Home =
+    Axes(&[Hardware(Special::ClusterX), Hardware(Special::ClusterY), Hardware(Special::ClusterZ)]);
+const CLUSTER_BLOCK: Home = Axes(&[
+    Hardware(Special::ClusterBlockX),
+    Hardware(Special::ClusterBlockY),
+    Hardware(Special::ClusterBlockZ),
+]);
 const BLOCK_SIZE: Home = Axes(&sizes(abi::BLOCK_SIZE));
 const GRID_SIZE: Home = Axes(&sizes(abi::GRID_SIZE));
 
@@ -55,14 +66,13 @@ const REGISTERS: &[(&str, Home)] = &[
     ("%globaltimer_hi", HardwareWord(Special::Globaltimer, 1)),
     ("%total_smem_size", Hardware(Special::TotalSmemSize)),
     ("%dynamic_smem_size", Launch(abi::DYNAMIC_SHARED_BYTES, 1)),
-    // A kernel that asks for clusters is refused, so each block is a cluster of its own.
-    ("%clusterid", BLOCK),
-    ("%nclusterid", GRID_SIZE),
-    ("%cluster_ctaid", Axes(&[Fixed(0); 3])),
-    ("%cluster_nctaid", Axes(&[Fixed(1); 3])),
-    ("%cluster_ctarank", Fixed(0)),
-    ("%cluster_nctarank", Fixed(1)),
-    ("%is_explicit_cluster", Fixed(0)),
+    ("%clusterid", CLUSTER),
+    ("%nclusterid", Axes(&sizes(abi::GRID_CLUSTERS))),
+    ("%cluster_ctaid", CLUSTER_BLOCK),
+    ("%cluster_nctaid", Axes(&sizes(abi::CLUSTER_SIZE))),
+    ("%cluster_ctarank", Hardware(Special::ClusterCtarank)),
+    ("%cluster_nctarank", Launch(abi::CLUSTER_BLOCKS, 1)),
+    ("%is_explicit_cluster", LaunchFlag(abi::IS_EXPLICIT_CLUSTER)),
 ];
 
 /// How the names of the manual's other special registers start.
@@ -110,6 +120,12 @@ impl<'s> Lowering<'_, 's> {
             Hardware(register) => read(register),
             HardwareWord(register, index) => read(register).word(index),
             Launch(offset, words) => Value::constant(abi::LAUNCH_BANK, offset, words),
+            LaunchFlag(offset) => self.compare(
+                Value::constant(abi::LAUNCH_BANK, offset, 1),
+                Comparison::Ne,
+                immediate(0),
+                Type::U32,
+            ),
             Fixed(number) => immediate(number),
             Axes(_) => return Err(self.expected(operand, &format!("`{name}.x`, `{name}.y` or `{name}.z`"))),
         }))

@@ -18,6 +18,8 @@ pub(super) struct Survey<'s> {
     uses: FxHashMap<&'s str, Uses>,
     /// Whether it has an `alloca` or saves the stack for one.
     pub(super) allocates: bool,
+    /// Whether an instruction or a special register has to do with clusters.
+    pub(super) mentions_clusters: bool,
     /// The names that are read as data: for a variable or a function, that takes its address.
     moved: FxHashSet<&'s str>,
 }
@@ -61,6 +63,8 @@ impl<'s> Survey<'s> {
     fn note(&mut self, instruction: &Instruction<'s>) {
         let opcode = instruction.opcode.text;
         self.allocates |= matches!(opcode, "alloca" | "stacksave" | "stackrestore");
+        self.mentions_clusters |= matches!(opcode, "mapa" | "getctarank")
+            || instruction.modifiers.iter().any(|word| word.text.ends_with("cluster"));
         // Any other first operand counts as written, which errs on the safe side.
         let only_reads =
             opcode.starts_with("bar") && instruction.modifiers.iter().all(|word| word.text != "red");
@@ -82,6 +86,7 @@ impl<'s> Survey<'s> {
         use OperandKind::*;
         match &operand.kind {
             Name(name) | Component(name, _) | Offset(name, _) | Element(name, _) => {
+                self.mentions_clusters |= name.starts_with("%cluster");
                 let first_use = || {
                     self.mentioned.push(name);
                     Uses::default()

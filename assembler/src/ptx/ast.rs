@@ -45,6 +45,9 @@ pub(crate) struct Tuning {
     pub(crate) required_threads: Option<[u32; 3]>,
     pub(crate) min_blocks_per_sm: Option<u32>,
     pub(crate) required_cluster: Option<[u32; 3]>,
+    pub(crate) is_explicit_cluster: bool,
+    pub(crate) max_cluster_blocks: Option<u32>,
+    pub(crate) blocks_are_clusters: bool,
 }
 
 /// A register, parameter or variable in memory.

@@ -77,7 +77,7 @@ fn warp_wide<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
             s.drop_constant(2)?.reorder(&[1, 0])?.pad(3, Argument::integer(-1)).compute("elect.b32", 2)
         }
         "QSPC" if s.take("E") => {
-            let space = s.choose(&[("G", "global"), ("S", "shared"), ("D", "shared"), ("L", "local")])?;
+            let space = s.choose(&[("G", "global"), ("S", "shared"), ("D", "cluster"), ("L", "local")])?;
             // The offset is left out: no object reaches across the edge of a window.
             let [general, uniform, _] = s.drop_constant(1)?.arguments.pop()?.address(2)?;
             s.arguments.extend([general, uniform].into_iter().filter(|part| *part != Operand::ZERO.into()));

@@ -184,6 +184,12 @@ impl<'a> Linker<'a> {
             kernel.counters.resize(start as usize, isa::CounterUse::default());
             self.append(&mut kernel, section)?;
         }
+        let reads_rank =
+            |one: &isa::Instruction| one.op == Op::ReadSpecial(isa::SpecialRegister::ClusterCtarank);
+        let reads_window =
+            |one: &isa::Instruction| one.op == Op::ReadSpecial(isa::SpecialRegister::SharedWindowHi);
+        kernel.is_cluster_aware = signature.cluster != isa::ClusterRules::default()
+            || kernel.code.iter().any(|one| reads_rank(one) || reads_window(one));
         kernel.banks.retain(|bank| !bank.initialiser.bytes.is_empty());
         kernel.dynamic_stack = resources.stack_bytes.is_none() || has_inner_frames(&kernel.code);
         kernel.spill_bytes = spill_bytes(&kernel);

@@ -77,6 +77,13 @@ fn control<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
                 .op(if is_exclusive { Op::WarpSyncExclusive } else { Op::WarpSync }, 0)
         }
         "BAR" => barrier(s),
+        "CGABAR_ARV" => s.op(Op::ClusterBarrier(isa::ClusterStep::Arrive), 0),
+        "CGABAR_WAIT" => s.op(Op::ClusterBarrier(isa::ClusterStep::Wait), 0),
+        "SETMAXREG" if s.take("CTAPOOL") => {
+            let resize =
+                s.choose(&[("TRY_ALLOC", isa::Resize::Increase), ("DEALLOC", isa::Resize::Decrease)])?;
+            s.op(Op::ResizeRegisters(resize), usize::from(resize == isa::Resize::Increase))
+        }
         "B2R" if s.take("RESULT") => s.op(Op::BarrierResult, s.arguments.len()),
         "NANOSLEEP" => s.op(Op::Sleep, 0),
         "BPT" if s.take_one(&["TRAP", "INT"]).is_some() => s.reorder(&[])?.op(Op::Trap, 0),

@@ -122,13 +122,18 @@ instructions! {
 
     /// Whether a generic address is a global one.
     IsGlobal = "isspacep.global" on Pipe::Alu,
-    |m, address: u64| -> bool { !is_within(address, SHARED_WINDOW) & !is_within(address, LOCAL_WINDOW) },
+    |m, address: u64| -> bool { !is_in_cluster(address) & !is_within(address, LOCAL_WINDOW) },
     vectorised [m], examples ["isspacep.global 0x1000 => true", "isspacep.global 0x7f0100000400 => false"];
 
-    /// Whether a generic address is a shared one.
+    /// Whether a generic address is in the block's own shared memory.
     IsShared = "isspacep.shared" on Pipe::Alu,
     |m, address: u64| -> bool { is_within(address, SHARED_WINDOW) },
     vectorised [m], examples ["isspacep.shared 0x7f0100000400 => true"];
+
+    /// Whether a generic address is in the shared memory of any block of the cluster.
+    IsClusterShared = "isspacep.cluster" on Pipe::Alu,
+    |m, address: u64| -> bool { is_in_cluster(address) },
+    vectorised [m], examples ["isspacep.cluster 0x7f0103000400 => true", "isspacep.cluster 0x1000 => false"];
 
     /// Whether a generic address is a local one.
     IsLocal = "isspacep.local" on Pipe::Alu,
@@ -200,6 +205,11 @@ fn peers(Rows { low, high }: Rows<'_>, lane: usize) -> LaneMask {
 
 fn reduce(lane: Lane, values: &Row, combine: impl Fn(u32, u32) -> u32) -> Broadcast {
     Broadcast(lane.active.lanes().map(|lane| values.0[lane]).reduce(combine).unwrap_or_default())
+}
+
+#[inline(always)]
+fn is_in_cluster(address: u64) -> bool {
+    address >> 32 == SHARED_WINDOW >> 32
 }
 
 #[inline(always)]

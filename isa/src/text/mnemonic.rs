@@ -66,6 +66,8 @@ impl fmt::Display for Op {
             Self::WarpSyncExclusive => "bar.warp.exclusive".into(),
             Self::Barrier(mode) => format!("bar.{mode}"),
             Self::BarrierResult => "bar.result".into(),
+            Self::ClusterBarrier(step) => format!("bar.cluster.{step}"),
+            Self::ResizeRegisters(resize) => format!("setmaxnreg.{resize}"),
             Self::Sleep => "nanosleep".into(),
             Self::Trap => "trap".into(),
             Self::Nop => "nop".into(),
@@ -92,6 +94,8 @@ pub(super) fn operations() -> Vec<Op> {
     all.extend(Scope::VARIANTS.iter().copied().map(Fence));
     all.extend(BranchKind::VARIANTS.iter().flat_map(|&kind| [Branch(kind), BranchIndirect(kind)]));
     all.extend(BarrierMode::VARIANTS.iter().copied().map(Barrier));
+    all.extend(crate::ClusterStep::VARIANTS.iter().copied().map(ClusterBarrier));
+    all.extend(crate::Resize::VARIANTS.iter().copied().map(ResizeRegisters));
     all.extend(self::Service::VARIANTS.iter().copied().map(Op::Service));
     all.extend(
         Width::VARIANTS.iter().flat_map(|&width| (0..BANKS).map(move |bank| LoadConstant { bank, width })),

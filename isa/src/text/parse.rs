@@ -28,6 +28,11 @@ const KERNEL_DIRECTIVES: &[&str] = &[
     ".alloca_area",
     ".maxntid",
     ".reqntid",
+    ".reqnctapercluster",
+    ".explicitcluster",
+    ".maxclusterrank",
+    ".blocksareclusters",
+    ".cluster_aware",
     ".bank",
     ".loc",
     ".spill",
@@ -351,10 +356,18 @@ impl<'a> Parser<'a> {
                 }
             }
             ".maxntid" => kernel.signature.max_threads = Some(cursor.number()?),
-            ".reqntid" => {
+            ".explicitcluster" => kernel.signature.cluster.is_explicit = true,
+            ".maxclusterrank" => kernel.signature.cluster.max_blocks = Some(cursor.number()?),
+            ".blocksareclusters" => kernel.signature.cluster.counts_clusters = true,
+            ".cluster_aware" => kernel.is_cluster_aware = true,
+            ".reqntid" | ".reqnctapercluster" => {
                 let x = cursor.number()?;
                 let mut further = || if cursor.eat(",") { cursor.number() } else { Ok(1) };
-                kernel.signature.required_block = Some(Dim3 { x, y: further()?, z: further()? });
+                let size = Some(Dim3 { x, y: further()?, z: further()? });
+                match directive.text {
+                    ".reqntid" => kernel.signature.required_block = size,
+                    _ => kernel.signature.cluster.required = size,
+                }
             }
             ".loc" => {
                 let (file, line) = (cursor.number()?, cursor.number()?);

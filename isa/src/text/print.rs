@@ -102,6 +102,12 @@ fn resources(kernel: &Kernel, program: &Program) -> Vec<String> {
     lines.extend(kernel.alloca_area.then(|| ".alloca_area".into()));
     lines.extend(kernel.signature.max_threads.map(|threads| format!(".maxntid {threads}")));
     lines.extend(kernel.signature.required_block.map(|Dim3 { x, y, z }| format!(".reqntid {x}, {y}, {z}")));
+    let cluster = kernel.signature.cluster;
+    lines.extend(cluster.required.map(|Dim3 { x, y, z }| format!(".reqnctapercluster {x}, {y}, {z}")));
+    lines.extend(cluster.is_explicit.then(|| ".explicitcluster".into()));
+    lines.extend(cluster.max_blocks.map(|blocks| format!(".maxclusterrank {blocks}")));
+    lines.extend(cluster.counts_clusters.then(|| ".blocksareclusters".into()));
+    lines.extend(kernel.is_cluster_aware.then(|| ".cluster_aware".into()));
     lines.extend(kernel.shared_variables.iter().map(|region| {
         format!(
             ".shared {}[{}] at {:#x}",

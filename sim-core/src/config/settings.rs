@@ -21,6 +21,8 @@ settings! {
         sm: SmConfig,
         /// The network between the SMs and the L2 slices.
         crossbar: CrossbarConfig,
+        /// Clusters of blocks, and the network between the SMs of a GPC.
+        cluster: ClusterConfig,
         /// The cache that all SMs share.
         l2: L2Config,
         /// The card's memory.
@@ -123,6 +125,8 @@ settings! {
         max_per_thread: u32 = 16..=255,
         /// A warp is given registers in multiples of this.
         allocation_unit: u32 = 1..=8192,
+        /// Whether the warps of a block can hand registers to each other, by `setmaxnreg`.
+        resizable: bool,
         /// Banks in each sub-core. Register n is in bank n mod banks.
         banks: u32 = 1..=8,
         /// Registers that a bank can read in a cycle.
@@ -298,6 +302,22 @@ settings! {
         sm_receive_bytes_per_cycle: f64 = 0.1..=1_000_000,
         /// Cycles of requests that can wait at an SM's port before L1 stalls.
         queue_cycles: u32 = 1..=100_000,
+    }
+
+    /// Clusters of blocks, and the network between the SMs of a GPC.
+    pub struct ClusterConfig {
+        /// The most blocks in a cluster; 0 if there are no clusters.
+        max_blocks: u32 = 0..=16,
+        /// The SMs of each GPC, on one of which a whole cluster runs. The list is repeated or cut to fit `sm_count`.
+        gpc_sms: Vec<u32> = 1..=4096,
+        /// Cycles from one SM to another.
+        latency_cycles: u32 = 1..=100_000,
+        /// What an SM can send to the others in a cycle, and receive from them.
+        bytes_per_cycle: f64 = 0.1..=1_000_000,
+        /// What a request, or a reply with data, takes of that besides its data.
+        header_bytes: u32 = 0..=1024,
+        /// Cycles from the arrival of a block's last warp at the cluster barrier until the blocks hear of it.
+        barrier_latency_cycles: u32 = 1..=100_000,
     }
 
     /// The L2 cache: write-back, with 128-byte lines of four sectors. Its cycles are its own.

@@ -154,7 +154,7 @@ impl TimingEngine {
                 continue;
             }
             let next_look = if is_watched { self.watchdog.due } else { Cycle::NEVER };
-            self.sm_time = deadline.min(sm_stop).min(next_look).min(start + window.min(self.round_trip));
+            self.sm_time = deadline.min(sm_stop).min(next_look).min(start + window.min(self.lookahead()));
             let world = World { kernels: &self.kernels, memory, map: &self.map, interests };
             self.units.run_sms([start, self.sm_time], &world);
             self.deliver_events(probe)?;
@@ -177,6 +177,13 @@ impl TimingEngine {
         // A launch made after a pause starts here: everything before has been decided.
         self.now = until;
         ended.map(|(stream, _)| stream)
+    }
+
+    /// The least time in which one SM can affect another.
+    fn lookahead(&self) -> Cycles {
+        let direct =
+            self.grids().filter(|grid| grid.uses_network()).map(|grid| grid.config.network_lookahead());
+        direct.fold(self.round_trip, Cycles::min)
     }
 
     /// The start of the next window in which anything happens.
@@ -241,7 +248,7 @@ impl TimingEngine {
             cycles,
             launch_cycles: cycles.min(grid.launch.overhead(&grid.config)),
             active_cycles: active_cycles(&blocks, grid.config.sm_count as usize),
-            blocks,
+            blocks: grid.clusters.by_number(blocks),
             sm: ledger.sm,
             l2: account.l2,
             dram: account.dram,

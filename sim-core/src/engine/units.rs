@@ -96,6 +96,21 @@ impl Units {
         group.next = group.next.min(order.arrival);
     }
 
+    /// Hands each SM what the others have sent it.
+    fn carry_packets(&mut self) {
+        for outbox in
+            self.outboxes.iter_mut().map(|outbox| outbox.get_mut().unwrap_or_else(PoisonError::into_inner))
+        {
+            for packet in outbox.packets.drain(..) {
+                let sm = packet.to as usize;
+                let (group, index) = (&mut self.groups[sm >> self.group_shift], sm % (1 << self.group_shift));
+                group.due[index].0 = group.due[index].0.min(packet.arrival);
+                group.next = group.next.min(packet.arrival);
+                group.sms[index].expect_packet(packet);
+            }
+        }
+    }
+
     /// The next cycle in which an SM has something to do, and in which a shard has.
     pub(super) fn next_events(&self) -> [Cycle; 2] {
         let replies = self.posts.iter().filter(|_| !self.is_post_taken).map(|post| post.first);
@@ -122,6 +137,7 @@ impl Units {
             },
         );
         self.sent_from = Some(start);
+        self.carry_packets();
 
         // Other threads start only once there is work for them.
         self.is_busy =

@@ -3,8 +3,10 @@
 //! A warp runs until it waits, yields or has used its quantum, and a block runs until it ends or has used its
 //! turn. Most blocks end within one turn, so only one is ever in the host's cache. Another is admitted only when
 //! one has not ended, up to as many as the GPU holds: blocks that wait for each other then work as on the card.
+//! The blocks of a cluster are admitted together.
 //! A block that provably spins gives up its turn, and when all do the launch has hung.
 
+mod cluster;
 mod stretch;
 
 use std::collections::VecDeque;
@@ -44,7 +46,9 @@ pub(crate) struct Functional {
     resident: VecDeque<Resident>,
     /// A block that ended, kept for its storage.
     spare: Option<Resident>,
+    /// How many have started, and how many the GPU holds.
     next_block: u64,
+    room: u64,
     blocks_done: u64,
     /// Whether the last turn ended with its block unfinished.
     may_admit: bool,
@@ -81,6 +85,7 @@ impl Functional {
         Self {
             counters: vec![InstructionCounters::default(); grid.code.instructions.len()],
             stretches: Stretches::new(&grid),
+            room: grid.occupancy.wave(&grid.config, grid.clusters.blocks()),
             grid,
             stop: Cycle::NEVER,
             resident: VecDeque::new(),
@@ -112,12 +117,17 @@ impl Functional {
                 return Ok(ControlFlow::Break(()));
             }
             let spins = outcome.is_ok() && self.spins(&mut resident, memory);
-            self.may_admit = resident.runnable == 0 || resident.quanta_left == 0;
+            let is_stopped = resident.runnable == 0;
+            self.may_admit = is_stopped || resident.quanta_left == 0;
             match resident.block.live_warps {
                 0 => (self.spare, self.blocks_done) = (Some(resident), self.blocks_done + 1),
                 _ if self.may_admit => self.resident.push_back(resident),
                 _ => self.resident.push_front(resident),
             }
+            // Clusters that have started go first, unless they spin or are slow.
+            self.may_admit &= !is_stopped
+                || !self.grid.has_peers
+                || self.resident.iter().all(|resident| resident.runnable == 0);
             outcome.map_err(|fault| self.with_paths(fault))?;
             self.look_for_hang(spins, memory)?;
             let progress =
@@ -182,8 +192,8 @@ impl Functional {
     }
 
     fn has_block_to_admit(&self) -> bool {
-        let room = self.grid.occupancy.blocks_per_sm as usize * self.grid.config.sm_count as usize;
-        self.next_block < self.grid.launch.grid.count() && self.resident.len() < room
+        let wanted = self.resident.len() as u64 + u64::from(self.grid.clusters.blocks());
+        self.next_block < self.grid.launch.grid.count() && wanted <= self.room
     }
 
     fn with_paths(&self, fault: Box<Fault>) -> Box<Fault> {
@@ -195,16 +205,15 @@ impl Functional {
 
     /// The block that runs next: a new one if there is room, else the next that can.
     fn next_turn(&mut self, host: &mut Host<'_>) -> Result<Resident, Box<Fault>> {
-        let grid = &self.grid;
         if self.may_admit && self.has_block_to_admit() {
-            let mut resident = self.spare.take().unwrap_or_default();
-            resident.start(grid, self.next_block);
-            self.next_block += 1;
-            if host.interests.contains(Interests::BLOCKS) {
-                self.tell(host, &resident.block, 0, EventKind::BlockStart);
+            let first = self.admit(host);
+            for place in 1..self.grid.clusters.blocks() as usize {
+                let peer = self.admit(host);
+                self.resident.insert(place - 1, peer);
             }
-            return Ok(resident);
+            return Ok(first);
         }
+        let grid = &self.grid;
         let turn = self.resident.iter().position(|resident| resident.runnable != 0);
         let mut resident =
             turn.and_then(|turn| self.resident.remove(turn)).ok_or_else(|| Fault::deadlock(self.paths()))?;
@@ -212,6 +221,16 @@ impl Functional {
             resident.quanta_left = QUANTA_PER_TURN * grid.occupancy.warps_per_block;
         }
         Ok(resident)
+    }
+
+    fn admit(&mut self, host: &mut Host<'_>) -> Resident {
+        let mut resident = self.spare.take().unwrap_or_default();
+        resident.start(&self.grid, self.grid.clusters.block_in_turn(self.next_block));
+        self.next_block += 1;
+        if host.interests.contains(Interests::BLOCKS) {
+            self.tell(host, &resident.block, 0, EventKind::BlockStart);
+        }
+        resident
     }
 
     /// Runs the block's warps in turn, for about as long as the user can wait for a sign of progress.
@@ -250,10 +269,10 @@ impl Functional {
         Ok(())
     }
 
-    fn stop_warp(&self, resident: &mut Resident, number: usize, flow: Flow, host: &mut Host<'_>) {
+    fn stop_warp(&mut self, resident: &mut Resident, number: usize, flow: Flow, host: &mut Host<'_>) {
         resident.runnable &= !(1 << number);
         let release = match flow {
-            Flow::Exited => resident.block.warp_exited(),
+            Flow::Exited => resident.block.warp_exited(number as u8),
             Flow::Barrier(arrival) => {
                 if arrival.mode == BarrierMode::Arrive {
                     resident.release(&Release { waiting: 1 << number, ..Release::default() });
@@ -262,11 +281,9 @@ impl Functional {
             }
             _ => None,
         };
-        if let Some(release) = release {
-            resident.release(&release);
-            if host.interests.contains(Interests::BARRIERS) {
-                self.tell(host, &resident.block, number as u8, EventKind::barrier(&release));
-            }
+        self.open_barrier(resident, number as u8, release, host);
+        if let Some(phases) = resident.block.take_cluster_news() {
+            self.tell_cluster(resident, phases, host);
         }
         if resident.block.live_warps == 0 && host.interests.contains(Interests::BLOCKS) {
             self.tell(host, &resident.block, number as u8, EventKind::BlockEnd);
@@ -313,7 +330,11 @@ impl Functional {
                     warp.transfer_global(op, grid, host.memory, footprint);
                     if WATCHED && host.interests.contains(Interests::ACCESSES) {
                         let tell = &mut |kind| host.probe.event(&Event { cycle: now, actor, kind });
-                        warp.announce_access((grid, pc), op, footprint, tell);
+                        warp.announce_access((grid, block, pc), op, footprint, tell);
+                    }
+                    if !footprint.remote.is_empty() {
+                        cluster::reach(&mut self.resident, (grid, block, warp), &mut footprint.remote)
+                            .map_err(|fault| (pc, fault))?;
                     }
                 }
                 Action::Other(other) => {

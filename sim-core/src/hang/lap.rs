@@ -133,6 +133,8 @@ impl Follower<'_> {
     fn access(&mut self, op: &MemoryOp, step: &mut Step) -> Option<()> {
         let (grid, footprint, bytes) = (self.resident.grid, &mut self.footprint, op.width.bytes() as usize);
         self.warp.access(op, step.enabled, (grid, self.block, self.memory), footprint).ok()?;
+        // What another block holds is not followed.
+        footprint.remote.is_empty().then_some(())?;
         let (reads, lap) = (op.destination.is_some(), &mut self.lap);
         let mut note = |space, owner, address: u64, before: &[u8], after: &[u8]| {
             let words = (address / 4..(address + bytes as u64).div_ceil(4)).map(|word| (owner, word));

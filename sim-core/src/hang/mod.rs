@@ -113,6 +113,8 @@ fn laps(block: &[ResidentWarp<'_>], memory: &GlobalMemory, steps: usize) -> Opti
     loop {
         let may_run = |resident: &ResidentWarp<'_>| match resident.block.wait_of(resident.warp.number) {
             Some(Wait::Barrier { number, .. }) => reached[number as usize],
+            // No loop that is followed arrives at either.
+            Some(Wait::ClusterBarrier { .. } | Wait::Registers { .. }) => false,
             _ => !resident.warp.paths.active.is_empty(),
         };
         let Some(next) = (0..block.len()).find(|&k| laps[k].is_none() && may_run(&block[k])) else { break };

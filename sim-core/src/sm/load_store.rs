@@ -40,9 +40,12 @@ impl Sm {
         )?;
         if WATCHED && context.world.interests.contains(Interests::ACCESSES) {
             let tell = &mut |kind| slot.tell(&mut context.outbox.events, now, kind);
-            slot.warp.announce_access((&kernel.grid, pc), op, &context.outbox.footprint, tell);
+            slot.warp.announce_access((&kernel.grid, block, pc), op, &context.outbox.footprint, tell);
         }
-        let wavefronts = self.count_traffic(id, (kernel, pc), op, context);
+        let mut wavefronts = self.count_traffic(id, (kernel, pc), op, context);
+        if !context.outbox.footprint.remote.is_empty() {
+            wavefronts += self.send_remote(id, (kernel, pc, plan), context);
+        }
         let start = self.data_banks.book(wavefronts, now);
         let goes_to_l1 = !context.outbox.footprint.lines.is_empty();
         if goes_to_l1 {

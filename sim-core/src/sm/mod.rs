@@ -13,6 +13,7 @@ mod issue_table;
 mod l1;
 mod load_store;
 mod misses;
+mod network;
 mod ordering;
 mod packing;
 mod pipeline;
@@ -33,6 +34,8 @@ use self::banks::BankModel;
 use self::fetch::Fetch;
 use self::l1::L1;
 use self::misses::MissUnit;
+use self::network::Network;
+pub(crate) use self::network::{Packet, Peers};
 use self::ordering::Ordering;
 use self::pipeline::DataBanks;
 use self::plan::Plan;
@@ -113,6 +116,7 @@ impl Ledger {
 #[derive(Default)]
 pub(crate) struct Outbox {
     pub notices: Vec<Notice>,
+    pub packets: Vec<Packet>,
     pub events: Vec<Event>,
     /// The first fault, with its cycle and SM.
     pub fault: Option<((Cycle, u32), Box<Fault>)>,
@@ -247,6 +251,8 @@ pub(crate) struct Sm {
     /// For each sub-core, the slots that blocks hold; and the sub-core whose turn it is to take a warp.
     taken: Vec<u64>,
     next_core: usize,
+    /// There once it has held a block of a cluster.
+    network: Option<Box<Network>>,
 }
 
 impl Sm {
@@ -278,6 +284,7 @@ impl Sm {
             warp_start_at: Cycle(0),
             taken: vec![0; count],
             next_core: 0,
+            network: None,
         })
     }
 
@@ -443,8 +450,9 @@ impl Sm {
         })
     }
 
+    /// Whether a block, or anything from another SM, is on its way.
     pub(crate) fn expects_blocks(&self) -> bool {
-        !self.orders.is_empty()
+        !self.orders.is_empty() || self.expects_packets()
     }
 }
 

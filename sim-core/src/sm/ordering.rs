@@ -10,6 +10,9 @@ use super::{Context, SlotId, Sm, State};
 use crate::dispatch::{News, Notice, Stream};
 use crate::{Cycle, Cycles, Stall};
 
+/// Stands for the SM's port in a timer, where a packet arrives.
+pub(super) const NETWORK_TIMER: SlotId = SlotId { number: u16::MAX, core: 0, warp: crate::policy::WarpId(0) };
+
 /// A warp at a fence.
 struct Fence {
     slot: SlotId,
@@ -104,7 +107,7 @@ impl Sm {
     }
 
     #[inline(always)]
-    fn release_warp(&mut self, id: SlotId, context: &mut Context<'_>) {
+    pub(super) fn release_warp(&mut self, id: SlotId, context: &mut Context<'_>) {
         match self.slots[id.index()].state {
             State::AwaitingLoad => {
                 let is_scheduled = self.pipeline(id, context).await_operands();
@@ -134,6 +137,9 @@ impl Sm {
         let timers = &mut self.ordering.timers;
         let Some(Reverse((_, number))) = timers.pop() else { return };
         self.ordering.next_timer = timers.peek().map_or(Cycle::NEVER, |&Reverse((cycle, _))| cycle);
+        if number == NETWORK_TIMER.number {
+            return self.receive_packet(context);
+        }
         let id = self.slot_with_number(number);
         match self.slots[id.index()].state {
             State::Leaving => self.retire(id, context),

@@ -14,6 +14,8 @@ pub(super) struct ResidentBlock {
     pub block: Block,
     /// The slot of each of its warps.
     pub slots: Vec<SlotId>,
+    /// Where its cluster is, if it can reach that.
+    pub peers: super::Peers,
     /// The warps that have not retired. A warp that has exited stays until its accesses have left.
     warps_left: usize,
 }
@@ -39,6 +41,9 @@ impl Sm {
         resident.block.start(grid, order.block);
         resident.slots.clear();
         resident.warps_left = warps;
+        if grid.uses_network() {
+            self.join_network(grid, &order, number);
+        }
         for warp in 0..warps {
             let id = self.take_slot();
             self.blocks[number].slots.push(id);
@@ -91,9 +96,10 @@ impl Sm {
             self.pipeline(id, context).suspend(State::Blocked);
         }
         self.open_barrier(id, release, counted, context);
+        self.tell_cluster(id, counted, context);
     }
 
-    fn open_barrier(
+    pub(super) fn open_barrier(
         &mut self,
         opener: SlotId,
         release: Option<Release>,
@@ -120,8 +126,14 @@ impl Sm {
     }
 
     pub(super) fn exit(&mut self, id: SlotId, context: &mut Context<'_>) {
-        let release = self.blocks[self.slots[id.index()].block].block.warp_exited();
+        let slot = &self.slots[id.index()];
+        let number = slot.block;
+        let release = self.blocks[number].block.warp_exited(slot.warp.number);
         self.open_barrier(id, release, context.now, context);
+        self.tell_cluster(id, context.now, context);
+        if self.blocks[number].block.live_warps == 0 {
+            self.leave_network(number);
+        }
         self.pipeline(id, context).suspend(State::Draining);
         self.drain(id, context);
     }

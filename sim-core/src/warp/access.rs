@@ -57,6 +57,8 @@ pub(crate) struct Footprint {
     pub lines: Vec<LineAccess>,
     /// For a texture read, the steps that the texture unit takes.
     pub texture_steps: u32,
+    /// What goes to other blocks of the cluster, which the engine must take away.
+    pub remote: Vec<crate::cluster::remote::RemoteAccess>,
 }
 
 impl Footprint {
@@ -85,7 +87,7 @@ impl Footprint {
 
 /// Rebases the addresses to `start`, and gives the lanes that are misaligned or reach past `size` bytes.
 #[inline(always)]
-pub(super) fn check_range(
+pub(crate) fn check_range(
     offsets: &mut Row,
     addresses: &Row,
     start: u32,
@@ -190,6 +192,8 @@ impl Warp {
         footprint: &mut Footprint,
     ) -> Result<(), LaneFault> {
         self.addresses(&op.address, footprint);
+        let lanes =
+            if block.has_peers { self.split_by_rank(op, lanes, (grid, block), footprint)? } else { lanes };
         (footprint.shared, footprint.local) = match op.space {
             Space::Global => (LaneMask::NONE, LaneMask::NONE),
             Space::Shared => (lanes, LaneMask::NONE),
@@ -290,12 +294,17 @@ fn check_global(op: &MemoryOp, memory: &GlobalMemory, footprint: &mut Footprint)
         return Ok(());
     }
     let address = footprint.address(MemorySpace::Global, bad.first());
+    if let Some(fault) =
+        crate::cluster::remote::bad_rank(bad.first(), address, 1).filter(|_| op.space == Space::Generic)
+    {
+        return Err(fault);
+    }
     let nearest = memory.nearest(Address(address)).cloned();
     Err(bad_address(bad.first(), MemorySpace::Global, (op.kind, op.width), address, nearest))
 }
 
 #[cold]
-pub(super) fn bad_address(
+pub(crate) fn bad_address(
     lane: usize,
     space: MemorySpace,
     (kind, width): (AccessKind, Width),

@@ -65,6 +65,7 @@ impl Warp {
                 let (number, threads) = self.barrier_operands(other, lanes.first(), grid);
                 tell(lanes, SyncKind::Barrier { number, threads });
             }
+            Op::ClusterBarrier(step) => tell(lanes, SyncKind::Cluster(step)),
             Op::Exit => {
                 let leaving = lanes & other.condition.lanes(&self.predicates);
                 if !leaving.is_empty() {
@@ -107,25 +108,27 @@ impl Warp {
     #[inline(never)]
     pub(crate) fn announce_access(
         &self,
-        (grid, pc): (&Grid, Pc),
+        (grid, block, pc): (&Grid, &crate::block::Block, Pc),
         op: &MemoryOp,
         footprint: &Footprint,
         tell: &mut dyn FnMut(EventKind),
     ) {
-        for (space, lanes) in footprint.spaces().into_iter().filter(|(_, lanes)| !lanes.is_empty()) {
+        let describe = |space, lanes: LaneMask| {
             let address = |lane| if lanes.contains(lane) { footprint.address(space, lane) } else { 0 };
             let words = if op.kind == AccessKind::Store { op.width.words().into() } else { 0 };
             let data = self.operand(grid, op.data[0]).iter().take(words).map(|row| row.0).collect();
             let (kind, bytes, addresses) = (op.kind, op.width.bytes(), std::array::from_fn(address));
-            tell(EventKind::Access(Box::new(MemoryAccess {
-                pc,
-                space,
-                kind,
-                bytes,
-                lanes,
-                addresses,
-                data,
-            })));
+            Box::new(MemoryAccess { pc, space, kind, bytes, lanes, addresses, data })
+        };
+        for (space, lanes) in footprint.spaces().into_iter().filter(|(_, lanes)| !lanes.is_empty()) {
+            tell(EventKind::Access(describe(space, lanes)));
+        }
+        for remote in &footprint.remote {
+            let owner = grid.clusters.peer(block.index, remote.rank);
+            tell(EventKind::RemoteAccess {
+                owner,
+                access: describe(crate::MemorySpace::Shared, remote.lanes),
+            });
         }
     }
 }

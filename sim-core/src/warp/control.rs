@@ -71,6 +71,25 @@ impl Warp {
                     Arrival { number: number as u8, mode, warps: (threads / 32) as u8, voters, ayes };
                 return Ok(self.paths.barrier(lanes, arrival));
             }
+            Op::ClusterBarrier(step) => {
+                return Ok(self.paths.barrier(lanes, Arrival::at_cluster_barrier(step)));
+            }
+            Op::ResizeRegisters(resize) => {
+                let count = self.word(instruction, 0, lanes.first(), grid);
+                let check = around
+                    .block
+                    .register_pool
+                    .iter()
+                    .try_for_each(|pool| pool.check(self.number, resize, count));
+                check.map_err(|fault| Box::new((lanes.first(), fault)))?;
+                self.write_predicate(instruction.destinations[0], LaneMask::ALL, written);
+                return Ok(self.paths.barrier(lanes, Arrival::at_register_pool(count)));
+            }
+            // In a cluster, `isspacep.shared` must know the block's rank.
+            Op::Compute(_) => {
+                let is_own = self.in_own_shared(instruction, grid, around.block);
+                self.write_predicate(instruction.destinations[0], is_own, written)
+            }
             Op::Trap => return Err(Box::new((lanes.first(), FaultKind::Trap))),
 
             Op::ConvergeSetup => blend(self.paths.members(barrier), &Row::splat(lanes.0), lanes),
@@ -88,10 +107,8 @@ impl Warp {
             Op::BarrierResult => {
                 let (count, outcome) = self.barrier_result;
                 self.write(instruction.destinations[0], 0, &Row::splat(count), written);
-                if let Location::Predicate(slot) = instruction.destinations[1] {
-                    let predicate = &mut self.predicates[usize::from(slot)];
-                    *predicate = if outcome { *predicate | written } else { *predicate & !written };
-                }
+                let outcome = if outcome { LaneMask::ALL } else { LaneMask::NONE };
+                self.write_predicate(instruction.destinations[1], outcome, written);
             }
             Op::ReadSpecial(register) => {
                 self.read_special(instruction.destinations[0], register, written, around)
@@ -112,7 +129,7 @@ impl Warp {
             | Op::Yield
             | Op::WarpSync => {}
             // These are decoded as other actions.
-            Op::Compute(_) | Op::Load(_) | Op::Store(_) | Op::Atomic(_) | Op::Texture(_) => {}
+            Op::Load(_) | Op::Store(_) | Op::Atomic(_) | Op::Texture(_) => {}
             Op::Service(Service::Malloc | Service::Free) => {}
         }
         Ok(self.paths.advance())
@@ -137,6 +154,13 @@ impl Warp {
     pub(super) fn write(&mut self, destination: Location, k: usize, value: &Row, lanes: LaneMask) {
         if let Location::Row(row) = destination {
             blend(&mut self.rows[row as usize + k], value, lanes);
+        }
+    }
+
+    fn write_predicate(&mut self, destination: Location, value: LaneMask, lanes: LaneMask) {
+        if let Location::Predicate(slot) = destination {
+            let predicate = &mut self.predicates[usize::from(slot)];
+            *predicate = *predicate & !lanes | value & lanes;
         }
     }
 
@@ -186,7 +210,14 @@ impl Warp {
             R::LanemaskLe => by_lane(|lane| !(u32::MAX << lane << 1)),
             R::LanemaskGt => by_lane(|lane| u32::MAX << lane << 1),
             R::LanemaskGe => by_lane(|lane| u32::MAX << lane),
-            R::ClusterCtarank | R::Unset => Row::splat(0),
+            R::ClusterCtarank => Row::splat(around.block.rank.into()),
+            R::ClusterX => Row::splat(grid.clusters.split(index)[0].x),
+            R::ClusterY => Row::splat(grid.clusters.split(index)[0].y),
+            R::ClusterZ => Row::splat(grid.clusters.split(index)[0].z),
+            R::ClusterBlockX => Row::splat(grid.clusters.split(index)[1].x),
+            R::ClusterBlockY => Row::splat(grid.clusters.split(index)[1].y),
+            R::ClusterBlockZ => Row::splat(grid.clusters.split(index)[1].z),
+            R::Unset => Row::splat(0),
             R::SharedWindowHi => Row::splat((abi::SHARED_WINDOW >> 32) as u32),
             R::TotalSmemSize => Row::splat(grid.shared_bytes),
             R::Clock => Row::splat(around.now.0 as u32),

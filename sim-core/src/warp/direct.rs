@@ -22,7 +22,8 @@ impl Warp {
     ) -> bool {
         let ((low, high), uniform) = (self.address_rows(&op.address), self.uniform_address(&op.address));
         let (bytes, shift) = if op.space == Space::Shared {
-            (&mut block.shared[..], (uniform as u32).wrapping_sub(abi::SHARED_START))
+            let start = block.shared_base() + abi::SHARED_START;
+            (&mut block.shared[..], (uniform as u32).wrapping_sub(start))
         } else {
             // Lanes whose registers differ only in their low 31 bits are so near that no offset can wrap around.
             let (first_low, first_high) = (low.0[lanes.first()], high.0[lanes.first()]);
@@ -51,8 +52,9 @@ fn bytes_around<'a>(
     block: &'a mut Block,
     memory: &'a mut GlobalMemory,
 ) -> (&'a mut [u8], u32) {
-    if op.space == Space::Generic && address.0.wrapping_sub(abi::SHARED_WINDOW) < abi::WINDOW_BYTES {
-        return (&mut block.shared, (address.0 as u32).wrapping_sub(abi::SHARED_START));
+    let shared = address.0.wrapping_sub(abi::SHARED_WINDOW + u64::from(block.shared_base()));
+    if op.space == Space::Generic && shared < abi::WINDOW_BYTES {
+        return (&mut block.shared, (shared as u32).wrapping_sub(abi::SHARED_START));
     }
     let is_heap_call = op.kind == AccessKind::Atomic && memory.heap.is_mailbox(Line::holding(address));
     if op.space == Space::Local || op.texture.is_some() || is_heap_call {

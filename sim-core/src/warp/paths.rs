@@ -297,7 +297,7 @@ impl Paths {
 }
 
 /// Splits lanes into the sets that agree on `key`.
-pub(super) fn groups<K: Copy + Eq>(
+pub(crate) fn groups<K: Copy + Eq>(
     mut lanes: LaneMask,
     key: impl Fn(usize) -> K,
 ) -> impl Iterator<Item = (K, LaneMask)> {

@@ -169,7 +169,7 @@ impl Warp {
         around: &super::control::Surroundings<'_>,
     ) -> Option<u8> {
         let within = |window| Some(address.wrapping_sub(window)).filter(|&offset| offset < abi::WINDOW_BYTES);
-        if let Some(shared) = within(abi::SHARED_WINDOW) {
+        if let Some(shared) = within(abi::SHARED_WINDOW + u64::from(around.block.shared_base())) {
             around.block.shared.get(shared.checked_sub(abi::SHARED_START.into())? as usize).copied()
         } else if let Some(local) = within(abi::LOCAL_WINDOW).filter(|&local| local < abi::STACK_TOP.into()) {
             let word = self.stack.get(stack_row(local as u32)).map_or(0, |row| row.0[lane]);

@@ -89,12 +89,15 @@ impl Convergence {
     fn gives_uniform(&self, instruction: &Instruction, convergent: bool) -> bool {
         use Arithmetic::{ReduceAdd, ReduceAnd, ReduceMax, ReduceMin, ReduceOr, ReduceXor};
         use SpecialRegister::{BlockX, BlockY, BlockZ, ClusterCtarank, SharedWindowHi, Smid, TotalSmemSize};
+        use SpecialRegister::{ClusterBlockX, ClusterBlockY, ClusterBlockZ, ClusterX, ClusterY, ClusterZ};
         let inputs = instruction.reads().all(|word| self.is_uniform(word));
         let whole_warp = convergent && instruction.guard.is_none();
         match instruction.opcode {
             Opcode::Machine(Op::ReadSpecial(register)) => {
                 let of_block = matches!(register, BlockX | BlockY | BlockZ | ClusterCtarank | TotalSmemSize);
-                inputs && (of_block || matches!(register, Smid | SharedWindowHi))
+                let of_cluster = matches!(register, ClusterX | ClusterY | ClusterZ)
+                    || matches!(register, ClusterBlockX | ClusterBlockY | ClusterBlockZ);
+                inputs && (of_block || of_cluster || matches!(register, Smid | SharedWindowHi))
             }
             _ if instruction.is_pure() => inputs,
             Opcode::Machine(Op::Load(access)) => {

@@ -14,6 +14,7 @@
 
 mod atomic;
 mod bits;
+mod cluster;
 mod compare;
 mod control;
 mod convert;
@@ -40,9 +41,10 @@ use crate::ptx::Type::{self, *};
 pub(super) type Rule = fn(&mut Lowering<'_, '_>) -> Result<()>;
 type Rules = &'static [(&'static str, Rule)];
 
-const FAMILIES: [Rules; 13] = [
+const FAMILIES: [Rules; 14] = [
     atomic::RULES,
     bits::RULES,
+    cluster::RULES,
     compare::RULES,
     control::RULES,
     convert::RULES,
@@ -64,20 +66,19 @@ const NOT_IMPLEMENTED: [(&str, &[&str]); 6] = [
     ("gathers from textures and queries about them", &["tld4", "txq", "istypep"]),
     ("surfaces", &["suld", "sust", "sured", "suq"]),
     ("tensor cores", &["wmma", "mma", "wgmma", "ldmatrix", "stmatrix", "movmatrix", "tcgen05"]),
-    ("asynchronous copies and their barriers", &["cp", "mbarrier", "tensormap", "setmaxnreg"]),
-    ("clusters", &["mapa", "getctarank", "clusterlaunchcontrol"]),
+    ("asynchronous copies and their barriers", &["cp", "mbarrier", "tensormap"]),
+    ("the cancelling of clusters", &["clusterlaunchcontrol"]),
     ("accesses to several GPUs", &["multimem"]),
 ];
 
 /// Modifiers that put a known opcode among those.
-const MODIFIERS_NOT_IMPLEMENTED: [(&str, &str, &str); 11] = [
+const MODIFIERS_NOT_IMPLEMENTED: [(&str, &str, &str); 10] = [
     ("tex", "3d", "3D textures"),
     ("tex", "a1d", "layered textures"),
     ("tex", "a2d", "layered textures"),
     ("tex", "cube", "cubemaps"),
     ("tex", "acube", "cubemaps"),
     ("tex", "grad", "mipmaps"),
-    ("barrier", "cluster", "clusters"),
     ("st", "async", "clusters"),
     ("red", "async", "clusters"),
     ("fence", "proxy", "proxy fences"),

@@ -135,6 +135,7 @@ fn isspacep(l: &mut Lowering) -> Result<()> {
         outcome
     };
     let outcome = match space {
+        Space::Shared if l.has_modifier("shared::cluster") => l.op(Opcode::IsClusterShared, &[address]),
         Space::Shared => l.op(Opcode::IsShared, &[address]),
         Space::Local => l.op(Opcode::IsLocal, &[address]),
         // The constant window lies inside the global one.

@@ -179,6 +179,9 @@ fn activemask(l: &mut Lowering) -> Result<()> {
 }
 
 fn barrier(l: &mut Lowering) -> Result<()> {
+    if l.has("cluster") {
+        return super::cluster::barrier(l);
+    }
     if l.has("warp") {
         require_sync(l)?;
         let [mask] = l.operands()?;

@@ -168,10 +168,11 @@ impl<'s> Parser<'s> {
                 ".reqntid" => tuning.required_threads = Some(self.extents()?),
                 ".minnctapersm" | ".maxnctapersm" => tuning.min_blocks_per_sm = Some(self.count("a number")?),
                 ".reqnctapercluster" => tuning.required_cluster = Some(self.extents()?),
-                ".maxclusterrank" | ".abi_preserve" | ".abi_preserve_control" => {
-                    self.count("a number").map(drop)?
-                }
-                ".noreturn" | ".explicitcluster" | ".blocksareclusters" => {}
+                ".explicitcluster" => tuning.is_explicit_cluster = true,
+                ".maxclusterrank" => tuning.max_cluster_blocks = Some(self.count("a number")?),
+                ".blocksareclusters" => tuning.blocks_are_clusters = true,
+                ".abi_preserve" | ".abi_preserve_control" => self.count("a number").map(drop)?,
+                ".noreturn" => {}
                 text => {
                     let error =
                         Error::new(directive.span, "expected `{`, `;` or a directive such as `.maxntid`");

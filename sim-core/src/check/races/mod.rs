@@ -100,7 +100,7 @@ impl Races {
             SyncKind::Collective => order.collective(warp, lanes),
             SyncKind::Barrier { number, threads: 1.. } => order.arrive(warp, lanes, number as usize),
             SyncKind::Exit => order.exit(warp, lanes),
-            SyncKind::Warp { .. } | SyncKind::Barrier { .. } => {}
+            _ => {}
         }
     }
 

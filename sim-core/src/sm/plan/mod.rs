@@ -199,7 +199,7 @@ fn is_self_contained(instruction: &Decoded) -> bool {
         Action::Compute(_) => true,
         Action::Other(other) => match other.op {
             Op::ReadSpecial(Clock | ClockHi | Clock64 | Globaltimer | GlobaltimerLo | GlobaltimerHi) => false,
-            op => matches!(op, Op::ReadSpecial(_) | Op::ConvergeSetup | Op::Nop),
+            op => matches!(op, Op::Compute(_) | Op::ReadSpecial(_) | Op::ConvergeSetup | Op::Nop),
         },
         Action::Memory(_) => false,
     }
