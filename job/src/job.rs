@@ -39,6 +39,8 @@ pub struct Launch {
     pub grid: Dim3,
     /// The threads of each block.
     pub block: Dim3,
+    /// The blocks of each cluster. A kernel that requires a size needs none here.
+    pub cluster: Option<Dim3>,
     /// Dynamic shared memory for each block.
     pub shared_bytes: u32,
     /// One for each of the kernel's parameters.
@@ -134,6 +136,7 @@ impl Launch {
             kernel: None,
             grid,
             block,
+            cluster: None,
             shared_bytes: 0,
             arguments: Vec::new(),
             cache: Cache::Cold,

@@ -237,6 +237,11 @@ fn digest_launches(job: &Job) -> u32 {
         {
             digest.update(&word.to_le_bytes());
         }
+        launch
+            .cluster
+            .iter()
+            .flat_map(|size| [size.x, size.y, size.z])
+            .for_each(|word| digest.update(&word.to_le_bytes()));
         digest.update(launch.kernel.as_deref().unwrap_or_default().as_bytes());
         for argument in &launch.arguments {
             match argument {

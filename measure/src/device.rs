@@ -101,16 +101,21 @@ pub(crate) struct Ready<'a> {
     name: String,
     kernel: Kernel,
     parameters: Vec<u8>,
+    required_cluster: Option<isa::Dim3>,
 }
 
 impl Ready<'_> {
     pub(crate) fn queue(&self) -> Result<()> {
-        let Launch { grid, block, shared_bytes, .. } = *self.launch;
-        self.kernel.launch(grid, block, shared_bytes, &self.parameters).map_err(|failure| {
-            let problem =
-                format!("the driver would not launch `{}` as {grid} blocks of {block} threads", self.name);
-            self.launch.error(format_args!("{problem}: {failure}")).into()
-        })
+        let Launch { grid, cluster, block, shared_bytes, .. } = *self.launch;
+        self.kernel.launch_in_clusters((grid, cluster, block), shared_bytes, &self.parameters).map_err(
+            |failure| {
+                let problem = format!(
+                    "the driver would not launch `{}` as {grid} blocks of {block} threads",
+                    self.name
+                );
+                self.launch.error(format_args!("{problem}: {failure}")).into()
+            },
+        )
     }
 
     /// Its record, but for the time.
@@ -133,6 +138,13 @@ impl Ready<'_> {
             let registers = kernel.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?;
             let limit = format!("this card runs at most {most} of `{name}`, at {registers} registers each");
             return Err(launch.error(format_args!("a block has {threads} threads, but {limit}")).into());
+        }
+        if let Some(size) = launch.cluster.or(self.required_cluster) {
+            let refusal = |_| {
+                launch
+                    .error(format_args!("`{name}` runs in clusters of {size}, but this card has no clusters"))
+            };
+            kernel.allow_large_clusters().map_err(refusal)?;
         }
         let bytes = launch.shared_bytes;
         if bytes > kernel.attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)? {
@@ -192,7 +204,13 @@ impl<'a> RealGpu<'a> {
         let (module, signature) = self.kernel_of(launch)?;
         let (kernel, parameters) =
             (module.kernel(&signature.name)?, launch.parameter_bytes(signature, addresses)?);
-        let ready = Ready { launch, name: assembler::demangle(&signature.name), kernel, parameters };
+        let ready = Ready {
+            launch,
+            name: assembler::demangle(&signature.name),
+            kernel,
+            parameters,
+            required_cluster: signature.cluster.required,
+        };
         ready.make_room().map(|()| ready)
     }
 

@@ -323,8 +323,25 @@ impl Kernel {
         answer(0, ask).map(c_int::unsigned_abs)
     }
 
+    /// Lets a cluster have more than the eight blocks that every card with clusters allows.
+    pub(crate) fn allow_large_clusters(&self) -> Call<()> {
+        let attribute = KernelAttribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+        // SAFETY: the module is loaded.
+        checked(unsafe { sys::cuFuncSetAttribute(self.handle, attribute, 1) })
+    }
+
     /// Queues a launch with its parameters laid out as the kernel's signature says.
     pub(crate) fn launch(&self, grid: Dim3, block: Dim3, shared_bytes: u32, parameters: &[u8]) -> Call<()> {
+        self.launch_in_clusters((grid, None, block), shared_bytes, parameters)
+    }
+
+    /// The same, with a size for its clusters. Only a driver that knows clusters may be given one.
+    pub(crate) fn launch_in_clusters(
+        &self,
+        (grid, cluster, block): (Dim3, Option<Dim3>, Dim3),
+        shared_bytes: u32,
+        parameters: &[u8],
+    ) -> Call<()> {
         // CU_LAUNCH_PARAM_BUFFER_POINTER, _BUFFER_SIZE and _END. In this form the driver knows where the bytes end.
         let (marker, mut size) = (std::ptr::without_provenance_mut::<c_void>, parameters.len());
         let mut extra =
@@ -332,20 +349,34 @@ impl Kernel {
         let extra = if parameters.is_empty() { null_mut() } else { extra.as_mut_ptr() };
         let (Dim3 { x, y, z }, kernel) = (grid, self.handle);
         // SAFETY: the driver copies `size` bytes before it returns, and a kernel cannot reach the host's memory.
+        // Zeros are a valid attribute and a valid configuration.
         checked(unsafe {
-            sys::cuLaunchKernel(
-                kernel,
-                x,
-                y,
-                z,
-                block.x,
-                block.y,
-                block.z,
-                shared_bytes,
-                null_mut(),
-                null_mut(),
-                extra,
-            )
+            if let Some(cluster) = cluster {
+                let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
+                attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+                let size = &mut attribute.value.clusterDim;
+                (size.x, size.y, size.z) = (cluster.x, cluster.y, cluster.z);
+                let mut config: sys::CUlaunchConfig = std::mem::zeroed();
+                (config.gridDimX, config.gridDimY, config.gridDimZ) = (x, y, z);
+                (config.blockDimX, config.blockDimY, config.blockDimZ) = (block.x, block.y, block.z);
+                (config.sharedMemBytes, config.attrs, config.numAttrs) =
+                    (shared_bytes, &raw mut attribute, 1);
+                sys::cuLaunchKernelEx(&raw const config, kernel, null_mut(), extra)
+            } else {
+                sys::cuLaunchKernel(
+                    kernel,
+                    x,
+                    y,
+                    z,
+                    block.x,
+                    block.y,
+                    block.z,
+                    shared_bytes,
+                    null_mut(),
+                    null_mut(),
+                    extra,
+                )
+            }
         })?;
         self.module.context.launches.update(|launches| launches + 1);
         Ok(())

@@ -240,10 +240,10 @@ impl<'a> Rules<'a> {
     }
 
     fn tail(&self) -> Option<Finding> {
-        let Profile { occupancy, config, grid, .. } = self.profile;
+        let Profile { config, grid, .. } = self.profile;
         let longest = self.timing.active_cycles.iter().max()?.0;
         let idle = 1.0 - ratio(active_cycles(self.timing), longest * u64::from(config.sm_count));
-        let wave = u64::from(occupancy.blocks_per_sm) * u64::from(config.sm_count);
+        let wave = self.profile.wave();
         let message = if grid.count() < config.sm_count.into() {
             format!(
                 "Only {} of {} SMs get a block. Split the work into more blocks.",

@@ -122,7 +122,7 @@ fn kernel(profile: &Profile, listing: &Listing) -> Value {
         merged(json!({"kind": finding.kind, "message": finding.message}), place(finding.origin, listing))
     });
     let lines = line_costs(profile, |origin| Some(origin.line));
-    let fields = json!({
+    let mut fields = json!({
         "name": profile.kernel().signature.name,
         "source_name": listing.kernel_names[profile.kernel_index],
         "grid": axes(profile.grid),
@@ -139,6 +139,9 @@ fn kernel(profile: &Profile, listing: &Listing) -> Value {
         "findings": findings.collect::<Value>(),
         "lines": lines.iter().map(|cost| line(cost, listing, timed)).collect::<Value>(),
     });
+    if let Some(size) = profile.cluster {
+        fields["cluster"] = json!(axes(size));
+    }
     merged(fields, profile.timing.as_ref().map_or(Value::Null, |timing| time(profile, timing)))
 }
 

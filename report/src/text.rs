@@ -116,6 +116,11 @@ fn sm_rows(profile: &Profile, total: &InstructionCounters) -> [(&'static str, St
         );
     }
     let blocks = counted(occupancy.blocks_per_sm.into(), "block");
+    let clusters = profile.cluster.map_or_else(String::new, |size| {
+        let (clusters, blocks) =
+            (counted(profile.wave() / size.count(), "cluster"), counted(size.count(), "block"));
+        format!("; the GPU holds {clusters} of {blocks}")
+    });
     let mut resources = format!("{} a thread", counted(demand.registers_per_thread.into(), "register"));
     if demand.shared_bytes > 0 {
         resources += &format!(", {} of shared memory a block", counted(demand.shared_bytes.into(), "byte"));
@@ -128,7 +133,7 @@ fn sm_rows(profile: &Profile, total: &InstructionCounters) -> [(&'static str, St
     };
     [
         ("Instructions", instructions),
-        ("Occupancy", format!("{resident}; {blocks} an SM, limited by {}", occupancy.limiter)),
+        ("Occupancy", format!("{resident}; {blocks} an SM, limited by {}{clusters}", occupancy.limiter)),
         ("Resources", resources),
         ("Active lanes", format!("{lanes:.1} of {WARP_SIZE}, {enabled:.1} not predicated off{diverged}")),
     ]

@@ -29,6 +29,9 @@ pub(super) struct JobFlags {
     /// Threads in a block
     #[arg(long, value_name = "X[,Y[,Z]]", help_heading = "A kernel's file")]
     block: Option<String>,
+    /// Blocks in a cluster, unless the kernel fixes that itself
+    #[arg(long, value_name = "X[,Y[,Z]]", help_heading = "A kernel's file")]
+    cluster: Option<String>,
     /// Dynamic shared memory for each block
     #[arg(long, value_name = "N", help_heading = "A kernel's file")]
     pub(super) shared_bytes: Option<u32>,
@@ -122,6 +125,7 @@ impl JobFlags {
             ("--kernel", self.kernel.clone()),
             ("--grid", self.grid.clone()),
             ("--block", self.block.clone()),
+            ("--cluster", self.cluster.clone()),
             ("--shared-bytes", self.shared_bytes.map(|bytes| bytes.to_string())),
             ("--source", self.source.as_ref().map(|path| path.display().to_string())),
             ("--max-registers", self.max_registers.map(|most| most.to_string())),
@@ -213,6 +217,7 @@ impl JobFlags {
             ("--kernel", self.kernel.is_some()),
             ("--grid", self.grid.is_some()),
             ("--block", self.block.is_some()),
+            ("--cluster", self.cluster.is_some()),
             ("--shared-bytes", self.shared_bytes.is_some()),
             ("--arg", !self.arguments.is_empty()),
         ];
@@ -237,6 +242,7 @@ impl JobFlags {
         };
         let mut launch = Launch::new(size("--grid", &self.grid)?, size("--block", &self.block)?);
         (launch.kernel, launch.shared_bytes) = (self.kernel.clone(), self.shared_bytes.unwrap_or(0));
+        launch.cluster = self.cluster.as_ref().map(|text| self.shape("--cluster", text)).transpose()?;
         Ok(Job::single(&self.input, parameters, launch, &self.arguments)?)
     }
 

@@ -70,7 +70,7 @@ impl<'a> Machine<'a> {
         let arguments = launch.parameter_bytes(&kernels.program.kernels[index].signature, addresses)?;
         let module = if is_helper { self.helper_module } else { self.module };
         let mut request = sim_core::Launch::new(module, index, launch.grid, launch.block, arguments);
-        request.shared_bytes = launch.shared_bytes;
+        (request.cluster, request.shared_bytes) = (launch.cluster, launch.shared_bytes);
         request.cold = launch.cache == Cache::Cold;
         request.max_cycles = options.max_cycles.filter(|_| !is_helper);
         if !self.simulation.is_timed(launch) {

@@ -106,6 +106,7 @@ impl Device for Planner<'_> {
         let arguments = launch.parameter_bytes(&self.kernels.program.kernels[index].signature, addresses)?;
         let mut request = Launch::new(self.module, index, launch.grid, launch.block, arguments);
         (request.shared_bytes, request.max_cycles) = (launch.shared_bytes, self.options.max_cycles);
+        request.cluster = launch.cluster;
         if self.options.functional || launch.role != Role::Timed {
             request.engine = Engine::Functional;
         }

@@ -93,7 +93,8 @@ impl<'a> Resolver<'a> {
     fn add_step(&mut self, step: &Step, role: Role, cache: Option<Cache>) -> Result<()> {
         let role = if step.functional && role == Role::Timed { Role::Functional } else { role };
         let cache = step.cache.or(cache);
-        let has_kernel = step.kernel.or(step.grid).or(step.block).or(step.shared_bytes).is_some();
+        let has_kernel =
+            step.kernel.or(step.grid).or(step.block).or(step.cluster).or(step.shared_bytes).is_some();
         if !step.launches.is_empty() && (has_kernel || !step.args.is_empty()) {
             return Err(self.step_error(step, "give either a kernel or a group of `launches`, not both"));
         }
@@ -152,6 +153,10 @@ impl<'a> Resolver<'a> {
             kernel: step.kernel.map(kernel).transpose()?,
             grid: document.read(grid, |text| parse_dim3(text, parameters))?,
             block: document.read(block, |text| parse_dim3(text, parameters))?,
+            cluster: step
+                .cluster
+                .map(|size| document.read(size, |text| parse_dim3(text, parameters)))
+                .transpose()?,
             shared_bytes: self.count(step.shared_bytes)?.unwrap_or(0),
             arguments: step.args.iter().map(|value| document.read(value, argument)).collect::<Result<_>>()?,
             cache: cache.unwrap_or(if follows_another { Cache::Warm } else { Cache::Cold }),

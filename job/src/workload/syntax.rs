@@ -54,6 +54,7 @@ pub(super) struct Step<'a> {
     pub(super) kernel: Option<Text<'a>>,
     pub(super) grid: Option<Text<'a>>,
     pub(super) block: Option<Text<'a>>,
+    pub(super) cluster: Option<Text<'a>>,
     pub(super) shared_bytes: Option<Text<'a>>,
     #[serde(default)]
     pub(super) args: Vec<Text<'a>>,

@@ -21,7 +21,7 @@ const MOST_BLOCKS: usize = 200;
 pub(super) fn section(subject: &Subject<'_>) -> Option<Markup> {
     let (profile, timing) = (subject.profile, subject.profile.timing.as_ref()?);
     let cycles = timing.blocks.iter().map(|block| block.start.0).min()?..timing.cycles.0;
-    let wave = u64::from(profile.occupancy.blocks_per_sm) * u64::from(profile.config.sm_count);
+    let wave = profile.wave();
     Some(html! {
         p {
             (prose(

@@ -46,6 +46,7 @@ pub(crate) enum Code {
     #[strum(message = "too many blocks in cooperative launch")] CooperativeLaunchTooLarge = 720,
     #[strum(message = "operation not permitted")] NotPermitted = 800,
     #[strum(message = "operation not supported")] NotSupported = 801,
+    #[strum(message = "a kernel launch error has occurred due to cluster misconfiguration")] InvalidClusterSize = 912,
     #[strum(message = "unknown error")] Unknown = 999,
 }
 

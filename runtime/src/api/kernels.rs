@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use isa::{Dim3, Kernel};
 use sim_core::{Address, BlockDemand, Config, Engine, Launch, Occupancy};
 
+use super::clusters::ClusterAttributes;
 use super::{Answer, Code, Runtime, Table, Words, lacking, require};
 use crate::catalogue::Compiled;
 use crate::fatbin;
@@ -25,6 +26,7 @@ pub(super) const REGISTRATIONS: Table = &[
             compiled: None,
             most_dynamic_shared: None,
             carveout: -1,
+            cluster: ClusterAttributes::default(),
         };
         r.kernels.functions.insert(stub, function);
         Ok(())
@@ -51,7 +53,9 @@ pub(super) const CALLS: Table = &[
     ("cudaLaunchCooperativeKernel", |r, words| {
         r.launch(Request { is_cooperative: true, ..Request::new(words) })
     }),
-    ("cudaLaunchKernelExC", |r, [config, stub, arguments, ..]| r.launch_configured(config, stub, arguments)),
+    ("cudaLaunchKernelExC", |r, [config, stub, arguments, ..]| {
+        r.configured(config, stub, arguments).and_then(|request| r.launch(request))
+    }),
     ("cudaGetKernel", |r, [out, stub, ..]| r.function(stub).map(drop).and_then(|()| r.put(out, stub))),
     ("cudaFuncGetName", |r, [out, stub, ..]| {
         r.function(stub).map(|it| it.symbol.name_address).and_then(|name| r.put(out, name))
@@ -80,11 +84,12 @@ struct Symbol {
     name_address: u64,
 }
 
-struct Function {
+pub(super) struct Function {
     symbol: Symbol,
     compiled: Option<Compiled>,
     most_dynamic_shared: Option<u32>,
     carveout: i32,
+    pub cluster: ClusterAttributes,
 }
 
 /// The program knows a kernel by the address of its stub, and a variable by that of its shadow on the host.
@@ -100,13 +105,14 @@ pub(super) struct Kernels {
     has_grid_barrier: bool,
 }
 
-struct Request {
+pub(super) struct Request {
     stub: u64,
     grid: Dim3,
-    block: Dim3,
+    pub block: Dim3,
+    pub cluster: Option<Dim3>,
     /// The address of the arguments' addresses.
     arguments: u64,
-    shared_bytes: u64,
+    pub shared_bytes: u64,
     stream: u64,
     is_cooperative: bool,
 }
@@ -115,11 +121,20 @@ impl Request {
     fn new([stub, grid_xy, grid_z, block_xy, block_z, arguments, shared_bytes, stream, ..]: Words) -> Self {
         let shape = |xy: u64, z: u64| Dim3 { x: xy as u32, y: (xy >> 32) as u32, z: z as u32 };
         let (grid, block) = (shape(grid_xy, grid_z), shape(block_xy, block_z));
-        Self { stub, grid, block, arguments, shared_bytes, stream, is_cooperative: false }
+        Self { stub, grid, block, cluster: None, arguments, shared_bytes, stream, is_cooperative: false }
     }
 }
 
 fn blocks_per_sm(config: &Config, kernel: &Kernel, threads: u32, dynamic_shared: u64) -> u32 {
+    occupancy(config, kernel, threads, dynamic_shared).map_or(0, |occupancy| occupancy.blocks_per_sm)
+}
+
+pub(super) fn occupancy(
+    config: &Config,
+    kernel: &Kernel,
+    threads: u32,
+    dynamic_shared: u64,
+) -> Option<Occupancy> {
     let shared_bytes = u64::from(kernel.shared_bytes).saturating_add(dynamic_shared).min(1 << 30) as u32;
     let demand = BlockDemand {
         threads,
@@ -128,7 +143,7 @@ fn blocks_per_sm(config: &Config, kernel: &Kernel, threads: u32, dynamic_shared:
         barriers: kernel.barriers,
     };
     let is_allowed = (1..=config.launch.max_threads_per_block).contains(&threads);
-    if is_allowed { Occupancy::of(config, demand).blocks_per_sm } else { 0 }
+    is_allowed.then(|| Occupancy::of(config, demand))
 }
 
 /// The largest block that the kernel's registers and launch bounds allow.
@@ -197,14 +212,14 @@ impl Runtime<'_> {
         if self.kernels.files_used.insert(file) { self.spend(|host| host.module_load_us) } else { Ok(()) }
     }
 
-    fn function(&mut self, stub: u64) -> Answer<&mut Function> {
+    pub(super) fn function(&mut self, stub: u64) -> Answer<&mut Function> {
         self.kernels
             .functions
             .get_mut(&stub)
             .ok_or_else(|| Code::InvalidResourceHandle.because("the function is not a kernel"))
     }
 
-    fn compiled(&mut self, stub: u64) -> Answer<Compiled> {
+    pub(super) fn compiled(&mut self, stub: u64) -> Answer<Compiled> {
         let function = self.function(stub)?;
         if let Some(compiled) = &function.compiled {
             return Ok(compiled.clone());
@@ -229,6 +244,8 @@ impl Runtime<'_> {
         let mut launch =
             Launch::new(compiled.module, compiled.number, request.grid, request.block, arguments);
         launch.shared_bytes = request.shared_bytes.min(1 << 30) as u32;
+        launch.cluster = self.cluster_size(request.stub, request.cluster)?;
+        self.check_cluster(request.stub, &launch)?;
         self.check_launch(&request, &launch, &compiled)?;
         (launch.cooperative, launch.stack_bytes) = (request.is_cooperative, self.device.stack_bytes());
         (launch.engine, launch.max_cycles) = (self.engine_for(&compiled), self.options.max_cycles);
@@ -290,7 +307,8 @@ impl Runtime<'_> {
             }
             .because(why)
         })?;
-        let (blocks, resident) = (request.grid.count(), u64::from(occupancy.blocks_per_sm * config.sm_count));
+        let cluster_blocks = launch.cluster.map_or(1, |size| size.count() as u32);
+        let (blocks, resident) = (request.grid.count(), occupancy.wave(config, cluster_blocks));
         let why = format_args!("the GPU holds {resident} blocks of `{name}` at once, not {blocks}");
         require(!request.is_cooperative || blocks <= resident, Code::CooperativeLaunchTooLarge, why)
     }
@@ -303,22 +321,31 @@ impl Runtime<'_> {
         if is_named && filter.launches.contains(&number) { Engine::Timed } else { Engine::Functional }
     }
 
-    fn launch_configured(&mut self, config: u64, stub: u64, arguments: u64) -> Answer {
+    /// What a `cudaLaunchConfig_t` asks for.
+    pub(super) fn configured(&mut self, config: u64, stub: u64, arguments: u64) -> Answer<Request> {
         let [gx, gy, gz, bx, by, bz] = self.get::<[u32; 6]>(config)?;
         let [shared_bytes, stream, attributes, count] = self.get::<[u64; 4]>(config + 24)?;
         let (grid, block) = (Dim3 { x: gx, y: gy, z: gz }, Dim3 { x: bx, y: by, z: bz });
-        let mut request =
-            Request { stub, grid, block, arguments, shared_bytes, stream, is_cooperative: false };
+        let mut request = Request {
+            stub,
+            grid,
+            block,
+            cluster: None,
+            arguments,
+            shared_bytes,
+            stream,
+            is_cooperative: false,
+        };
         for index in 0..u64::from(count as u32) {
             match self.get::<[u32; 5]>(attributes.wrapping_add(index * ATTRIBUTE_BYTES))? {
                 [2, _, is_cooperative, ..] => request.is_cooperative = is_cooperative != 0,
-                // Hints on caching, waiting and scheduling, leave to start early, and a cluster of one block.
-                [0 | 1 | 3 | 5 | 6 | 8 | 9 | 10 | 14, ..] | [4, _, 1, 1, 1] => {}
-                [4, ..] => return Err(lacking("thread block clusters")),
+                // Hints on caching, waiting and scheduling, and leave to start early.
+                [0 | 1 | 3 | 5 | 6 | 8 | 9 | 10 | 14, ..] => {}
+                [4, _, x, y, z] => request.cluster = Some(Dim3 { x, y, z }),
                 [other, ..] => return Err(lacking(&format!("launch attribute number {other}"))),
             }
         }
-        self.launch(request)
+        Ok(request)
     }
 
     fn function_attributes(&mut self, out: u64, stub: u64) -> Answer {
@@ -341,8 +368,10 @@ impl Runtime<'_> {
             dynamic,
             carveout,
         ];
-        // The rest is about clusters, or reserved.
-        self.put_bytes(out, &[bytemuck::bytes_of(&sizes), bytemuck::bytes_of(&numbers), &[0; 88]].concat())
+        let cluster = self.function(stub)?.cluster.numbers(kernel);
+        let parts = [bytemuck::bytes_of(&sizes), bytemuck::bytes_of(&numbers), bytemuck::bytes_of(&cluster)];
+        // The rest is reserved.
+        self.put_bytes(out, &[parts.concat(), vec![0; 64]].concat())
     }
 
     fn set_function_attribute(&mut self, stub: u64, number: u32, value: i32) -> Answer {
@@ -364,7 +393,7 @@ impl Runtime<'_> {
                 require((-1..=100).contains(&value), Code::InvalidValue, "a carve-out is a percentage")?;
                 self.function(stub)?.carveout = value;
             }
-            10..=15 => return Err(lacking("thread block clusters")),
+            10..=15 => return self.set_cluster_attribute(stub, number, value),
             _ => {
                 return Err(Code::InvalidValue.because(format_args!("there is no attribute number {number}")));
             }

@@ -4,6 +4,7 @@
 //! A call gives `cudaSuccess`, or an error code with a reason for the report, or it stops the program.
 
 mod arrays;
+mod clusters;
 mod copies;
 mod device;
 mod error;
@@ -43,8 +44,15 @@ type Table = &'static [(&'static str, Handler)];
 
 /// Calls that need no working GPU, and so succeed after a fault.
 const FREE_OF_FAULTS: [Table; 3] = [device::QUERIES, kernels::REGISTRATIONS, properties::CALLS];
-const TABLES: [Table; 6] =
-    [arrays::CALLS, copies::CALLS, device::CALLS, kernels::CALLS, memory::CALLS, streams::CALLS];
+const TABLES: [Table; 7] = [
+    arrays::CALLS,
+    clusters::CALLS,
+    copies::CALLS,
+    device::CALLS,
+    kernels::CALLS,
+    memory::CALLS,
+    streams::CALLS,
+];
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     TABLES.into_iter().chain(FREE_OF_FAULTS).flatten().map(|&(name, _)| name)

@@ -56,6 +56,7 @@ fn attribute(config: &Config, number: u32) -> u64 {
         97 => shared.bytes_per_block(),
         106 => sm.max_blocks,
         111 => shared.reserved_bytes_per_block,
+        120 => (config.cluster.max_blocks > 0).into(),
         // Overlapped copies, mapped memory, unified addresses, priorities, L1 for global and for local data, managed
         // memory, concurrent access to it, cooperative launches, registered memory and memory pools.
         15 | 19 | 41 | 78 | 79 | 80 | 83 | 89 | 95 | 99 | 115 => 1,
@@ -71,7 +72,7 @@ enum Fields {
     Old(u32),
 }
 
-/// From `sharedMemPerBlock` to `memoryPoolsSupported`. The rest is zero.
+/// From `sharedMemPerBlock` to `clusterLaunch`. The rest is zero.
 #[rustfmt::skip]
 const LAYOUT: &[Fields] = {
     use Fields::{Ints, Old, Sizes};
@@ -84,7 +85,7 @@ const LAYOUT: &[Fields] = {
         // From `concurrentKernels` on.
         Ints(&[31, 32, 33, 34, 50, 35, 40, 41]), Old(36), Ints(&[37, 38, 108, 39, 78, 79, 80]), Sizes(&[81]),
         Ints(&[82, 83, 84, 85, 86]), Old(87), Ints(&[88, 89, 90, 91, 95]), Old(96), Sizes(&[97]),
-        Ints(&[100, 101, 106, 109]), Sizes(&[111]), Ints(&[99, 112, 113, 114, 115]),
+        Ints(&[100, 101, 106, 109]), Sizes(&[111]), Ints(&[99, 112, 113, 114, 115]), Ints(&[116, 117, 118, 119, 121, 125, 120]),
     ]
 };
 

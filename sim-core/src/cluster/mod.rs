@@ -186,6 +186,11 @@ pub(crate) fn has_barrier(kernel: &Kernel) -> bool {
 }
 
 impl Launch {
+    /// The part of [`Launch::check`] that is about clusters.
+    pub fn check_cluster(&self, kernel: &Kernel, config: &Config) -> Result<(), String> {
+        Clusters::of(self, kernel, config).map(drop)
+    }
+
     /// The grid in blocks, which it is already unless the kernel counts it in clusters.
     pub(crate) fn blocks(&self, kernel: &Kernel) -> Dim3 {
         let rules = kernel.signature.cluster;

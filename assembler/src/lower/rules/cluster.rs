@@ -8,11 +8,17 @@ use super::Rules;
 use crate::diagnostic::Result;
 use crate::lower::address::{Address, Region};
 use crate::lower::function::Lowering;
-use crate::lower::value::{Value, ZERO, immediate, wide};
+use crate::lower::value::{Value, ZERO, immediate};
 use crate::ptx::Type::{self, *};
 use crate::ptx::ast::Operand;
 
 pub(super) const RULES: Rules = &[("mapa", mapa), ("getctarank", getctarank), ("setmaxnreg", setmaxnreg)];
+
+/// The high word of a generic address that may point into another block. The compiler cannot see that it is the
+/// shared window's, and so does not turn an access through it into one of the block's own.
+pub(super) fn cluster_window() -> Value {
+    Value::constant(abi::LAUNCH_BANK, abi::SHARED_WINDOW_BASE + 4, 1)
+}
 
 impl Lowering<'_, '_> {
     /// What the addresses of the block's shared variables count from.
@@ -34,7 +40,7 @@ impl Lowering<'_, '_> {
         if !is_access || !self.has_modifier("shared::cluster") || self.has_modifier("async") {
             return address;
         }
-        let base = Value::pair(address.base.low(), wide(abi::SHARED_WINDOW).high());
+        let base = Value::pair(address.base.low(), cluster_window());
         Address { region: Region::Memory(isa::Space::Generic), base, ..address }
     }
 }
@@ -51,12 +57,15 @@ fn address<'s>(l: &mut Lowering<'_, 's>, operand: &Operand<'s>, ty: Type) -> Res
 }
 
 fn mapa(l: &mut Lowering) -> Result<()> {
-    l.ignore(&["shared::cluster"]);
-    let ty = l.ty(&[&[U32, U64]])?;
+    let (is_shared, ty) = (l.has("shared::cluster"), l.ty(&[&[U32, U64]])?);
     let [d, a, b] = l.operands()?;
     let (address, rank) = (address(l, a, ty)?, l.read(b, U32)?);
     let low = l.insert_bytes(address.low(), rank, abi::RANK_SHIFT / 8, 1);
-    l.write(d, ty, if ty == U64 { Value::pair(low, address.high()) } else { low })
+    l.write(
+        d,
+        ty,
+        if ty == U64 { Value::pair(low, if is_shared { ZERO } else { cluster_window() }) } else { low },
+    )
 }
 
 fn getctarank(l: &mut Lowering) -> Result<()> {

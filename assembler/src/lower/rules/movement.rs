@@ -118,6 +118,9 @@ fn cvta(l: &mut Lowering) -> Result<()> {
     let shift = |l: &mut Lowering, a, b| if from_generic { l.subtract(a, b) } else { l.add(a, b) };
     let result = match space {
         Space::Global => address,
+        Space::Shared if !from_generic && l.has_modifier("shared::cluster") => {
+            Value::pair(address.low(), super::cluster::cluster_window())
+        }
         // These windows start at a multiple of 2³².
         Space::Shared | Space::Local => Value::pair(address.low(), shift(l, address.high(), window.high())),
         _ => shift(l, address, window),
