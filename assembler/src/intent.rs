@@ -39,6 +39,7 @@ fn intent(op: Op, mnemonic: &str) -> Option<Intent> {
         (Op::WarpSync | Op::WarpSyncExclusive, "shfl" | "vote" | "match" | "redux" | "elect") => {
             Intent::Gather
         }
+        (Op::WarpSync, "mma" | "wmma" | "wgmma" | "ldmatrix" | "stmatrix" | "movmatrix") => Intent::Gather,
         (Op::Barrier(_), "barrier") if !has(&["aligned"]) => Intent::Unaligned,
         (Op::Load(_), "ld") | (Op::Atomic(_), "atom") if has(&["acquire", "acq_rel"]) => Intent::Acquire,
         (Op::Load(_), "ld") | (Op::Store(_), "st") if has(&["volatile", "cv", "wt", "cg"]) => {

@@ -32,6 +32,15 @@ impl Row {
         }
         row
     }
+
+    /// Takes another row's words in these lanes.
+    #[inline(always)]
+    pub fn set(&mut self, other: &Self, lanes: LaneMask) {
+        match lanes {
+            LaneMask::ALL => *self = *other,
+            _ => lanes.lanes().for_each(|lane| self.0[lane] = other.0[lane]),
+        }
+    }
 }
 
 /// Each lane's bit of a [`LaneMask`]. Vector units test a table faster than they shift.

@@ -15,6 +15,8 @@ pub enum Op {
     Compute(Compute),
     /// `value =`: reads a special register.
     ReadSpecial(SpecialRegister),
+    /// An instruction of the tensor cores; see [`MatrixOp`](crate::MatrixOp) for its operands.
+    Matrix(crate::MatrixOp),
 
     /// `data = address`.
     Load(Access),
@@ -134,6 +136,7 @@ impl Op {
         const PAIR: crate::OperandKind = Words(2);
         match *self {
             Self::Compute(compute) => compute.shape(),
+            Self::Matrix(op) => op.shape(),
             Self::ReadSpecial(register) => Shape::new(&[Words(register.words())], &[]),
             Self::Load(Access { width, .. }) | Self::LoadConstant { width, .. } => {
                 Shape::new(&[Words(width.words())], &[Address; 3])
@@ -175,6 +178,7 @@ impl Op {
     pub fn pipe(&self) -> Pipe {
         match *self {
             Self::Compute(compute) => compute.pipe(),
+            Self::Matrix(op) => op.pipe(),
             // The clock is wired to the ALU, so that reading it disturbs little.
             Self::ReadSpecial(
                 SpecialRegister::Clock | SpecialRegister::ClockHi | SpecialRegister::Clock64,

@@ -20,6 +20,8 @@ pub enum Pipe {
     Fp16,
     /// Double-precision arithmetic and comparison.
     Fp64,
+    /// Matrix products.
+    Tensor,
     /// Reciprocal, root, logarithm, exponential and sine (SASS's `MUFU`).
     Special,
     /// Conversions and rounding in the special-function unit.

@@ -31,6 +31,7 @@ impl Target {
             Pipe::Fp32 | Pipe::Alu | Pipe::IntAdd | Pipe::IntMul | Pipe::ConvertFast => 4,
             Pipe::IntMulWide | Pipe::Fp16 | Pipe::Uniform => 6,
             Pipe::Fp64 | Pipe::Vote => 8,
+            Pipe::Tensor => 24,
             Pipe::Special | Pipe::Convert | Pipe::ConvertWide | Pipe::BitCount => 18,
             Pipe::Shuffle | Pipe::Collective | Pipe::SpecialRegister | Pipe::Constant | Pipe::Shared => 24,
             Pipe::Global | Pipe::Texture => 300,

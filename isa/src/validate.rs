@@ -109,6 +109,7 @@ impl Kernel {
         let Instruction { guard, op, destinations, sources } = instruction;
         match *op {
             Op::Compute(compute) => require(compute.is_valid(), || format!("there is no {compute:?}"))?,
+            Op::Matrix(matrix) => require(matrix.is_valid(), || format!("there is no `{matrix}`"))?,
             Op::LoadConstant { bank, .. } => self.check_bank(bank)?,
             _ => {}
         }
@@ -200,7 +201,7 @@ fn check_uniformity(instruction: &Instruction) -> Check {
     let is_uniform = |register: Register| register.file.is_uniform();
     let Some(uniform) = instruction.writes().find(|&register| is_uniform(register)) else { return Ok(()) };
     let looks_across = matches!(instruction.op, Op::Compute(compute) if !compute.is_pure());
-    require(!matches!(instruction.op, Op::Texture(_) | Op::Service(_)), || {
+    require(!matches!(instruction.op, Op::Texture(_) | Op::Service(_) | Op::Matrix(_)), || {
         format!("`{}` cannot write a uniform register", instruction.op)
     })?;
     require(instruction.writes().all(is_uniform), || "the results are partly uniform and partly not".into())?;

@@ -120,10 +120,16 @@ fn sm_utilisations(profile: &Profile, timing: &Timing) -> Vec<(Resource, f64)> {
         }
     }
     // The memory pipes are counted by their passes of the banks, and one barrier or texture unit serves an SM.
-    pipes.retain(|(pipe, _)| !matches!(pipe, Pipe::Shared | Pipe::Global));
+    pipes.retain(|(pipe, _)| !matches!(pipe, Pipe::Shared | Pipe::Global | Pipe::Tensor));
+    // A product's time depends on its size.
+    let products =
+        profile.tensor_work().map(|(product, count)| count * u64::from(sm.tensor.busy_cycles(product)));
+    pipes.extend(products.reduce(|sum, cycles| sum + cycles).map(|cycles| (Pipe::Tensor, cycles)));
     let capacity = |pipe| if matches!(pipe, Pipe::Barrier | Pipe::Texture) { active } else { slots };
     let pipes = pipes.into_iter().map(|(pipe, cycles)| (Resource::Pipe(pipe), ratio(cycles, capacity(pipe))));
-    let wavefronts = timing.sm.traffic_to(&[Global, Local, Shared]).wavefronts + timing.sm.other_wavefronts;
+    let wavefronts = timing.sm.traffic_to(&[Global, Local, Shared]).wavefronts
+        + timing.sm.other_wavefronts
+        + timing.sm.tensor_wavefronts;
     let shared = [
         (Resource::Issue, ratio(profile.total().executed, slots)),
         (Resource::DataBanks, ratio(wavefronts, active)),

@@ -64,6 +64,7 @@ pub fn awaited(stall: Stall) -> &'static str {
         Stall::ImcMiss => "the constant cache",
         Stall::Drain => "its last stores to leave",
         Stall::Sleeping => "the end of a sleep",
+        Stall::Gmma => "its warp group's matrix products",
         other => other.name(),
     }
 }

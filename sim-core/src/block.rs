@@ -12,6 +12,15 @@ pub(crate) const CLUSTER_ARRIVE: u8 = 64;
 pub(crate) const CLUSTER_WAIT: u8 = CLUSTER_ARRIVE + 1;
 pub(crate) const REGISTER_POOL: u8 = CLUSTER_ARRIVE + 2;
 
+/// Those that instructions name, and then one for each warp group, at which it commits its matrix products.
+pub(crate) const BARRIERS: usize = abi::BLOCK_BARRIERS + 8;
+
+/// Whether a barrier is a warp group's.
+#[inline(always)]
+pub(crate) fn is_for_warp_group(number: u8) -> bool {
+    (abi::BLOCK_BARRIERS..BARRIERS).contains(&number.into())
+}
+
 /// A warp's arrival at a block barrier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Arrival {
@@ -85,9 +94,9 @@ pub(crate) struct Block {
     pub rank: u8,
     /// Whether its shared addresses can name other blocks.
     pub has_peers: bool,
-    barriers: [Barrier; abi::BLOCK_BARRIERS],
+    barriers: [Barrier; BARRIERS],
     /// Bit `n` is set while some warp has arrived at barrier `n`.
-    in_use: u16,
+    in_use: u32,
     /// These are there if the kernel uses them.
     cluster_barrier: Option<Box<ClusterBarrier>>,
     pub register_pool: Option<Box<RegisterPool>>,
@@ -189,7 +198,12 @@ impl Block {
         let barrier = &self.barriers[number];
         let [arrived, expected] =
             [barrier.count, self.expected(barrier)].map(|warps| u32::from(warps) * WARP_SIZE as u32);
-        Some(Wait::Barrier { number: number as u32, arrived, expected })
+        let is_named = !is_for_warp_group(number as u8);
+        Some(if is_named {
+            Wait::Barrier { number: number as u32, arrived, expected }
+        } else {
+            Wait::WarpGroup { arrived }
+        })
     }
 }
 

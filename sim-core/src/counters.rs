@@ -42,6 +42,8 @@ pub enum Stall {
     Drain,
     /// It asked to sleep.
     Sleeping,
+    /// It waits for its warp group's matrix products, or for the group's other warps to issue theirs.
+    Gmma,
 }
 
 impl Stall {
@@ -166,6 +168,8 @@ counters! {
         by_space: [[Traffic; 3]; 3],
         /// Passes of the data banks for shuffles, special registers and distributed shared memory.
         pub other_wavefronts: u64,
+        /// Passes of the data banks for the factors of `wgmma`.
+        pub tensor_wavefronts: u64,
         /// Cycles for which L1 stalled because all its miss entries were in use.
         pub miss_entry_stall_cycles: u64,
         /// Likewise for its write entries.

@@ -5,9 +5,9 @@
 
 use isa::compute::{Routine, Simd};
 use isa::{
-    Atomic, AtomicOp, AtomicType, CacheHint, Instruction, Kernel, LaneMask, Location, Modifier, Op, Operand,
-    OperandKind, PREDICATE_SLOTS, Register, RegisterFile, Row, Scope, Service, Space, TextureRead, Value,
-    Width,
+    Atomic, AtomicOp, AtomicType, CacheHint, Instruction, Kernel, LaneMask, Location, MatrixOp, Modifier, Op,
+    Operand, OperandKind, PREDICATE_SLOTS, Register, RegisterFile, Row, Scope, Service, Space, TextureRead,
+    Value, Width,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -68,6 +68,8 @@ pub(crate) struct MemoryOp {
     pub data: [Location; 2],
     /// Makes it a texture read: to the caches, a load with no destination.
     pub texture: Option<TextureOp>,
+    /// Makes it a load or a store of matrix tiles, for which some lanes each give the address of a row.
+    pub tiles: Option<isa::matrix::Tiles>,
 }
 
 #[derive(Clone, Copy)]
@@ -197,7 +199,19 @@ impl Decoder<'_> {
             let destination = instruction.writes().next().and_then(|register| layout.row(register));
             let data =
                 [3, 4].map(|position| sources.get(position).map_or(Location::Discard, |source| source.0));
-            MemoryOp { kind, space, width, strong, hint, atomic, address, destination, data, texture: None }
+            MemoryOp {
+                kind,
+                space,
+                width,
+                strong,
+                hint,
+                atomic,
+                address,
+                destination,
+                data,
+                texture: None,
+                tiles: None,
+            }
         };
         let atomically = |atomic: Atomic| {
             let plain = isa::Access::plain(atomic.space, atomic.ty.width());
@@ -210,6 +224,15 @@ impl Decoder<'_> {
             Op::Load(access) => Action::Memory(memory(AccessKind::Load, access, None)),
             Op::Store(access) => Action::Memory(memory(AccessKind::Store, access, None)),
             Op::Atomic(atomic) => Action::Memory(atomically(atomic)),
+            Op::Matrix(op) if let Some(routine) = op.bind(&destinations, &sources) => {
+                Action::Compute(routine)
+            }
+            Op::Matrix(op @ (MatrixOp::Load(tiles) | MatrixOp::Store(tiles)))
+                if let Some(access) = op.access() =>
+            {
+                let kind = if op == MatrixOp::Load(tiles) { AccessKind::Load } else { AccessKind::Store };
+                Action::Memory(MemoryOp { tiles: Some(tiles), ..memory(kind, access, None) })
+            }
             Op::Texture(read) => {
                 let row =
                     |position| layout.row((*instruction.destinations.get(position)?)?).map(|row| row as u8);

@@ -123,6 +123,16 @@ pub enum FaultKind {
     )]
     #[expect(missing_docs, reason = "the message explains the fields")]
     Resize { resize: isa::Resize, held: u32, count: u32 },
+    /// A `wgmma` whose descriptor of a factor cannot be used.
+    #[error("`{op}` has a bad descriptor {bits:#018x} for {factor}: {problem}")]
+    #[expect(missing_docs, reason = "the message explains the fields")]
+    Descriptor { op: isa::MatrixOp, factor: char, bits: u64, problem: isa::matrix::BadDescriptor },
+    /// A `wgmma` in a warp that belongs to no whole warp group.
+    #[error(
+        "`{op}` needs a whole warp group of 128 threads, but the block of {threads} ends within this one"
+    )]
+    #[expect(missing_docs, reason = "the message explains the fields")]
+    PartialWarpGroup { op: isa::MatrixOp, threads: u32 },
     /// No warp can ever go on.
     #[error("deadlock: every warp that is left waits for threads that cannot arrive")]
     Deadlock(Vec<WarpPath>),
@@ -196,6 +206,11 @@ pub enum Wait {
         /// Those that the pool has for each.
         free: u32,
     },
+    /// The other warps of their warp group, to commit its matrix products.
+    WarpGroup {
+        /// The threads that have.
+        arrived: u32,
+    },
     /// Another value in memory, which they read again and again.
     Change {
         /// Which memory.
@@ -229,6 +244,12 @@ impl fmt::Display for Wait {
                 write!(
                     f,
                     "waiting at `setmaxnreg` for {wanted} more registers a thread, of which the pool has {free}"
+                )
+            }
+            Self::WarpGroup { arrived } => {
+                write!(
+                    f,
+                    "waiting at a `wgmma` commit, which {arrived} of the warp group's 128 threads have reached"
                 )
             }
             Self::Change { space, address, value } => {

@@ -55,3 +55,4 @@ pub use profile::{BlockSpan, Profile, Timing};
 pub use sectors::Sectors;
 pub use texture::{AddressMode, Channel, Filter, Texture, TextureError, TextureMemory};
 pub use time::{Cycle, Cycles};
+pub use warp::matrix::MatrixRead;

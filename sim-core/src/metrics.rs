@@ -88,6 +88,14 @@ impl Profile {
         let (issue_slots, warp_slots) =
             (active * u64::from(config.sm.sub_cores), active * u64::from(config.sm.max_warps));
         metrics.percent("smsp__issue_active.avg.pct_of_peak_sustained_active", total.executed, issue_slots);
+        let tensor = self.tensor_work();
+        metrics.count("sm__inst_executed_pipe_tensor.sum", tensor.clone().map(|(_, count)| count).sum());
+        let busy = tensor.map(|(product, count)| count * u64::from(config.sm.tensor.busy_cycles(product)));
+        metrics.percent(
+            "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active",
+            busy.sum(),
+            issue_slots,
+        );
         // In each cycle a resident warp either issues or stalls.
         let warp_cycles = total.executed + total.stalls.total();
         metrics.percent("sm__warps_active.avg.pct_of_peak_sustained_active", warp_cycles, warp_slots);

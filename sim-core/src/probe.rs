@@ -208,6 +208,15 @@ pub enum EventKind {
         /// Each word of each source in turn. A predicate is 0 or 1 in each lane.
         values: Vec<Row>,
     },
+    /// A warp issues its part of a `wgmma`, which reads shared memory until it is waited for.
+    MatrixRead {
+        /// The instruction.
+        pc: Pc,
+        /// The lanes that execute it.
+        lanes: LaneMask,
+        /// What it reads.
+        read: Box<crate::MatrixRead>,
+    },
     /// One thread's `printf`.
     Output(String),
 }
@@ -229,6 +238,13 @@ pub enum SyncKind {
     },
     /// The lanes exchange registers, in a shuffle or a vote.
     Collective,
+    /// The warp closes a batch of `wgmma`, and waits until the other warps of its group have.
+    MatrixCommit,
+    /// The warp waits for its group's batches of `wgmma`.
+    MatrixWait {
+        /// How many of the latest may stay unfinished.
+        pending: u32,
+    },
     /// The lanes come to a block barrier. [`EventKind::Barrier`] says when it opens.
     Barrier {
         /// Which.

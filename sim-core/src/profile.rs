@@ -108,6 +108,14 @@ impl Profile {
         sum(counted.filter(|(instruction, _)| is_branch(instruction.op)).map(|(_, counters)| counters))
     }
 
+    /// Each matrix product in its code, and how many warps did it.
+    pub fn tensor_work(&self) -> impl Iterator<Item = (isa::matrix::Product, u64)> + Clone {
+        self.kernel().code.iter().zip(&self.instructions).filter_map(|(instruction, counters)| {
+            let Op::Matrix(op) = instruction.op else { return None };
+            Some((op.product()?, counters.enabled_lanes.div_ceil(isa::WARP_SIZE as u64)))
+        })
+    }
+
     /// The launch's time, fixed cost included.
     pub fn microseconds(&self) -> Option<f64> {
         self.timing.as_ref().map(|timing| self.config.microseconds(timing.cycles.0 as f64))

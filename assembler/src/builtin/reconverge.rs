@@ -23,8 +23,7 @@ pub(super) fn drop_needless_syncs(function: &mut Function) {
         let mut code = std::mem::take(&mut block.instructions).into_iter().peekable();
         while let Some(instruction) = code.next() {
             if instruction.op() == Some(Op::WarpSync) {
-                let is_for_collective =
-                    code.peek().and_then(Instruction::compute).is_some_and(|next| !next.is_pure());
+                let is_for_collective = code.peek().is_some_and(Instruction::is_collective);
                 let lanes =
                     Some((instruction.guard, instruction.sources[0].words[0])).filter(|_| is_for_collective);
                 let repeats = lanes.is_some() && std::mem::replace(&mut gathered, lanes) == lanes;

@@ -24,6 +24,7 @@ pub(super) struct Lowering<'a, 's> {
     pub(super) layout: &'a mut Layout,
     pub(super) function: &'a Function<'s>,
     pub(super) survey: &'a Survey<'s>,
+    pub(super) target: &'a isa::Target,
     pub(super) builder: Builder,
     pub(super) scopes: Scopes<'a, 's>,
     /// The instruction being lowered.
@@ -47,6 +48,7 @@ pub(super) fn lower<'s>(
     layout: &mut Layout,
     function: &Function<'s>,
     survey: &Survey<'s>,
+    target: &isa::Target,
 ) -> Result<ir::Function> {
     let result_words = function.results.iter().map(parameter_words).sum::<Result<usize>>()?;
     let mut builder = Builder::new(function.name.text, result_words);
@@ -62,6 +64,7 @@ pub(super) fn lower<'s>(
         layout,
         function,
         survey,
+        target,
         carry: builder.predicate(),
         builder,
         scopes: Scopes::default(),

@@ -86,7 +86,7 @@ fn lower_kernel<'s>(
     layout.kernel.may_resize = max_threads.or(tuning.max_registers).or(options.max_registers).is_some();
 
     let mut unit = Unit {
-        kernel: function::lower(module, layout, kernel, &survey)?,
+        kernel: function::lower(module, layout, kernel, &survey, &options.target)?,
         functions: BTreeMap::new(),
         max_threads,
         min_blocks_per_sm: tuning.min_blocks_per_sm,
@@ -95,7 +95,7 @@ fn lower_kernel<'s>(
         debug: module.tree.is_debug,
     };
     for (&id, survey) in &callees {
-        let mut lowered = function::lower(module, layout, module.function(id), survey)?;
+        let mut lowered = function::lower(module, layout, module.function(id), survey, &options.target)?;
         lowered.address_taken = indirect.binary_search(&id).is_ok();
         unit.functions.insert(id, lowered);
     }

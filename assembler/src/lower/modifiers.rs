@@ -38,6 +38,12 @@ impl Lowering<'_, '_> {
         position.map(|position| self.modifiers.left.remove(position)).is_some()
     }
 
+    /// Takes the first modifier that `parse` understands, and returns its meaning.
+    pub(super) fn take_parsed<T>(&mut self, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let position = self.modifiers.left.iter().position(|modifier| parse(modifier.text).is_some())?;
+        parse(self.modifiers.left.remove(position).text)
+    }
+
     pub(super) fn has_modifiers_left(&self) -> bool {
         !self.modifiers.left.is_empty()
     }

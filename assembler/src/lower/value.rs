@@ -91,6 +91,11 @@ impl Value {
         Self { modifier: Modifier::ABSOLUTE, ..self }
     }
 
+    /// With its upper 16 bits in the place of the lower.
+    pub(super) fn high_half(self) -> Self {
+        Self { modifier: Modifier::HIGH_HALF, ..self }
+    }
+
     /// The bits of a one-word immediate.
     pub(super) fn known(self) -> Option<u32> {
         self.words[0].immediate().filter(|_| self.length == 1 && self.modifier.is_empty())

@@ -55,6 +55,9 @@ impl<'a> Argument<'a> {
         if text.starts_with("SR") || ["PR", "UPR", "1D", "2D"].contains(&text) {
             return Some(Form::Name(text).into());
         }
+        if super::matrix::is_name(text) {
+            return Some(Form::Name(text).into());
+        }
         if text.parse::<f64>().is_ok() || text.ends_with("NAN") {
             return Some(Form::Float(immediate).into());
         }
@@ -71,6 +74,8 @@ impl<'a> Argument<'a> {
                 "H0_H0" => Modifier::LOW_HALF,
                 "H1_H1" | "H1" | "B2" | "B3" => Modifier::HIGH_HALF,
                 "" | "reuse" | "SIGN" | "H1_H0" | "H0" | "B0" | "B1" | "64" => Modifier::empty(),
+                // The only layouts that a matrix product has.
+                "ROW" | "COL" => Modifier::empty(),
                 // How far `I2IP` shifts its third source, which follows from the type.
                 "24" | "28" => Modifier::empty(),
                 _ => return None,

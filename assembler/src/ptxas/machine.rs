@@ -184,7 +184,7 @@ fn access(s: &mut Statement<'_>) -> Access {
 }
 
 /// Replaces the address at `position` by its three parts.
-fn with_address<'s, 'a>(
+pub(super) fn with_address<'s, 'a>(
     s: &'s mut Statement<'a>,
     position: usize,
     space: Space,

@@ -13,6 +13,7 @@ mod floating;
 mod link;
 mod listing;
 mod machine;
+mod matrix;
 mod propagate;
 mod tools;
 mod translate;

@@ -39,6 +39,12 @@ impl<'a> Statement<'a> {
         Some(self.modifiers.remove(position))
     }
 
+    /// Removes the first modifier that `parse` understands, and gives its meaning.
+    pub(super) fn take_parsed<T>(&mut self, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let position = self.modifiers.iter().position(|modifier| parse(modifier).is_some())?;
+        parse(self.modifiers.remove(position))
+    }
+
     /// What the first modifier that is in the table means.
     pub(super) fn choose<T: Copy>(&mut self, table: &[(&str, T)]) -> Option<T> {
         table.iter().find(|(modifier, _)| self.take(modifier)).map(|&(_, meaning)| meaning)
@@ -145,7 +151,7 @@ pub(super) fn translate(
     };
     let mut statement = Statement { opcode, modifiers: words.collect(), arguments, pc, implied: None };
     // A family leaves alone what is not its own, so at most one touches the statement.
-    let families = [arithmetic::rule, floating::rule, machine::rule];
+    let families = [arithmetic::rule, floating::rule, super::matrix::rule, machine::rule];
     let Translation { op, mut results, sources } =
         families.into_iter().find_map(|rule| rule(&mut statement))?;
 

@@ -11,3 +11,4 @@ mod language;
 mod ptxas;
 mod robustness;
 mod suite;
+mod tensor;

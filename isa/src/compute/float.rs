@@ -201,7 +201,7 @@ fn divide_f64(a: f64, b: f64, mode: Mode) -> f64 {
     if is_nearest(mode) { a / b } else { hard(soft(a).div_r(soft(b), direction(mode.rounding)).value) }
 }
 
-fn directed_fma(a: f64, b: f64, c: f64, rounding: Rounding) -> f64 {
+pub(crate) fn directed_fma(a: f64, b: f64, c: f64, rounding: Rounding) -> f64 {
     hard(soft(a).mul_add_r(soft(b), soft(c), direction(rounding)).value)
 }
 

@@ -158,7 +158,7 @@ impl Narrow {
     const E5M2: Self = Self { exponent_bits: 5, fraction_bits: 2, largest: 0x7b };
 
     #[inline(always)]
-    pub(super) const fn of(ty: Type) -> Self {
+    pub(crate) const fn of(ty: Type) -> Self {
         match ty {
             Type::Bf16 | Type::Bf16x2 => Self::BF16,
             Type::Tf32 => Self::TF32,
@@ -181,7 +181,7 @@ impl Narrow {
 
     /// The number in the low bits of `bits`. A NaN keeps its payload.
     #[inline(always)]
-    pub(super) fn widen(self, bits: u32) -> f32 {
+    pub(crate) fn widen(self, bits: u32) -> f32 {
         let magnitude = bits & (self.sign() - 1);
         let aligned = magnitude << (23 - self.fraction_bits);
         let wide = if self.rebias() == 0 {
@@ -199,7 +199,7 @@ impl Narrow {
 
     /// The bits of `x` in this format, under the mode's rounding, `.relu` and `.satfinite`.
     #[inline(always)]
-    pub(super) fn round(self, x: f32, mode: Mode) -> u32 {
+    pub(crate) fn round(self, x: f32, mode: Mode) -> u32 {
         let (negative, magnitude) = (x.is_sign_negative(), x.to_bits() & !SIGN);
         // At this exponent and below, the format's last place has the same value.
         let least_normal = self.rebias() + 1;

@@ -36,6 +36,7 @@ impl fmt::Display for Op {
         };
         f.pad(&match *self {
             Self::Compute(compute) => compute.to_string(),
+            Self::Matrix(op) => op.to_string(),
             Self::ReadSpecial(register) => format!("mov.b{}", 32 * register.words()),
             Self::Load(load) => format!("ld{}", access(load)),
             Self::LoadConstant { bank, width } => format!("ld.const{bank}.{width}"),
@@ -154,13 +155,15 @@ pub(super) fn read(mnemonic: &str) -> Option<Op> {
         .get(&normalised(mnemonic))
         .copied()
         .or_else(|| mnemonic.parse::<Compute>().ok().map(Op::Compute))
+        .or_else(|| crate::MatrixOp::parse(mnemonic).map(Op::Matrix))
 }
 
 /// What an unknown mnemonic may have been meant as.
 pub(super) fn suggest(mnemonic: &str) -> Option<String> {
     let stem = mnemonic.split('.').next().unwrap_or_default();
     let forms = Opcode::VARIANTS.iter().filter(|opcode| opcode.stem() == stem);
-    let forms: Vec<_> = forms.map(|opcode| format!("`{}`", opcode.syntax())).collect();
+    let forms = forms.map(|opcode| format!("`{}`", opcode.syntax()));
+    let forms: Vec<_> = forms.chain(crate::MatrixOp::forms(stem).map(str::to_owned)).collect();
     if !forms.is_empty() {
         return Some(format!("its forms are {}", forms.join(", ")));
     }
@@ -225,7 +228,7 @@ pub(super) fn address_words(op: Op) -> u8 {
         Op::Load(Access { space, .. })
         | Op::Store(Access { space, .. })
         | Op::Atomic(Atomic { space, .. }) => 1 + u8::from(matches!(space, Space::Global | Space::Generic)),
-        Op::LoadConstant { .. } => 1,
+        Op::LoadConstant { .. } | Op::Matrix(_) => 1,
         _ => 2,
     }
 }

@@ -49,9 +49,21 @@ impl Work {
         };
         floating
             .into_iter()
+            .chain([Self::of_tensor_cores(profile)])
             .filter(|work| work.operations > 0)
             .max_by_key(|work| work.operations)
             .unwrap_or(any)
+    }
+
+    /// With products of several types, the peak is that of their mix.
+    fn of_tensor_cores(profile: &Profile) -> Self {
+        let (mut operations, mut cycles) = (0, 0.0);
+        for (product, count) in profile.tensor_work() {
+            let multiply_adds = count * u64::from(product.multiply_adds());
+            operations += 2 * multiply_adds;
+            cycles += ratio(multiply_adds, profile.config.sm.tensor.rate(product).into());
+        }
+        Self { unit: "tensor operation", operations, peak: operations as f64 / cycles }
     }
 }
 

@@ -20,7 +20,7 @@ impl State {
     pub(super) fn of(stall: Stall) -> Self {
         match stall {
             Stall::LongScoreboard | Stall::Drain | Stall::Membar => Self::Memory,
-            Stall::Wait | Stall::ShortScoreboard => Self::Result,
+            Stall::Wait | Stall::ShortScoreboard | Stall::Gmma => Self::Result,
             Stall::Barrier => Self::Barrier,
             Stall::NotSelected
             | Stall::MathPipeThrottle

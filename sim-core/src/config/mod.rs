@@ -4,6 +4,7 @@ mod check;
 mod file;
 mod schema;
 mod settings;
+mod tensor;
 
 pub use file::ConfigFile;
 use isa::{Pipe, Target};
@@ -85,6 +86,7 @@ impl PipesConfig {
             Pipe::IntMulWide => &self.int_mul_wide,
             Pipe::Fp16 => &self.fp16,
             Pipe::Fp64 => &self.fp64,
+            Pipe::Tensor => &self.tensor,
             Pipe::Special => &self.special,
             Pipe::Convert => &self.convert,
             Pipe::ConvertWide => &self.convert_wide,

@@ -90,6 +90,8 @@ settings! {
         register_file: RegisterFileConfig,
         /// The execution pipes of each sub-core.
         pipes: PipesConfig,
+        /// The tensor core of each sub-core. Its rates are in multiply-adds a cycle, and 0 for a type that it lacks.
+        tensor: TensorConfig,
         /// The instruction caches.
         instruction_cache: InstructionCacheConfig,
         /// The constant cache.
@@ -163,6 +165,8 @@ settings! {
         fp16: PipeConfig,
         /// Double-precision arithmetic.
         fp64: PipeConfig,
+        /// Matrix products: the least interval, and the latency before what `sm.tensor` adds for a product's size.
+        tensor: PipeConfig,
         /// Reciprocal, root, logarithm, exponential and sine, in the special-function unit.
         special: PipeConfig,
         /// Conversions in the special-function unit.
@@ -203,6 +207,40 @@ settings! {
         split_fp32: bool,
         /// Cycles that a texture read adds when it samples at floating-point coordinates.
         sampling_cycles: u32 = 0..=10_000,
+    }
+
+    /// The tensor core of a sub-core.
+    pub struct TensorConfig {
+        /// The rate for FP16 with sums in FP32.
+        f16: u32 = 0..=1_000_000,
+        /// For FP16 with sums in FP16.
+        f16_sums: u32 = 0..=1_000_000,
+        /// For BF16.
+        bf16: u32 = 0..=1_000_000,
+        /// For TF32.
+        tf32: u32 = 0..=1_000_000,
+        /// For FP8.
+        fp8: u32 = 0..=1_000_000,
+        /// For 8-bit integers.
+        int8: u32 = 0..=1_000_000,
+        /// For single bits.
+        b1: u32 = 0..=1_000_000,
+        /// For FP64.
+        f64: u32 = 0..=1_000_000,
+        /// A product of fewer rows takes as long as one of so many.
+        least_rows: u32 = 8..=16,
+        /// Cycles for which the multipliers rest between one warp's products, except in FP64.
+        gap_cycles: u32 = 0..=1000,
+        /// Cycles that each 16 bytes of k add to the latency of one warp's product, except in FP64.
+        step_cycles: u32 = 0..=1000,
+        /// The least by which that latency exceeds the product's interval.
+        drain_cycles: u32 = 0..=1000,
+        /// Whether four warps can make a product together, in the background (`wgmma`).
+        warp_groups: bool,
+        /// Such products that can wait behind the one that runs.
+        group_queue_entries: u32 = 0..=64,
+        /// Cycles from the end of such a product until a warp that waits for it goes on.
+        group_latency_cycles: u32 = 0..=100_000,
     }
 
     /// The instruction caches. Their lines hold 8 instructions.

@@ -65,7 +65,7 @@ impl Functional {
     ) {
         let Some(release) = release else { return };
         resident.release(&release);
-        if host.interests.contains(Interests::BARRIERS) {
+        if host.interests.contains(Interests::BARRIERS) && !crate::block::is_for_warp_group(release.number) {
             self.tell(host, &resident.block, opener, EventKind::barrier(&release));
         }
     }

@@ -211,7 +211,7 @@ impl Follower<'_> {
 /// Whether all that the instruction does is to the warp or to memory. What is not listed is taken for progress.
 fn can_follow(op: Op) -> bool {
     use Op::*;
-    matches!(op, Load(_) | Store(_) | Atomic(_))
+    matches!(op, Load(_) | Store(_) | Atomic(_) | Matrix(_))
         || matches!(op, Branch(_) | BranchIndirect(_) | BranchIfDiverged | Exit | Yield | Sleep | Nop)
         || matches!(op, Converge | ConvergeSetup | ConvergeBreak | ConvergeSave | ConvergeRestore)
         || matches!(op, WarpSync | WarpSyncExclusive | Barrier(_) | BarrierResult | Fence(_) | InvalidateL1)
@@ -249,13 +249,16 @@ impl Slice {
         let op = instruction.op;
         let (steers, sources) = match op {
             Op::Compute(_) | Op::ReadSpecial(_) => (false, if is_needed { usize::MAX } else { 0 }),
+            Op::Matrix(op) if op.access().is_none() => (false, if is_needed { usize::MAX } else { 0 }),
             Op::Sleep | Op::Service(_) => (false, if is_needed { usize::MAX } else { 0 }),
             // The first three sources are the address.
             _ if step.changes_memory && !is_needed => (true, 3),
             _ => (true, usize::MAX),
         };
         self.reads_clock |= is_needed && matches!(op, Op::ReadSpecial(register) if tells_time(register));
-        let reads_all_lanes = op.pipe() == Pipe::Shuffle;
+        // What a warp group's product reads is not noted, so it may give something new each time, as the clock does.
+        self.reads_clock |= is_needed && matches!(op, Op::Matrix(op) if op.is_for_group());
+        let reads_all_lanes = op.pipe() == Pipe::Shuffle || matches!(op, Op::Matrix(_));
         let lanes = if reads_all_lanes { LaneMask::ALL } else { step.enabled };
         let sources = instruction.sources.iter().take(sources).filter_map(|source| source.register());
         let guard =

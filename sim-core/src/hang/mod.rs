@@ -10,7 +10,7 @@ mod watchdog;
 
 use std::cell::Cell;
 
-use isa::{Pc, abi};
+use isa::Pc;
 use rustc_hash::FxHashSet;
 
 use self::lap::Lap;
@@ -108,7 +108,7 @@ impl Standstill {
 /// Loops are followed as if every barrier opened. A warp that waits at one that some loop reaches is followed too.
 fn laps(block: &[ResidentWarp<'_>], memory: &GlobalMemory, steps: usize) -> Option<Vec<Option<Lap>>> {
     let mut laps: Vec<Option<Lap>> = block.iter().map(|_| None).collect();
-    let mut reached = [false; abi::BLOCK_BARRIERS];
+    let mut reached = [false; crate::block::BARRIERS];
     let mut scratch = block.first()?.block.clone();
     loop {
         let may_run = |resident: &ResidentWarp<'_>| match resident.block.wait_of(resident.warp.number) {

@@ -4,13 +4,14 @@
 //! run at a time, when its warp comes to an instruction that needs the values. The host then has one warp's registers
 //! at hand, and can predict what comes next. Every other instruction takes effect when it issues.
 
-use isa::{LaneMask, Location, Op, Pc, Width};
+use isa::{LaneMask, Location, MatrixOp, Op, Pc, Width};
 
 use super::fetch::ConstantAddress;
 use super::pipeline::Pipeline;
 use super::plan::{Class, Plan};
 use super::scoreboard::Readiness;
 use super::{Context, Kernel, SlotId, Sm, State};
+use crate::block::is_for_warp_group;
 use crate::decode::{Action, Decoded, OtherOp};
 use crate::fault::LaneFault;
 use crate::warp::access::coalesce;
@@ -154,6 +155,9 @@ impl Sm {
             Op::LoadConstant { bank, .. } => {
                 self.pipeline_if::<WATCHED>(id, context).load_constant(plan, other, bank, enabled)
             }
+            Op::Matrix(MatrixOp::MultiplyInGroup(product, options)) => {
+                self.queue_product(id, (kernel, plan), (product, options), context)
+            }
             Op::Prefetch => self.prefetch(id, at, other, enabled, context),
             _ => self.pipeline_if::<WATCHED>(id, context).occupy(plan, 1),
         }
@@ -184,10 +188,14 @@ impl Sm {
         let issued = now + stall.into();
         pipeline.charge(Stall::Wait, issued);
         match (flow, other.op) {
+            (Flow::Barrier(arrival), _) if is_for_warp_group(arrival.number) => {
+                self.commit_products(id, arrival, context)
+            }
             (Flow::Barrier(arrival), _) => self.arrive(id, arrival, context),
             (Flow::Exited, _) => self.exit(id, context),
             (Flow::Stuck, _) => pipeline.suspend(State::Blocked),
             (_, Op::Fence(scope)) => self.fence(id, Some(scope), context),
+            (_, Op::Matrix(MatrixOp::Wait)) => self.await_products(id, (kernel, other), enabled, context),
             (_, Op::InvalidateL1) => self.fence(id, None, context),
             _ => {
                 let branch = &config.branch;

@@ -61,7 +61,8 @@ impl Sm {
         pipeline.hold_operands(plan, start);
         let end = start + ((wavefronts - 1) * kernel.grid.config.sm.load_store.pass_latency_cycles).into();
         if !goes_to_l1 && op.destination.is_some() {
-            let writing = u32::from(op.width.words()) * kernel.grid.config.sm.load_store.write_back_cycles;
+            let words = op.tiles.map_or(op.width.words(), |tiles| tiles.count);
+            let writing = u32::from(words) * kernel.grid.config.sm.load_store.write_back_cycles;
             let ready = pipeline.core.write_back(end + plan.latency(), writing.into());
             pipeline.slot.scoreboard.hold(plan.dependences.write, Readiness::short(ready));
         }

@@ -24,6 +24,7 @@ mod residency;
 mod scoreboard;
 mod sub_core;
 mod tag_stage;
+mod tensor;
 
 use std::collections::VecDeque;
 
@@ -253,6 +254,8 @@ pub(crate) struct Sm {
     next_core: usize,
     /// There once it has held a block of a cluster.
     network: Option<Box<Network>>,
+    /// There once a warp group has made a product.
+    tensor: Option<Box<tensor::TensorCores>>,
 }
 
 impl Sm {
@@ -285,6 +288,7 @@ impl Sm {
             taken: vec![0; count],
             next_core: 0,
             network: None,
+            tensor: None,
         })
     }
 

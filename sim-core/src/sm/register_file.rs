@@ -3,7 +3,7 @@
 //! There is no operand collector. An instruction books reads of its operands' banks in the few cycles after its
 //! issue, so a conflict never lengthens its latency: it holds up the next issue instead.
 
-use isa::{Instruction, Register, RegisterFile};
+use isa::{Instruction, Op, Register, RegisterFile};
 
 use super::plan::Unit;
 use crate::config::RegisterFileConfig;
@@ -23,10 +23,13 @@ impl BankReads {
         config: &RegisterFileConfig,
     ) -> Self {
         // Queued instructions read their operands later, in cycles that the others leave free.
+        let is_late = |instruction: &Instruction| {
+            Unit::of(instruction.pipe()).is_queued()
+                || matches!(instruction.op, Op::Matrix(op) if op.is_for_group())
+        };
         let general = |instruction: &Instruction, position: usize| -> Option<Register> {
             let register = instruction.sources.get(position)?.register()?;
-            (register.file == RegisterFile::General && !Unit::of(instruction.pipe()).is_queued())
-                .then_some(register)
+            (register.file == RegisterFile::General && !is_late(instruction)).then_some(register)
         };
         let mut reads = Self::default();
         for position in 0..instruction.sources.len() {

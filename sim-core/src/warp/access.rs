@@ -179,6 +179,9 @@ impl Warp {
     ) -> Result<(), LaneFault> {
         match op.texture {
             Some(texture) => self.read_texture((op, texture), lanes, (grid, memory), footprint),
+            None if let Some(tiles) = op.tiles => {
+                self.access_tiles((op, tiles), lanes, (grid, block), footprint)
+            }
             None => access(self, op, lanes, (grid, block, memory), footprint),
         }
     }

@@ -31,11 +31,19 @@ impl Warp {
         if interests.contains(Interests::OPERANDS) && shows_operands(instruction.op) {
             tell(EventKind::Operands { pc, lanes: enabled, values: self.source_values(grid, instruction) });
         }
+        if let (Action::Other(other), Op::Matrix(op)) =
+            (&grid.code.instructions[pc.index()].action, instruction.op)
+            && interests.contains(Interests::SYNC)
+        {
+            return self.announce_in_warp_group((other, op), enabled, grid, tell);
+        }
         if interests.contains(Interests::SYNC) {
             let mut tell = |lanes, kind| tell(EventKind::Sync { pc, lanes, kind });
             match (&grid.code.instructions[pc.index()].action, instruction.op) {
                 (Action::Other(other), _) => self.synchronisation(grid, other, enabled, &mut tell),
-                (_, Op::Compute(_)) if is_collective(instruction.op) => tell(enabled, SyncKind::Collective),
+                (_, Op::Compute(_) | Op::Matrix(_)) if is_collective(instruction.op) => {
+                    tell(enabled, SyncKind::Collective)
+                }
                 _ => {}
             }
         }
@@ -116,7 +124,10 @@ impl Warp {
         let describe = |space, lanes: LaneMask| {
             let address = |lane| if lanes.contains(lane) { footprint.address(space, lane) } else { 0 };
             let words = if op.kind == AccessKind::Store { op.width.words().into() } else { 0 };
-            let data = self.operand(grid, op.data[0]).iter().take(words).map(|row| row.0).collect();
+            let data = match op.tiles.filter(|_| words > 0) {
+                Some(tiles) => self.stored_rows((op, tiles), grid),
+                None => self.operand(grid, op.data[0]).iter().take(words).map(|row| row.0).collect(),
+            };
             let (kind, bytes, addresses) = (op.kind, op.width.bytes(), std::array::from_fn(address));
             Box::new(MemoryAccess { pc, space, kind, bytes, lanes, addresses, data })
         };
@@ -134,7 +145,7 @@ impl Warp {
 }
 
 fn is_collective(op: Op) -> bool {
-    matches!(op.pipe(), Pipe::Shuffle | Pipe::Vote | Pipe::Collective)
+    matches!(op.pipe(), Pipe::Shuffle | Pipe::Vote | Pipe::Collective | Pipe::Tensor)
 }
 
 /// Whether an instruction has an [`EventKind::Operands`]: it picks lanes or bits, or one predicate can decide it.

@@ -90,6 +90,7 @@ impl Warp {
                 let is_own = self.in_own_shared(instruction, grid, around.block);
                 self.write_predicate(instruction.destinations[0], is_own, written)
             }
+            Op::Matrix(op) => return self.in_warp_group((instruction, op), lanes, around),
             Op::Trap => return Err(Box::new((lanes.first(), FaultKind::Trap))),
 
             Op::ConvergeSetup => blend(self.paths.members(barrier), &Row::splat(lanes.0), lanes),

@@ -21,7 +21,7 @@ impl Warp {
         (grid, block, memory): (&Grid, &mut Block, &mut GlobalMemory),
     ) -> bool {
         let ((low, high), uniform) = (self.address_rows(&op.address), self.uniform_address(&op.address));
-        let (bytes, shift) = if op.space == Space::Shared {
+        let (bytes, shift) = if op.space == Space::Shared && op.tiles.is_none() {
             let start = block.shared_base() + abi::SHARED_START;
             (&mut block.shared[..], (uniform as u32).wrapping_sub(start))
         } else {
@@ -57,7 +57,7 @@ fn bytes_around<'a>(
         return (&mut block.shared, (shared as u32).wrapping_sub(abi::SHARED_START));
     }
     let is_heap_call = op.kind == AccessKind::Atomic && memory.heap.is_mailbox(Line::holding(address));
-    if op.space == Space::Local || op.texture.is_some() || is_heap_call {
+    if op.space == Space::Local || op.texture.is_some() || op.tiles.is_some() || is_heap_call {
         return (&mut [], 0);
     }
     let (bytes, at) = memory.piece_around(address);

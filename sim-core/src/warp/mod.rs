@@ -8,6 +8,7 @@ mod avx2;
 pub(crate) mod control;
 mod direct;
 pub(crate) mod lanes;
+pub(crate) mod matrix;
 pub(crate) mod paths;
 mod printf;
 pub(crate) mod private;

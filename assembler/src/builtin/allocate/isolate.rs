@@ -4,7 +4,7 @@
 //! each get new registers that nothing else constrains. Coalescing then removes most of the copies.
 
 use isa::compute::Opcode as Arithmetic;
-use isa::{Compute, Origin, RegisterFile};
+use isa::{Compute, MatrixOp, Op, Origin, RegisterFile};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -70,8 +70,13 @@ impl Isolator<'_> {
             return self.call(instruction);
         }
         let is_scalar = instruction.writes().any(|reg| self.function.files[reg.index()].is_uniform());
-        for source in instruction.sources.iter_mut().filter(|source| source.words.len() > 1) {
-            if !source.is_literal() && !self.is_consecutive(source) {
+        let sums = self.keep_sums_in_place(&mut instruction);
+        for (position, source) in instruction.sources.iter_mut().enumerate() {
+            if source.words.len() > 1
+                && sums != Some(position)
+                && !source.is_literal()
+                && !self.is_consecutive(source)
+            {
                 self.gather(source, is_scalar, origin);
             }
         }
@@ -84,9 +89,27 @@ impl Isolator<'_> {
         for regs in instruction.destinations.iter().filter(|regs| regs.len() > 1) {
             self.places
                 .extend(regs.iter().enumerate().map(|(offset, &reg)| (reg, (self.bundles.len(), offset))));
-            self.bundles.push(Bundle::new(regs.clone()));
+            self.bundles.push(Bundle { is_spillable: sums.is_none(), ..Bundle::new(regs.clone()) });
         }
         self.code.push(instruction);
+    }
+
+    /// A warp group's product works on its sums in the background, so it reads them from the registers that it writes,
+    /// and those are never spilled. Returns that source's position, if the instruction is one.
+    fn keep_sums_in_place(&mut self, instruction: &mut Instruction) -> Option<usize> {
+        const SUMS: usize = 2;
+        let Some(Op::Matrix(MatrixOp::MultiplyInGroup(..))) = instruction.op() else { return None };
+        let (results, old) = (&instruction.destinations[0], &mut instruction.sources[SUMS]);
+        if !old.is_literal() {
+            for (word, &reg) in old.words.iter_mut().zip(results) {
+                self.code.push(Instruction::copy(
+                    reg,
+                    std::mem::replace(word, reg.into()),
+                    instruction.origin,
+                ));
+            }
+        }
+        (!results.is_empty()).then_some(SUMS)
     }
 
     /// Whether the words are an aligned part of one earlier result.

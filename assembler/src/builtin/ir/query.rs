@@ -1,7 +1,7 @@
 //! What instructions and blocks read, write and may do.
 
 use isa::compute::Opcode as Arithmetic;
-use isa::{AtomicOp, Compute, Op, Pipe, SpecialRegister};
+use isa::{AtomicOp, Compute, MatrixOp, Op, Pipe, SpecialRegister};
 use rustc_hash::FxHashMap;
 
 use super::{Behaviour, Block, BlockId, Edge, Function, Instruction, Opcode, Reg, Source, Terminator, Word};
@@ -54,8 +54,12 @@ impl Instruction {
 
     /// The base and the offset of an access whose address has no uniform part.
     pub(crate) fn address(&self) -> Option<(&Source, i64)> {
-        let (Op::Load(_) | Op::Store(_) | Op::Atomic(_) | Op::LoadConstant { .. } | Op::Prefetch) =
-            self.op()?
+        let (Op::Load(_)
+        | Op::Store(_)
+        | Op::Atomic(_)
+        | Op::LoadConstant { .. }
+        | Op::Prefetch
+        | Op::Matrix(MatrixOp::Load(_) | MatrixOp::Store(_))) = self.op()?
         else {
             return None;
         };
@@ -100,10 +104,16 @@ impl Instruction {
         }
     }
 
+    /// Whether it looks across the lanes that execute it.
+    pub(crate) fn is_collective(&self) -> bool {
+        matches!(self.op(), Some(Op::Compute(_) | Op::Matrix(_))) && !self.is_pure()
+    }
+
     /// Whether it must run even when nothing reads its results.
     pub(crate) fn has_effect(&self) -> bool {
         match self.op() {
             Some(Op::Compute(_) | Op::ReadSpecial(_) | Op::BarrierResult | Op::Texture(_)) => false,
+            Some(Op::Matrix(MatrixOp::Multiply(_) | MatrixOp::Transpose | MatrixOp::Load(_))) => false,
             Some(Op::Load(access)) => access.strong.is_some(),
             _ => !self.is_pure(),
         }

@@ -170,7 +170,11 @@ impl Legaliser<'_> {
             let must_move =
                 if is_foreign(self, source) { !holds } else { source.is_literal() && !is_zero(source) };
             let stays = is_short_immediate(instruction, source) && (holds || slot == Slot::Immediate);
-            if slot == Slot::Free || !must_move || stays || holds && !self.through_uniforms {
+            if matches!(slot, Slot::Free | Slot::Descriptor)
+                || !must_move
+                || stays
+                || holds && !self.through_uniforms
+            {
                 continue;
             }
             let file = if holds { RegisterFile::Uniform } else { own_file };

@@ -1,7 +1,7 @@
 //! What the hardware's encodings allow in each operand besides a general register.
 
 use isa::compute::Opcode as Arithmetic;
-use isa::{Op, OperandKind, Pipe, Space};
+use isa::{MatrixOp, Op, OperandKind, Pipe, Space};
 
 use crate::builtin::ir::{Block, Instruction, Source, Word};
 
@@ -15,6 +15,8 @@ pub(super) enum Slot {
     Immediate,
     /// The base of a 32-bit address, which may be a uniform register.
     Base,
+    /// A matrix descriptor, which may be anything and is best in uniform registers.
+    Descriptor,
     /// Nothing else, except zero.
     Register,
 }
@@ -32,6 +34,10 @@ pub(super) fn slots(instruction: &Instruction) -> smallvec::SmallVec<[Slot; 8]> 
         (Op::LoadConstant { .. }, _) if position == 0 => Slot::Base,
         (_, OperandKind::Address) if position > 0 => Slot::Free,
         (_, OperandKind::Address) | (Op::Store(_) | Op::Atomic(_), _) => Slot::Register,
+        (Op::Matrix(MatrixOp::MultiplyInGroup(..)), OperandKind::Words(2)) if position < 2 => {
+            Slot::Descriptor
+        }
+        (Op::Matrix(op), OperandKind::Words(_)) if op != MatrixOp::Wait => Slot::Register,
         (Op::Texture(_), _) => [Slot::Shared, Slot::Register][position],
         (Op::Compute(compute), OperandKind::Words(count)) => match compute.opcode {
             _ if compute.needs_immediate(position) => Slot::Free,

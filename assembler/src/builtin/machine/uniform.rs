@@ -180,7 +180,8 @@ impl Choice<'_> {
             let is_whole = source.words.iter().all(|&word| self.is_chosen(word))
                 && may_be_uniform(&self.function[block], source);
             let fits = is_whole
-                && (slot == Slot::Base || slot == Slot::Shared && !std::mem::replace(&mut is_taken, true));
+                && (matches!(slot, Slot::Base | Slot::Descriptor)
+                    || slot == Slot::Shared && !std::mem::replace(&mut is_taken, true));
             if !fits {
                 self.refuse(&source.words);
             }

@@ -76,7 +76,8 @@ fn find_groups(code: &[Instruction]) -> Vec<(Stream, BTreeMap<i64, usize>)> {
         let repeats = store.is_some_and(|(stream, offset)| {
             open.get(&stream).is_some_and(|&group| groups[group].1.contains_key(&offset))
         });
-        let touches_memory = instruction.has_effect() || matches!(instruction.op(), Some(Op::Load(_)));
+        let touches_memory = instruction.has_effect()
+            || matches!(instruction.op(), Some(Op::Load(_) | Op::Matrix(isa::MatrixOp::Load(_))));
         let store = store.map(|(stream, _)| stream);
         if touches_memory && (store != storing || repeats || instruction.has_effect() && store.is_none()) {
             (open, storing) = (FxHashMap::default(), store);

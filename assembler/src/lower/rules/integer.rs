@@ -35,7 +35,7 @@ const CHAINED: &[Type] = &[U32, S32, U64, S64];
 const PAIRS: &[Type] = &[U16x2, S16x2];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Sign {
+pub(super) enum Sign {
     Plus,
     Minus,
 }
@@ -90,7 +90,7 @@ fn chain(l: &mut Lowering, [a, b]: [Value; 2], sign: Sign, carry_in: bool, carry
     sum
 }
 
-fn saturating_add(l: &mut Lowering, a: Value, b: Value, sign: Sign) -> Value {
+pub(super) fn saturating_add(l: &mut Lowering, a: Value, b: Value, sign: Sign) -> Value {
     let (sum, wrong_sign) = match sign {
         Sign::Plus => (l.add(a, b), !(A ^ B) & (A ^ C)),
         Sign::Minus => (l.subtract(a, b), (A ^ B) & (A ^ C)),

@@ -21,6 +21,7 @@ mod convert;
 mod divide;
 mod float;
 mod integer;
+mod matrix;
 mod memory;
 mod movement;
 mod special_function;
@@ -41,7 +42,7 @@ use crate::ptx::Type::{self, *};
 pub(super) type Rule = fn(&mut Lowering<'_, '_>) -> Result<()>;
 type Rules = &'static [(&'static str, Rule)];
 
-const FAMILIES: [Rules; 14] = [
+const FAMILIES: [Rules; 15] = [
     atomic::RULES,
     bits::RULES,
     cluster::RULES,
@@ -50,6 +51,7 @@ const FAMILIES: [Rules; 14] = [
     convert::RULES,
     divide::RULES,
     integer::RULES,
+    matrix::RULES,
     memory::RULES,
     movement::RULES,
     stack::RULES,
@@ -65,7 +67,7 @@ const FLOAT_FAMILIES: [Rules; 2] = [float::RULES, special_function::RULES];
 const NOT_IMPLEMENTED: [(&str, &[&str]); 6] = [
     ("gathers from textures and queries about them", &["tld4", "txq", "istypep"]),
     ("surfaces", &["suld", "sust", "sured", "suq"]),
-    ("tensor cores", &["wmma", "mma", "wgmma", "ldmatrix", "stmatrix", "movmatrix", "tcgen05"]),
+    ("Blackwell's tensor cores", &["tcgen05"]),
     ("asynchronous copies and their barriers", &["cp", "mbarrier", "tensormap"]),
     ("the cancelling of clusters", &["clusterlaunchcontrol"]),
     ("accesses to several GPUs", &["multimem"]),

@@ -71,6 +71,8 @@ impl Accessor {
             }
             Op::Load(access) => (Deed::Read, access.strong),
             Op::Store(access) => (Deed::Write, access.strong),
+            Op::Matrix(isa::MatrixOp::Load(_)) => (Deed::Read, None),
+            Op::Matrix(isa::MatrixOp::Store(_)) => (Deed::Write, None),
             Op::Atomic(atomic) => (Deed::Atomic, Some(atomic.scope)),
             _ => return None,
         };

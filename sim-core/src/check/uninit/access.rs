@@ -34,6 +34,18 @@ fn all_of(bytes: u32) -> u8 {
     WHOLE >> (4 - bytes.min(4))
 }
 
+impl BlockMemory {
+    fn shared_word(&mut self, lane: usize, address: u64) -> Part<'_> {
+        let (written, stored) = (&mut self.written, Some(&mut self.stored));
+        Part { lane, space: MemorySpace::Shared, address, bytes: 4, key: address, written, stored }
+    }
+
+    /// Stores a word of shared memory.
+    pub(super) fn store_shared(&mut self, address: u64, taint: Option<&Taint>) {
+        self.shared_word(0, address).store(taint);
+    }
+}
+
 impl Step<'_> {
     pub(super) fn access(&mut self, access: &MemoryAccess, block: &mut BlockMemory, global: &mut Unwritten) {
         let &MemoryAccess { space, kind, bytes, lanes, .. } = access;
@@ -76,6 +88,11 @@ impl Step<'_> {
         if !loaded.is_empty() || !self.registers.is_clean() {
             self.write(lanes, |word| loaded.get(word).cloned().unwrap_or(CLEAN));
         }
+    }
+
+    /// A lane's load of a word of shared memory.
+    pub(super) fn load_shared(&self, block: &mut BlockMemory, lane: usize, address: u64) -> Option<Taint> {
+        self.load(&block.shared_word(lane, address))
     }
 
     fn load(&self, part: &Part<'_>) -> Option<Taint> {

@@ -5,6 +5,7 @@
 //! followed, and the read is reported once it decides a branch, makes an address or reaches global memory.
 
 mod access;
+mod matrix;
 mod memory;
 mod taint;
 
@@ -69,6 +70,7 @@ impl Uninit {
             }
             EventKind::BlockEnd => return drop(self.blocks.remove(&actor.block)),
             EventKind::Issue { pc, .. } | EventKind::Operands { pc, .. } => *pc,
+            EventKind::MatrixRead { pc, .. } => *pc,
             EventKind::Access(access) => access.pc,
             _ => return,
         };
@@ -78,6 +80,12 @@ impl Uninit {
         match &event.kind {
             &EventKind::Issue { active, enabled, .. } => step.issue(active, enabled),
             EventKind::Operands { lanes, values, .. } => step.route(*lanes, values),
+            EventKind::Access(access) if let Op::Matrix(op) = instruction.op => {
+                step.access_tiles(op, access, memory)
+            }
+            EventKind::MatrixRead { lanes, read, .. } if let Op::Matrix(op) = instruction.op => {
+                step.multiply_in_group(op, read, *lanes, memory)
+            }
             EventKind::Access(access)
                 if matches!(instruction.op, Op::Load(_) | Op::Store(_) | Op::Atomic(_)) =>
             {
@@ -113,6 +121,7 @@ impl Step<'_> {
                 })
             }
             Op::Compute(compute) => self.write(lanes, |_| spread(compute, &sources, lanes)),
+            Op::Matrix(op) => self.issue_matrix(op, &sources, lanes),
             Op::Load(_) | Op::Store(_) | Op::Atomic(_) => {
                 sources[..DATA].iter().for_each(|word| self.report(word, lanes, Use::Address))
             }

@@ -8,7 +8,7 @@ mod stall_counts;
 mod unit;
 
 use isa::compute::Opcode;
-use isa::{Instruction, Location, Op, PREDICATE_SLOTS, Pipe, Register, SpecialRegister, Value};
+use isa::{Instruction, Location, MatrixOp, Op, PREDICATE_SLOTS, Pipe, Register, SpecialRegister, Value};
 use smallvec::SmallVec;
 
 pub(super) use self::dependences::Dependences;
@@ -116,7 +116,7 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
     let plans = code.iter().zip(&grid.code.instructions).enumerate().map(|(pc, (instruction, decoded))| {
         let (pipe, unit) = (instruction.pipe(), Unit::of(instruction.pipe()));
         let is_match = matches!(instruction.op, Op::Compute(compute) if compute.opcode == Opcode::MatchAny);
-        let latency = config.pipes.of(pipe).latency;
+        let latency = latency(instruction, config);
         let fixed_load = fixed_load(decoded, grid).filter(|_| instruction.guard.is_none());
         Plan {
             class: match is_self_contained(decoded) && !is_match || fixed_load.is_some() {
@@ -138,7 +138,7 @@ pub(super) fn plan(grid: &Grid) -> Vec<Plan> {
             fixed_load,
             dependences: dependences[pc],
             rows: coldest_rows(instruction, pc, entries, &mut last_touched),
-            interval: interval(pipe, config),
+            interval: interval(instruction, config),
             stall: stalls[pc],
             bank_reads: [None, pc.checked_sub(1).map(|pc| &code[pc])]
                 .map(|previous| BankReads::of(instruction, previous, &config.register_file)),
@@ -171,12 +171,23 @@ fn coldest_rows(
 }
 
 /// Cycles until a sub-core can issue to the pipe's unit again.
-fn interval(pipe: Pipe, config: &SmConfig) -> u32 {
+fn interval(instruction: &Instruction, config: &SmConfig) -> u32 {
     // The intervals of the first two are over the whole SM.
-    match pipe {
-        Pipe::Barrier => config.pipes.control.interval,
-        Pipe::Texture => config.pipes.global.interval,
-        _ => config.pipes.of(pipe).interval,
+    match (instruction.pipe(), instruction.op) {
+        (Pipe::Barrier, _) => config.pipes.control.interval,
+        (Pipe::Texture, _) => config.pipes.global.interval,
+        (_, Op::Matrix(MatrixOp::Multiply(product))) => config.product_interval(product),
+        (pipe, _) => config.pipes.of(pipe).interval,
+    }
+}
+
+/// Cycles until another instruction may touch its results.
+fn latency(instruction: &Instruction, config: &SmConfig) -> u32 {
+    match instruction.op {
+        Op::Matrix(MatrixOp::Multiply(product)) => config.product_latency(product),
+        // Nothing guards these but a wait for their batch.
+        Op::Matrix(MatrixOp::MultiplyInGroup(..)) => 1,
+        _ => config.pipes.of(instruction.pipe()).latency,
     }
 }
 

@@ -55,9 +55,12 @@ pub(super) fn stall_counts(kernel: &Kernel, entries: Entries, config: &SmConfig)
             now += u64::from(last.onwards);
         }
 
-        free_at[unit as usize] = now + u64::from(super::interval(pipe, config));
-        let result =
-            (!unit.is_queued()).then_some(Produced { issued: now, latency: pipes.of(pipe).latency, unit });
+        free_at[unit as usize] = now + u64::from(super::interval(instruction, config));
+        let result = (!unit.is_queued()).then_some(Produced {
+            issued: now,
+            latency: super::latency(instruction, config),
+            unit,
+        });
         for entry in entries.written_by(instruction) {
             produced[entry] = result;
             all_ready = all_ready.max(result.map_or(0, |result| now + u64::from(result.latency)));

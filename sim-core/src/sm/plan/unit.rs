@@ -13,6 +13,7 @@ pub(in crate::sm) enum Unit {
     IntMul,
     Fp16,
     Fp64,
+    Tensor,
     Uniform,
     Control,
     Special,
@@ -30,6 +31,7 @@ impl Unit {
             Pipe::IntAdd | Pipe::IntMul | Pipe::IntMulWide => Self::IntMul,
             Pipe::Fp16 => Self::Fp16,
             Pipe::Fp64 => Self::Fp64,
+            Pipe::Tensor => Self::Tensor,
             Pipe::Uniform => Self::Uniform,
             Pipe::Control | Pipe::Barrier => Self::Control,
             Pipe::Special | Pipe::Convert | Pipe::ConvertWide | Pipe::BitCount => Self::Special,
@@ -59,6 +61,7 @@ impl Unit {
         let is_multiplier = |unit| matches!(unit, Self::Fp32 | Self::IntMul);
         self == reader
             || is_multiplier(self) && is_multiplier(reader)
+            || self == Self::Tensor
             || matches!(reader, Self::Special | Self::Constant)
     }
 }

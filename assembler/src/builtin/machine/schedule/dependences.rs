@@ -57,6 +57,7 @@ impl Memory<'_> {
         let (space, writes) = match instruction.op() {
             Some(Op::Load(access)) => (access.space, access.strong.is_some()),
             Some(Op::Store(Access { space, .. }) | Op::Atomic(Atomic { space, .. })) => (space, true),
+            Some(Op::Matrix(op)) if op.access().is_some() => (Space::Shared, instruction.has_effect()),
             Some(Op::ConvergeSetup) => return,
             Some(Op::BarrierResult) => (Space::Generic, true),
             _ if instruction.has_effect() => (Space::Generic, true),

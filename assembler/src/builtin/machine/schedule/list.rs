@@ -104,7 +104,11 @@ pub(super) fn order(stretch: &Stretch<'_>, live: &mut Live<'_>, limits: Pressure
                 queue.add(before, due[index]);
             }
         }
-        queue.now += if code[at as usize].pipe() == Pipe::Fp32 { 1 } else { 2 };
+        queue.now += match code[at as usize].pipe() {
+            Pipe::Fp32 => 1,
+            Pipe::Tensor => super::timing::TENSOR_INTERVAL.into(),
+            _ => 2,
+        };
     }
     order
 }

@@ -7,6 +7,8 @@ use crate::builtin::ir::{Condition, Instruction, Opcode, Reg};
 
 /// How much later a predicate can guard an instruction than be its operand.
 const GUARD_DELAY: u32 = 9;
+/// The cycles from one matrix product of the usual size to the next.
+pub(super) const TENSOR_INTERVAL: u32 = 6;
 
 /// The cycles from `producer` until an instruction with this guard can read `reg`, one of its results.
 pub(super) fn latency(producer: &Instruction, reg: Reg, guard: Option<Condition>, target: &Target) -> u32 {
@@ -20,6 +22,7 @@ pub(super) enum Unit {
     Alu,
     Multiplier,
     Double,
+    Tensor,
     Special,
     Memory,
 }
@@ -35,6 +38,7 @@ pub(super) fn occupies(instruction: &Instruction) -> Option<(Unit, u32)> {
         Pipe::IntAdd | Pipe::IntMul => Some((Unit::Multiplier, 2)),
         Pipe::IntMulWide => Some((Unit::Multiplier, 4)),
         Pipe::Fp64 => Some((Unit::Double, 2)),
+        Pipe::Tensor => Some((Unit::Tensor, TENSOR_INTERVAL)),
         Pipe::Special | Pipe::Convert | Pipe::ConvertWide | Pipe::BitCount => Some((Unit::Special, 8)),
         Pipe::Shared | Pipe::Shuffle | Pipe::Global => Some((Unit::Memory, 2)),
         _ => None,
