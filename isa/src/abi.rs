@@ -46,6 +46,8 @@ pub const CLUSTER_SIZE_RECIPROCALS: u32 = 0x150;
 pub const GRID_CLUSTERS: u32 = 0x15c;
 /// In the launch bank: the number of blocks in a cluster.
 pub const CLUSTER_BLOCKS: u32 = 0x188;
+/// In the launch bank: the generic address of the kernel's parameters, as a `u64`.
+pub const PARAMETERS_ADDRESS: u32 = 0x198;
 /// In the launch bank: where the kernel's parameters start.
 pub const PARAMETERS: u32 = 0x210;
 

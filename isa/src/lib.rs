@@ -8,6 +8,7 @@
 //! [`Op`]s, which touch memory or control flow and so are carried out by an engine.
 
 pub mod abi;
+mod asynchronous;
 mod atomic;
 mod cluster;
 pub mod compute;
@@ -15,6 +16,7 @@ mod counters;
 mod instruction;
 mod lanes;
 pub mod matrix;
+mod mbarrier;
 mod memory;
 mod op;
 mod operand;
@@ -22,15 +24,18 @@ mod pipe;
 mod program;
 mod special;
 mod target;
+mod tensor_map;
 pub mod text;
 mod validate;
 
 pub use cluster::{ClusterRules, ClusterStep, Resize};
+pub use asynchronous::{AsyncOp, Change, Route};
 pub use compute::Compute;
 pub use counters::CounterUse;
 pub use instruction::{Guard, Instruction, Pc};
 pub use lanes::{Frame, LANE_BITS, LaneMask, Location, PREDICATE_SLOTS, Row, WARP_SIZE};
 pub use matrix::MatrixOp;
+pub use mbarrier::Mbarrier;
 pub use memory::{Access, Atomic, AtomicOp, AtomicType, CacheHint, Scope, Space, TextureRead, Width};
 pub use op::{BarrierMode, BranchKind, Op, Service};
 pub use operand::{Modifier, Operand, OperandKind, Register, RegisterFile, Shape, Value};
@@ -41,4 +46,5 @@ pub use program::{
 };
 pub use special::SpecialRegister;
 pub use target::Target;
+pub use tensor_map::{MapField, TensorDimension, TensorElement, TensorMap};
 pub use validate::Invalid;

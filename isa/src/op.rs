@@ -39,6 +39,8 @@ pub enum Op {
     Fence(Scope),
     /// Empties L1, which makes a strong load an acquire (SASS's `CCTL.IVALL`).
     InvalidateL1,
+    /// An asynchronous copy, or a way to wait for one; see [`AsyncOp`](crate::AsyncOp) for its operands.
+    Async(crate::AsyncOp),
 
     /// `= label, condition`: the lanes that pass both the guard and the condition go to the label.
     Branch(BranchKind),
@@ -87,7 +89,7 @@ pub enum Op {
     Service(Service),
 }
 
-/// Why control moves. All kinds behave alike: a call's return address is put in a register beforehand.
+/// Why control moves. All kinds but the last behave alike: a call's return address is put in a register beforehand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum BranchKind {
@@ -97,6 +99,8 @@ pub enum BranchKind {
     Call,
     /// Out of a function.
     Return,
+    /// Within a function, and all the lanes here go if any would (SASS's `BRA.U.ANY`).
+    Together,
 }
 
 /// What a warp does at a block barrier.
@@ -152,6 +156,7 @@ impl Op {
                 ..Shape::new(&[], &[WORD, if read.is_2d { PAIR } else { WORD }])
             },
             Self::Prefetch => Shape::new(&[], &[Address; 3]),
+            Self::Async(op) => op.shape(),
             Self::Branch(_) => Shape::new(&[], &[Label, Predicate]),
             Self::BranchIndirect(_) => Shape::new(&[], &[WORD, WORD]),
             Self::BranchIfDiverged => Shape::new(&[], &[Label, WORD]),
@@ -197,6 +202,7 @@ impl Op {
             Self::Prefetch | Self::Fence(_) | Self::InvalidateL1 => Pipe::Global,
             Self::Service(Service::Malloc | Service::Free) => Pipe::Global,
             Self::Texture(_) => Pipe::Texture,
+            Self::Async(op) => op.pipe(),
             Self::Barrier(_) | Self::ClusterBarrier(_) => Pipe::Barrier,
             _ => Pipe::Control,
         }

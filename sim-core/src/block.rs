@@ -94,6 +94,8 @@ pub(crate) struct Block {
     pub rank: u8,
     /// Whether its shared addresses can name other blocks.
     pub has_peers: bool,
+    /// The asynchronous copies that its warps have asked for and that are not done.
+    pub copies_in_flight: u32,
     barriers: [Barrier; BARRIERS],
     /// Bit `n` is set while some warp has arrived at barrier `n`.
     in_use: u32,

@@ -186,6 +186,24 @@ counters! {
         pub remote_bytes_written: u64,
         /// Those that replies brought back.
         pub remote_bytes_read: u64,
+        /// Asynchronous copies.
+        pub copies: CopyCounters,
+    }
+
+    /// The asynchronous copies that the SMs made.
+    pub struct CopyCounters {
+        /// Warp instructions of `cp.async`, which also count as global loads.
+        pub thread_copies: u64,
+        /// Bulk and tensor copies from global memory.
+        pub bulk_loads: u64,
+        /// The bytes that they read there.
+        pub bulk_load_bytes: u64,
+        /// Bulk and tensor copies to global memory, reductions among them.
+        pub bulk_stores: u64,
+        /// The bytes that they wrote there.
+        pub bulk_store_bytes: u64,
+        /// The bytes that they reduced there.
+        pub bulk_reduction_bytes: u64,
     }
 
     /// What the L2 slices did, in sectors unless a counter says otherwise.

@@ -12,6 +12,7 @@ use isa::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::copies::AsyncInstruction;
 use crate::grid::Banks;
 use crate::{AccessKind, heap};
 
@@ -43,6 +44,7 @@ pub(crate) enum Action {
     Compute(Routine),
     Memory(MemoryOp),
     Other(Box<OtherOp>),
+    Async(Box<AsyncInstruction>),
 }
 
 /// A predicate operand.
@@ -97,6 +99,24 @@ pub(crate) struct OtherOp {
     pub index: u32,
     /// Its predicate source, if it has one.
     pub condition: Condition,
+}
+
+impl MemoryOp {
+    /// A load into the rows from `row` on, whose addresses come from elsewhere.
+    pub(crate) fn load(isa::Access { space, width, strong, hint }: isa::Access, row: u16) -> Self {
+        Self {
+            kind: AccessKind::Load,
+            space,
+            width,
+            strong,
+            hint,
+            atomic: None,
+            address: AddressParts::default(),
+            destination: Some(row),
+            data: [Location::Discard; 2],
+            texture: None,
+        }
+    }
 }
 
 impl Condition {
@@ -262,7 +282,11 @@ impl Decoder<'_> {
                     Condition::new(location, modifier.contains(Modifier::NOT))
                 });
                 let index = label_or_barrier(instruction);
-                Action::Other(Box::new(OtherOp { op, address, destinations, sources, index, condition }))
+                let other = OtherOp { op, address, destinations, sources, index, condition };
+                match op {
+                    Op::Async(op) => Action::Async(Box::new(self.asynchronous(op, instruction, other))),
+                    _ => Action::Other(Box::new(other)),
+                }
             }
         }
     }
@@ -270,6 +294,18 @@ impl Decoder<'_> {
     /// Whether arithmetic depends on the block that executes it.
     fn needs_rank(&self, compute: isa::Compute) -> bool {
         compute.opcode == isa::compute::Opcode::IsShared && self.has_peers
+    }
+
+    fn asynchronous(&self, op: isa::AsyncOp, instruction: &Instruction, other: OtherOp) -> AsyncInstruction {
+        let parts = instruction.sources.iter().zip(op.shape().sources);
+        let mut parts = parts.filter(|(_, kind)| *kind == OperandKind::Address).map(|(&part, _)| part);
+        let mut registers = instruction.sources.iter().filter_map(|source| source.register());
+        AsyncInstruction {
+            op,
+            operands: OtherOp { address: self.address(parts.by_ref().take(3)), ..other },
+            global_address: self.address(parts),
+            is_uniform: registers.all(|register| register.file.is_uniform()),
+        }
     }
 
     fn source(&mut self, operand: Operand, kind: OperandKind) -> (Location, Modifier) {

@@ -43,6 +43,10 @@ impl Fault {
     }
 
     pub(crate) fn hang(paths: Vec<WarpPath>, polled: Vec<(MemorySpace, Buffer)>) -> Box<Self> {
+        let spins = |path: &WarpPath| matches!(path.wait, Wait::Looping | Wait::Change { .. });
+        if paths.iter().any(WarpPath::is_at_mbarrier) && !paths.iter().any(spins) {
+            return Self::deadlock(paths);
+        }
         Self::with_paths(paths, |paths| FaultKind::Hang { paths, polled })
     }
 
@@ -55,7 +59,7 @@ impl Fault {
         paths.sort_by_key(|path| (path.place.block.z, path.place.block.y, path.place.block.x, path.warp));
         let runs =
             |path: &&WarpPath| matches!(path.wait, Wait::Running | Wait::Looping | Wait::Change { .. });
-        let blamed = paths.iter().find(runs).or(paths.first());
+        let blamed = paths.iter().find(runs).or(paths.iter().find(|path| path.is_at_mbarrier())).or(paths.first());
         Box::new(Self { place: blamed.map(|path| path.place), kind: kind(paths) })
     }
 
@@ -133,8 +137,15 @@ pub enum FaultKind {
     )]
     #[expect(missing_docs, reason = "the message explains the fields")]
     PartialWarpGroup { op: isa::MatrixOp, threads: u32 },
+    /// An asynchronous copy or an mbarrier's instruction with operands that are not allowed.
+    #[error("`{instruction}`: {problem}")]
+    #[expect(missing_docs, reason = "the message explains the fields")]
+    Async { instruction: &'static str, problem: String },
     /// No warp can ever go on.
-    #[error("deadlock: every warp that is left waits for threads that cannot arrive")]
+    #[error("deadlock: every warp that is left waits for {}", match .0.iter().any(WarpPath::is_at_mbarrier) {
+        true => "an mbarrier whose phase cannot end, or for warps that do",
+        false => "threads that cannot arrive",
+    })]
     Deadlock(Vec<WarpPath>),
     /// Some warps go round loops for ever, and the others wait for them.
     #[error("hang: the kernel can never finish, as {}", match .polled.is_empty() {
@@ -171,6 +182,12 @@ pub struct WarpPath {
     pub lanes: LaneMask,
     /// What they wait for.
     pub wait: Wait,
+}
+
+impl WarpPath {
+    fn is_at_mbarrier(&self) -> bool {
+        matches!(self.wait, Wait::Mbarrier { .. })
+    }
 }
 
 /// What a path waits for.
@@ -210,6 +227,13 @@ pub enum Wait {
     WarpGroup {
         /// The threads that have.
         arrived: u32,
+    },
+    /// The end of an mbarrier's phase.
+    Mbarrier {
+        /// Its shared address.
+        address: u32,
+        /// Its phase and counts.
+        state: isa::Mbarrier,
     },
     /// Another value in memory, which they read again and again.
     Change {
@@ -252,6 +276,15 @@ impl fmt::Display for Wait {
                     "waiting at a `wgmma` commit, which {arrived} of the warp group's 128 threads have reached"
                 )
             }
+            Self::Mbarrier { address, state } if *state == isa::Mbarrier::default() => {
+                write!(f, "waiting at the mbarrier at {address:#x}, which is not initialised")
+            }
+            Self::Mbarrier { address, state: isa::Mbarrier { is_odd, expected, pending, transactions } } => write!(
+                f,
+                "waiting at the mbarrier at {address:#x}, whose phase of parity {} has {pending} of {expected} \
+                 arrivals pending and a transaction count of {transactions} bytes",
+                u8::from(*is_odd)
+            ),
             Self::Change { space, address, value } => {
                 write!(f, "spinning on {space} memory at {address:#x}, which stays {value}")
             }

@@ -166,6 +166,7 @@ fn fill_launch_bank(
     put(abi::DYNAMIC_SHARED_BYTES, &launch.shared_bytes.to_le_bytes());
     put(abi::GRID_ID, &id.0.to_le_bytes());
     put(abi::LAUNCH_BANK_ADDRESS, &own.0.to_le_bytes());
+    put(abi::PARAMETERS_ADDRESS, &own.offset(abi::PARAMETERS.into()).0.to_le_bytes());
     put(abi::USER_BANK_ADDRESS, &user.0.to_le_bytes());
     put(abi::SM_COUNT, &config.sm_count.to_le_bytes());
     if launch.cooperative {

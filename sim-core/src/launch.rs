@@ -97,6 +97,7 @@ impl Launch {
     /// The occupancy that the launch will have, or why it cannot run.
     pub fn check(&self, kernel: &Kernel, config: &Config) -> Result<Occupancy, String> {
         self.check_shape(kernel, config)?;
+        crate::copies::check_support(kernel, config)?;
         config.check_tensor_cores(kernel)?;
         let (name, shared) = (&kernel.signature.name, &config.sm.shared_memory);
         let (given, wanted) = (self.arguments.len(), kernel.signature.parameter_bytes());

@@ -7,6 +7,7 @@ mod block;
 pub mod check;
 mod cluster;
 pub mod config;
+mod copies;
 pub mod counters;
 mod decode;
 mod dispatch;
@@ -40,6 +41,7 @@ mod warp;
 
 pub use cluster::ClusterFault;
 pub use config::{Config, ConfigError, ConfigFile};
+pub use copies::{AsyncEvent, Completion, CopyPart};
 pub use counters::Stall;
 pub use fault::{
     AccessKind, AddressProblem, BadAddress, Fault, FaultKind, MemorySpace, Place, Wait, WarpPath,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::AccessKind::{Atomic, Load, Store};
 use crate::MemorySpace::{Global, Local, Shared};
+use crate::counters::CopyCounters;
 use crate::{Profile, Timing};
 
 #[derive(Default)]
@@ -51,6 +52,7 @@ impl Profile {
         if let Some(timing) = &self.timing {
             self.issue_metrics(&mut metrics, timing);
             l1_metrics(&mut metrics, timing);
+            copy_metrics(&mut metrics, &timing.sm.copies);
             self.memory_metrics(&mut metrics, timing);
         }
         metrics.0
@@ -146,4 +148,17 @@ fn l1_metrics(metrics: &mut Metrics, timing: &Timing) {
     metrics.percent("l1tex__t_sector_hit_rate.pct", cached.sector_hits, cached.sectors);
     let wavefronts = cached.wavefronts + sm.traffic_to(&[Shared]).wavefronts + sm.other_wavefronts;
     metrics.count("l1tex__data_pipe_lsu_wavefronts.sum", wavefronts);
+}
+
+/// Only a launch that makes asynchronous copies has these.
+fn copy_metrics(metrics: &mut Metrics, copies: &CopyCounters) {
+    if *copies == CopyCounters::default() {
+        return;
+    }
+    metrics.count("smsp__inst_executed_op_ldgsts.sum", copies.thread_copies);
+    metrics.count("smsp__inst_executed_op_tma_ld.sum", copies.bulk_loads);
+    metrics.count("smsp__inst_executed_op_tma_st.sum", copies.bulk_stores);
+    metrics.count("l1tex__m_xbar2l1tex_read_bytes_mem_global_op_tma_ld.sum", copies.bulk_load_bytes);
+    metrics.count("l1tex__m_l1tex2xbar_write_bytes_mem_global_op_tma_st.sum", copies.bulk_store_bytes);
+    metrics.count("l1tex__m_l1tex2xbar_write_bytes_mem_global_op_tma_red.sum", copies.bulk_reduction_bytes);
 }

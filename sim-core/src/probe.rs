@@ -28,7 +28,7 @@ bitflags::bitflags! {
         const BLOCKS = 1 << 4;
         /// [`Progress::memory`].
         const MEMORY = 1 << 5;
-        /// [`EventKind::Sync`].
+        /// [`EventKind::Sync`] and [`EventKind::Async`].
         const SYNC = 1 << 6;
         /// [`EventKind::Operands`].
         const OPERANDS = 1 << 7;
@@ -198,6 +198,15 @@ pub enum EventKind {
         lanes: LaneMask,
         /// What they do.
         kind: SyncKind,
+    },
+    /// A step of an asynchronous copy or of an mbarrier.
+    Async {
+        /// The instruction.
+        pc: Pc,
+        /// The lanes that take it.
+        lanes: LaneMask,
+        /// What it is.
+        event: Box<crate::AsyncEvent>,
     },
     /// What an instruction reads whose results may not depend on all of it: a select, a shuffle, a mask.
     Operands {

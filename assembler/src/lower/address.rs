@@ -79,6 +79,11 @@ impl<'a, 's> Lowering<'a, 's> {
             OperandKind::Element(..) => operand,
             _ => return Err(self.expected(operand, "an address in square brackets")),
         };
+        self.address_within(inner, space)
+    }
+
+    /// Likewise, given what is between the brackets.
+    pub(super) fn address_within(&mut self, inner: &Operand<'s>, space: Option<Space>) -> Result<Address> {
         if let Some((variable, address)) = self.variable_address(inner)? {
             self.check_space(variable, space, inner.span)?;
             return Ok(self.reaching_cluster(address));

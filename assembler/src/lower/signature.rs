@@ -17,7 +17,9 @@ pub(super) fn of(kernel: &Function<'_>) -> Result<Signature> {
                 "a kernel's parameters must be declared with `.param`",
             ));
         }
-        let offset = end.next_multiple_of(variable.align.into());
+        // What is aligned is the place in the launch bank.
+        let start = u64::from(isa::abi::PARAMETERS);
+        let offset = (start + end).next_multiple_of(variable.align.into()) - start;
         end = offset + variable.bytes();
         if end > limits::PARAMETER_BYTES {
             let message = format!("the parameters are past the limit of {} bytes", limits::PARAMETER_BYTES);

@@ -52,7 +52,11 @@ impl<'a> Argument<'a> {
         if let Some(number) = integer(text) {
             return Some(Self::integer(number));
         }
-        if text.starts_with("SR") || ["PR", "UPR", "1D", "2D"].contains(&text) {
+        if text.starts_with("SR") || ["PR", "UPR", "1D", "2D", "SB0", "Rpc.LO", "Rpc.HI"].contains(&text) {
+            return Some(Form::Name(text).into());
+        }
+        // A bulk copy's cache policy.
+        if text.starts_with("desc[") && text.matches('[').count() == 1 {
             return Some(Form::Name(text).into());
         }
         if super::matrix::is_name(text) {

@@ -71,6 +71,7 @@ fn warp_wide<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
                 operation => s.compute(&format!("redux.{operation}.{ty}"), 1),
             }
         }
+        "R2UR" if s.take("OR") => s.reorder(&[1, 0, 2, 0])?.compute("mov.first.test.or.b32", 2),
         "R2UR" if s.arguments.len() == 3 => s.reorder(&[1, 0, 2])?.compute("mov.first.test.b32", 2),
         "R2UR" => s.compute("mov.first.b32", 1),
         "ELECT" => {

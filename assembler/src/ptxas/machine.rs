@@ -11,7 +11,7 @@ use super::translate::{Statement, Translation};
 const SCOPES: [(&str, Scope); 5] =
     [("CTA", Scope::Cta), ("SM", Scope::Cta), ("GPU", Scope::Gpu), ("VC", Scope::Gpu), ("SYS", Scope::Sys)];
 
-/// Whether an opcode only takes an issue slot here. The scoreboard does the work of `DEPBAR`.
+/// Whether an opcode only takes an issue slot here. The scoreboard does the work of a `DEPBAR` that counts no groups.
 pub(super) fn does_nothing(opcode: &str) -> bool {
     ["NOP", "ERRBAR", "CGAERRBAR", "ENDCOLLECTIVE", "DEPBAR", "PMTRIG", "ACQBULK", "PREEXIT"]
         .contains(&opcode)
@@ -58,6 +58,7 @@ fn control<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     let opcode = s.opcode;
     match opcode {
         "BRA" if s.take("DIV") => s.reorder(&[1, 0])?.op(Op::BranchIfDiverged, 0),
+        "BRA" if s.take("ANY") => branch(s, BranchKind::Together),
         "BRA" | "JMP" | "BRX" | "BRXU" | "JMX" | "JMXU" => branch(s, BranchKind::Jump),
         "CALL" => branch(s, BranchKind::Call),
         "RET" => branch(s, BranchKind::Return),

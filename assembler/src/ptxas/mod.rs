@@ -8,6 +8,7 @@
 
 mod argument;
 mod arithmetic;
+mod copies;
 mod cubin;
 mod floating;
 mod link;

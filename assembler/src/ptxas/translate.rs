@@ -144,14 +144,15 @@ pub(super) fn translate(
     let mut words = mnemonic.split('.');
     let opcode = words.next()?;
     let opcode = opcode.strip_prefix('U').unwrap_or(opcode);
-    let arguments = if machine::does_nothing(opcode) {
+    let counts_groups = operands.starts_with("SB0,");
+    let arguments = if machine::does_nothing(opcode) && !counts_groups {
         Vec::new()
     } else {
         arguments(operands, line.immediate, resolve)?
     };
     let mut statement = Statement { opcode, modifiers: words.collect(), arguments, pc, implied: None };
     // A family leaves alone what is not its own, so at most one touches the statement.
-    let families = [arithmetic::rule, floating::rule, super::matrix::rule, machine::rule];
+    let families = [arithmetic::rule, floating::rule, super::copies::rule, super::matrix::rule, machine::rule];
     let Translation { op, mut results, sources } =
         families.into_iter().find_map(|rule| rule(&mut statement))?;
 

@@ -48,7 +48,9 @@ impl<'a, 'frame> Destinations<'a, 'frame> {
     pub(super) fn predicate(&mut self, lanes: impl FnOnce() -> u32) {
         let Some(index) = self.next() else { return };
         let predicate = &mut self.frame.predicates[index % PREDICATE_SLOTS].0;
-        *predicate ^= (*predicate ^ lanes()) & self.frame.written.0;
+        // Beside a uniform result, a lane's own predicate is still written only where the instruction executes.
+        let written = if index < PREDICATE_SLOTS / 2 { self.frame.active } else { self.frame.written };
+        *predicate ^= (*predicate ^ lanes()) & written.0;
     }
 }
 

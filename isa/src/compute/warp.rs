@@ -112,6 +112,14 @@ instructions! {
     },
     vectorised [m], examples [];
 
+    /// The first lane's `a`, and whether this lane's differs from it or `p` holds.
+    ToUniformTestOr = "mov.first.test.or.b32" on Pipe::Vote,
+    |m, lane: Lane, a: &Row, p: LaneMask| -> (Broadcast, LaneMask) {
+        let first = lane.active.first();
+        (Broadcast(a.0[first]), p | !peers(Rows { low: a, high: a }, first))
+    },
+    vectorised [m], examples [];
+
     /// The number of the first lane of `mask`, and whether it is this lane.
     Elect = "elect.b32" on Pipe::Vote,
     |m, lane: Lane, mask: u32 = 0xffff_ffff_u32| -> (Broadcast, LaneMask) {

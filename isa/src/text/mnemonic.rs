@@ -33,6 +33,7 @@ impl fmt::Display for Op {
             BranchKind::Jump => "bra",
             BranchKind::Call => "call",
             BranchKind::Return => "ret",
+            BranchKind::Together => "bra.together",
         };
         f.pad(&match *self {
             Self::Compute(compute) => compute.to_string(),
@@ -53,6 +54,7 @@ impl fmt::Display for Op {
             Self::Prefetch => "prefetch".into(),
             Self::Fence(scope) => format!("fence.{scope}"),
             Self::InvalidateL1 => "invalidate.l1".into(),
+            Self::Async(op) => op.to_string(),
             Self::Branch(kind) => branch(kind).into(),
             Self::BranchIndirect(kind) => format!("{}.indirect", branch(kind)),
             Self::BranchIfDiverged => "bra.diverged".into(),
@@ -92,8 +94,10 @@ pub(super) fn operations() -> Vec<Op> {
         WarpSyncExclusive,
     ]);
     all.extend(TextureRead::all().map(Texture));
+    all.extend(crate::AsyncOp::all().into_iter().map(Async));
     all.extend(Scope::VARIANTS.iter().copied().map(Fence));
-    all.extend(BranchKind::VARIANTS.iter().flat_map(|&kind| [Branch(kind), BranchIndirect(kind)]));
+    all.extend(BranchKind::VARIANTS.iter().copied().map(Branch));
+    all.extend([BranchKind::Jump, BranchKind::Call, BranchKind::Return].map(BranchIndirect));
     all.extend(BarrierMode::VARIANTS.iter().copied().map(Barrier));
     all.extend(crate::ClusterStep::VARIANTS.iter().copied().map(ClusterBarrier));
     all.extend(crate::Resize::VARIANTS.iter().copied().map(ResizeRegisters));
@@ -199,6 +203,7 @@ pub(super) fn places(op: Op) -> Vec<Place> {
         let default = match (op, position, kind) {
             (_, _, OperandKind::Predicate) => Some(1),
             (Op::WarpSync, ..) => Some(u32::MAX.into()),
+            (Op::Async(crate::AsyncOp::Copy { width, .. }), 6, _) => Some(width.bytes().into()),
             (Op::Atomic(Atomic { op: AtomicOp::Cas | AtomicOp::CasSpin, .. }), ..) => None,
             (Op::Atomic(_), 4, _) | (Op::BranchIndirect(_) | Op::Barrier(_), 1, _) => Some(0),
             _ => None,
@@ -222,13 +227,14 @@ pub(super) fn float_bits(format: Format) -> Option<u32> {
     }
 }
 
-/// The registers that a part of this operation's address takes when the text does not say.
-pub(super) fn address_words(op: Op) -> u8 {
+/// The registers that a part of the address at a source's position takes when the text does not say.
+pub(super) fn address_words(op: Op, position: usize) -> u8 {
     match op {
         Op::Load(Access { space, .. })
         | Op::Store(Access { space, .. })
         | Op::Atomic(Atomic { space, .. }) => 1 + u8::from(matches!(space, Space::Global | Space::Generic)),
         Op::LoadConstant { .. } | Op::Matrix(_) => 1,
+        Op::Async(_) if position == 0 => 1,
         _ => 2,
     }
 }

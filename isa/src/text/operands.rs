@@ -117,7 +117,9 @@ impl Parser<'_, '_> {
             let is_first = instruction.destinations.is_empty() && instruction.sources.is_empty();
             let is_stated = if is_first { self.cursor.peek().text != ";" } else { self.cursor.eat(",") };
             match (is_stated, place.kind, place.default) {
-                (true, OperandKind::Address, _) => instruction.sources.extend(self.address(op)?),
+                (true, OperandKind::Address, _) => {
+ instruction.sources.extend(self.address(op, address_words(op, instruction.sources.len()))?)
+}
                 (true, ..) => {
                     let float_bits = typed.map(|(_, bits)| bits).or(place.float_bits);
                     instruction.sources.push(self.operand(Place { float_bits, ..place })?);
@@ -131,18 +133,18 @@ impl Parser<'_, '_> {
     }
 
     /// `[r2:3 + ur4 + name - 8]`, with any of its terms.
-    fn address(&mut self, op: Op) -> Result<[Operand; 3], Error> {
+    fn address(&mut self, op: Op, implied_words: u8) -> Result<[Operand; 3], Error> {
         self.cursor.expect("[")?;
         let (mut registers, mut sum) = ([None; 2], 0_u64);
         loop {
             let term = self.cursor.peek();
-            if let Some(register) = self.register(address_words(op))? {
+            if let Some(register) = self.register(implied_words)? {
                 let is_uniform = register.file.is_uniform();
                 if registers[usize::from(is_uniform)].replace(register).is_some() {
                     return Err(term.error("an address adds at most one general and one uniform register"));
                 }
             } else {
-                sum = sum.wrapping_add(self.displacement(op)?);
+                sum = sum.wrapping_add(self.displacement(op, implied_words)?);
             }
             if !self.cursor.eat("+") && self.cursor.peek().text != "-" {
                 self.cursor.expect("]")?;
@@ -152,7 +154,7 @@ impl Parser<'_, '_> {
         }
     }
 
-    fn displacement(&mut self, op: Op) -> Result<u64, Error> {
+    fn displacement(&mut self, op: Op, implied_words: u8) -> Result<u64, Error> {
         match self.cursor.peek().kind {
             Kind::Word | Kind::Quoted => {}
             _ if self.cursor.eat("-") => return self.cursor.number().map(u64::wrapping_neg),
@@ -160,7 +162,7 @@ impl Parser<'_, '_> {
         }
         let name = self.cursor.take();
         match (self.symbol(name)?, op) {
-            (Symbol::Shared(address), _) if address_words(op) == 1 => Ok(address.into()),
+            (Symbol::Shared(address), _) if implied_words == 1 => Ok(address.into()),
             (Symbol::Constant { bank, offset, .. }, Op::LoadConstant { bank: read, .. }) if bank == read => {
                 Ok(offset.into())
             }

@@ -197,11 +197,14 @@ fn format_instruction(instruction: &Instruction, parameters: &[Parameter]) -> St
         |(source, place): &(Operand, Place)| place.default.map(Operand::immediate) != Some(*source);
     let stated = &placed[..placed.iter().rposition(is_stated).map_or(0, |last| last + 1)];
     let is_address = |(_, place): &(Operand, Place)| place.kind == OperandKind::Address;
-    for group in stated.chunk_by(|first, second| is_address(first) && is_address(second)) {
+    let groups = stated.chunk_by(|first, second| is_address(first) && is_address(second));
+    let mut position = 0;
+    for group in groups.flat_map(|group| group.chunks(3)) {
         operands.push(match group {
             [only] if !is_address(only) => operand(only.0, only.1, parameters),
-            parts => address(parts.iter().map(|part| part.0), address_words(*op)),
+            parts => address(parts.iter().map(|part| part.0), address_words(*op, position)),
         });
+        position += group.len();
     }
     let guard = guard.map(|guard| format!("@{}{} ", if guard.negated { "!" } else { "" }, guard.predicate));
     format!("{}{op} {}", guard.unwrap_or_default(), operands.join(", ")).trim_end().into()

@@ -7,6 +7,7 @@
 //! A block that provably spins gives up its turn, and when all do the launch has hung.
 
 mod cluster;
+mod copies;
 mod stretch;
 
 use std::collections::VecDeque;
@@ -335,6 +336,19 @@ impl Functional {
                     if !footprint.remote.is_empty() {
                         cluster::reach(&mut self.resident, (grid, block, warp), &mut footprint.remote)
                             .map_err(|fault| (pc, fault))?;
+                    }
+                }
+                Action::Async(instruction) => {
+                    let tell = &mut |block, kind| {
+                        let actor = if block == actor.block { actor } else { Actor { block, warp: 0, ..actor } };
+                        host.probe.event(&Event { cycle: now, actor, kind })
+                    };
+                    let tell = (WATCHED && host.interests.contains(Interests::SYNC)).then_some(tell as _);
+                    let (footprint, others) = (&mut self.footprint, &mut self.resident);
+                    let reach = copies::Reach { grid, block, memory: host.memory, footprint, others, tell };
+                    match copies::execute(warp, instruction, enabled, reach).map_err(|fault| (pc, fault))? {
+                        true => return Ok(Flow::Switched),
+                        false => continue,
                     }
                 }
                 Action::Other(other) => {

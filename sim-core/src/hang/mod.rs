@@ -109,7 +109,7 @@ impl Standstill {
 fn laps(block: &[ResidentWarp<'_>], memory: &GlobalMemory, steps: usize) -> Option<Vec<Option<Lap>>> {
     let mut laps: Vec<Option<Lap>> = block.iter().map(|_| None).collect();
     let mut reached = [false; crate::block::BARRIERS];
-    let mut scratch = block.first()?.block.clone();
+    let mut scratch = block.first().filter(|first| first.block.copies_in_flight == 0)?.block.clone();
     loop {
         let may_run = |resident: &ResidentWarp<'_>| match resident.block.wait_of(resident.warp.number) {
             Some(Wait::Barrier { number, .. }) => reached[number as usize],

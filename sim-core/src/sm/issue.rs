@@ -96,7 +96,7 @@ impl Sm {
                     // Only what cannot fault or branch is put off.
                     let _ = warp.control(other, enabled, enabled | instruction.broadcast, &mut around);
                 }
-                Action::Memory(_) => {}
+                Action::Memory(_) | Action::Async(_) => {}
             }
         }
         warp.paths.pc = slot.pc;
@@ -122,6 +122,7 @@ impl Sm {
         match &instruction.action {
             _ if enabled.is_empty() => {}
             Action::Memory(op) => return self.issue_access::<WATCHED>(id, at, op, enabled, context),
+            Action::Async(instruction) => return self.issue_async(id, at, instruction, enabled, context),
             Action::Other(other) => {
                 return self.control::<WATCHED>(id, at, (instruction, other), enabled, context);
             }

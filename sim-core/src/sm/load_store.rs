@@ -73,7 +73,7 @@ impl Sm {
 
     /// Counts an access in each space that it reaches, and gives its wavefronts.
     #[inline(always)]
-    fn count_traffic(
+    pub(super) fn count_traffic(
         &self,
         id: SlotId,
         (kernel, pc): (&Kernel, Pc),

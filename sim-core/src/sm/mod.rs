@@ -6,6 +6,7 @@
 
 mod agenda;
 mod banks;
+mod copies;
 mod entries;
 mod fetch;
 mod issue;

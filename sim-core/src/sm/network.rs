@@ -15,11 +15,12 @@ use super::scoreboard::Counter;
 use super::{Context, Kernel, SlotId, Sm};
 use crate::cluster::barrier::Phases;
 use crate::cluster::remote::{RemoteAccess, exited};
+use crate::copies::Delivery;
 use crate::dispatch::{BlockOrder, Stream};
-use crate::global::SECTOR_BYTES;
+use crate::global::{LINE_BYTES, SECTOR_BYTES};
 use crate::grid::Grid;
 use crate::time::{Ticks, Time};
-use crate::{AccessKind, Config, Cycle, Cycles, Fault, LaunchId};
+use crate::{AccessKind, Config, Cycle, Cycles, Fault, FaultKind, LaunchId};
 
 /// The SM of each block of a cluster, by rank.
 pub(crate) type Peers = [u16; abi::MAX_CLUSTER_BLOCKS];
@@ -42,6 +43,8 @@ enum Payload {
     Arrived(u8, Phases),
     Request(Box<Transaction>),
     Reply(Box<Transaction>),
+    /// A copy's data or a signal for an mbarrier, and what to report if the block has exited. It has no reply.
+    Delivery(Box<(Delivery, FaultKind)>),
 }
 
 struct Transaction {
@@ -195,6 +198,18 @@ impl Sm {
         count.max(backlog as u32)
     }
 
+    /// Sends what a warp's copy or arrival has for another block.
+    pub(super) fn send_delivery(&mut self, id: SlotId, delivery: Delivery, context: &mut Context<'_>) {
+        let (slot, rank) = (&self.slots[id.index()], delivery.mbarrier.rank);
+        let (stream, grid) = (slot.stream, &context.world.kernel(slot.stream).grid);
+        let (if_exited, to) = (exited(grid, &self.blocks[slot.block].block, rank), self.peer(id, grid, rank));
+        // L2's replies to a multicast are copied on their way, and take no SM's port for sending.
+        let data = if delivery.is_multicast() { 0 } else { delivery.bytes().next_multiple_of(SECTOR_BYTES) };
+        context.outbox.ledgers[stream.index()].sm.remote_bytes_written += u64::from(data);
+        let bytes = grid.config.cluster.header_bytes + data;
+        self.send(to, (stream, context.now, bytes), Payload::Delivery((delivery, if_exited).into()), context);
+    }
+
     /// Takes the first packet, which arrives now.
     #[cold]
     pub(super) fn receive_packet(&mut self, context: &mut Context<'_>) {
@@ -221,6 +236,11 @@ impl Sm {
                 self.serve(request, index, (packet.from.0, packet.stream, received), context)
             }
             (Payload::Request(request), None) => self.fail(request.if_exited, context),
+            (Payload::Delivery(sent), Some(index)) => {
+                self.data_banks.book(sent.0.bytes().div_ceil(LINE_BYTES as u32), context.now);
+                self.receive_delivery(index, &sent.0, context)
+            }
+            (Payload::Delivery(sent), None) => self.fail(Fault { kind: sent.1, place: Some(sent.0.sender.0) }, context),
             (Payload::Reply(reply), _) => self.take_reply(&reply, (grid, received), context),
         }
     }
@@ -233,7 +253,7 @@ impl Sm {
         }
     }
 
-    fn fail(&self, fault: Fault, context: &mut Context<'_>) {
+    pub(super) fn fail(&self, fault: Fault, context: &mut Context<'_>) {
         let when = (context.now, self.id);
         let earlier = context.outbox.fault.take().filter(|&(earlier, _)| earlier <= when);
         context.outbox.fault = earlier.or(Some((when, fault.into())));

@@ -5,6 +5,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use isa::Scope;
 
+use super::copies::{COPY_TIMER, Copies};
 use super::scoreboard::Counter;
 use super::{Context, SlotId, Sm, State};
 use crate::dispatch::{News, Notice, Stream};
@@ -37,6 +38,8 @@ pub(super) struct Ordering {
     timers: BinaryHeap<Reverse<(Cycle, u16)>>,
     fences: Vec<Fence>,
     debts: VecDeque<Debt>,
+    /// There once a warp has used an asynchronous copy or an mbarrier.
+    pub copies: Option<Box<Copies>>,
 }
 
 impl Ordering {
@@ -46,6 +49,7 @@ impl Ordering {
             timers: BinaryHeap::new(),
             fences: Vec::new(),
             debts: VecDeque::new(),
+            copies: None,
         }
     }
 
@@ -97,7 +101,8 @@ impl Sm {
             return;
         }
         let (id, has_result) = (access.slot, access.has_result());
-        if has_result {
+        if has_result && !(self.ordering.copies.is_some() && self.take_fetched(number, context)) {
+            let access = &self.misses.accesses[number];
             let (slot, ready) = (&mut self.slots[id.index()], access.ready + access.filter_latency.into());
             (slot.loads, slot.loaded_at) = (slot.loads - 1, slot.loaded_at.max(ready));
             slot.scoreboard.lower(access.dependences.write, ready);
@@ -122,6 +127,9 @@ impl Sm {
 
     /// Retires a warp that has exited, once it has nothing in flight.
     pub(super) fn drain(&mut self, id: SlotId, context: &mut Context<'_>) {
+        if self.ordering.copies.is_some() && self.stays_for_copies(id) {
+            return;
+        }
         let slot = &mut self.slots[id.index()];
         if slot.queued == 0 && slot.is_settled(context.now) {
             self.retire(id, context);
@@ -139,6 +147,9 @@ impl Sm {
         self.ordering.next_timer = timers.peek().map_or(Cycle::NEVER, |&Reverse((cycle, _))| cycle);
         if number == NETWORK_TIMER.number {
             return self.receive_packet(context);
+        }
+        if number == COPY_TIMER {
+            return self.step_copies(context);
         }
         let id = self.slot_with_number(number);
         match self.slots[id.index()].state {
@@ -175,9 +186,12 @@ impl Sm {
         self.settle(context);
     }
 
-    /// Tells the dispatcher of the blocks whose writes are known to be done.
+    /// Tells the dispatcher of the blocks whose writes are known to be done, and likewise the bulk unit of its stores.
     #[inline(always)]
     pub(super) fn settle(&mut self, context: &mut Context<'_>) {
+        if self.ordering.copies.is_some() {
+            self.time_bulk_stores();
+        }
         while let Some(&Debt { stream, earliest, end }) = self.ordering.debts.front() {
             let sent = earliest.max(self.misses.writes.released_before(end));
             if sent >= Cycle::NEVER {

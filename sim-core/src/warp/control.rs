@@ -39,6 +39,10 @@ impl Warp {
         let passing = lanes & instruction.condition.lanes(&self.predicates);
         let (grid, barrier) = (around.grid, instruction.index as u8);
         match instruction.op {
+            Op::Branch(isa::BranchKind::Together) => {
+                let taken = if passing.is_empty() { passing } else { self.paths.active };
+                return Ok(self.paths.branch(taken, Pc(instruction.index)));
+            }
             Op::Branch(_) => {
                 self.offer_snapshot(around.is_settled);
                 return Ok(self.paths.branch(passing, Pc(instruction.index)));
@@ -132,6 +136,7 @@ impl Warp {
             // These are decoded as other actions.
             Op::Load(_) | Op::Store(_) | Op::Atomic(_) | Op::Texture(_) => {}
             Op::Service(Service::Malloc | Service::Free) => {}
+            Op::Async(_) => {}
         }
         Ok(self.paths.advance())
     }
@@ -152,7 +157,7 @@ impl Warp {
 
     /// Writes word `k` of a destination.
     #[inline(always)]
-    pub(super) fn write(&mut self, destination: Location, k: usize, value: &Row, lanes: LaneMask) {
+    pub(crate) fn write(&mut self, destination: Location, k: usize, value: &Row, lanes: LaneMask) {
         if let Location::Row(row) = destination {
             blend(&mut self.rows[row as usize + k], value, lanes);
         }

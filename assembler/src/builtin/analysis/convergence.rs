@@ -103,6 +103,7 @@ impl Convergence {
             Opcode::Machine(Op::Load(access)) => {
                 inputs && convergent && matches!(access.space, Space::Global | Space::Shared)
             }
+            Opcode::Machine(Op::Async(isa::AsyncOp::Test { .. })) => inputs && convergent,
             Opcode::Machine(Op::BarrierResult) => whole_warp,
             Opcode::Machine(Op::Compute(compute)) => match compute.opcode {
                 Arithmetic::VoteAny | Arithmetic::VoteAll | Arithmetic::VoteUniform => whole_warp,

@@ -54,15 +54,12 @@ impl Instruction {
 
     /// The base and the offset of an access whose address has no uniform part.
     pub(crate) fn address(&self) -> Option<(&Source, i64)> {
-        let (Op::Load(_)
-        | Op::Store(_)
-        | Op::Atomic(_)
-        | Op::LoadConstant { .. }
-        | Op::Prefetch
-        | Op::Matrix(MatrixOp::Load(_) | MatrixOp::Store(_))) = self.op()?
-        else {
-            return None;
-        };
+        match self.op()? {
+            Op::Load(_) | Op::Store(_) | Op::Atomic(_) | Op::LoadConstant { .. } | Op::Prefetch => {}
+            Op::Matrix(MatrixOp::Load(_) | MatrixOp::Store(_)) => {}
+            Op::Async(op) if op.shape().sources.first() == Some(&isa::OperandKind::Address) => {}
+            _ => return None,
+        }
         Some((&self.sources[0], self.sources[2].bits()? as i64)).filter(|_| self.sources[1].bits() == Some(0))
     }
 
@@ -124,6 +121,7 @@ impl Instruction {
         match self.op() {
             Some(Op::Load(access)) => access.strong.is_some(),
             Some(Op::Atomic(atomic)) => atomic.op != AtomicOp::CasSpin && self.writes().next().is_some(),
+            Some(Op::Async(isa::AsyncOp::Test { .. })) => true,
             _ => self.callee == Behaviour::Polls,
         }
     }

@@ -1,7 +1,7 @@
 //! What the hardware's encodings allow in each operand besides a general register.
 
 use isa::compute::Opcode as Arithmetic;
-use isa::{MatrixOp, Op, OperandKind, Pipe, Space};
+use isa::{AsyncOp, MatrixOp, Op, OperandKind, Pipe, Space};
 
 use crate::builtin::ir::{Block, Instruction, Source, Word};
 
@@ -32,6 +32,7 @@ pub(super) fn slots(instruction: &Instruction) -> smallvec::SmallVec<[Slot; 8]> 
             Slot::Base
         }
         (Op::LoadConstant { .. }, _) if position == 0 => Slot::Base,
+        (Op::Async(op), _) => asynchronous(op, position, kind),
         (_, OperandKind::Address) if position > 0 => Slot::Free,
         (_, OperandKind::Address) | (Op::Store(_) | Op::Atomic(_), _) => Slot::Register,
         (Op::Matrix(MatrixOp::MultiplyInGroup(..)), OperandKind::Words(2)) if position < 2 => {
@@ -56,6 +57,17 @@ pub(super) fn slots(instruction: &Instruction) -> smallvec::SmallVec<[Slot; 8]> 
         _ => Slot::Free,
     };
     op.shape().sources.into_iter().enumerate().map(slot).collect()
+}
+
+/// A bulk copy is made for each lane only if it reads general registers.
+fn asynchronous(op: AsyncOp, position: usize, kind: OperandKind) -> Slot {
+    match (op, kind) {
+        (AsyncOp::Copy { .. }, OperandKind::Address) if position.is_multiple_of(3) => Slot::Register,
+        (_, OperandKind::Address) if position == 0 => Slot::Base,
+        (_, OperandKind::Address | OperandKind::Predicate) => Slot::Free,
+        (AsyncOp::Copy { .. } | AsyncOp::Update { .. } | AsyncOp::Wait | AsyncOp::Sleep, _) => Slot::Immediate,
+        _ => Slot::Register,
+    }
 }
 
 /// Making a pair of two uniform registers takes copies, which a divergent block cannot have.

@@ -72,6 +72,7 @@ fn fits(code: &[Instruction], limit: usize) -> bool {
         |one: &Instruction| matches!(one.op(), Some(Op::Load(access)) if access.space != Space::Shared);
     let can_be_guarded = |one: &Instruction| match one.op() {
         Some(Op::Load(_) | Op::Store(_) | Op::LoadConstant { .. } | Op::Prefetch) => one.guard.is_none(),
+        Some(Op::Async(isa::AsyncOp::Copy { .. })) => one.guard.is_none(),
         _ => one.is_pure(),
     };
     code.len() <= LOADING_ARM

@@ -293,15 +293,13 @@ fn store_parameter(l: &mut Lowering, regs: &[Reg], offset: u32, bytes: u32, data
 }
 
 fn prefetch(l: &mut Lowering) -> Result<()> {
-    let space = l.space();
-    l.required(&[
-        ("L1", ()),
-        ("L2", ()),
-        ("L2::evict_last", ()),
-        ("L2::evict_normal", ()),
-        ("tensormap", ()),
-    ])?;
-    let [a] = l.operands()?;
+    let (space, [a]) = (l.space(), l.operands()?);
+    if l.has("tensormap") {
+        let map = super::copy::generic_address(l, a, space)?;
+        l.effect::<0>(Op::Async(isa::AsyncOp::FetchMap), &[map]);
+        return Ok(());
+    }
+    l.required(&[("L1", ()), ("L2", ()), ("L2::evict_last", ()), ("L2::evict_normal", ())])?;
     let address = l.address(a, space)?;
     if let Region::Memory(isa::Space::Global | isa::Space::Generic) = address.region {
         l.effect::<0>(Op::Prefetch, &address.sources(0));
@@ -310,6 +308,9 @@ fn prefetch(l: &mut Lowering) -> Result<()> {
 }
 
 fn membar(l: &mut Lowering) -> Result<()> {
+    if super::mbarrier::special_fence(l)? {
+        return Ok(());
+    }
     let scope = l.required(&[("cta", Scope::Cta), ("gl", Scope::Gpu), ("sys", Scope::Sys)])?;
     let [] = l.operands()?;
     l.effect::<0>(Op::Fence(scope), &[]);
@@ -317,6 +318,9 @@ fn membar(l: &mut Lowering) -> Result<()> {
 }
 
 fn fence(l: &mut Lowering) -> Result<()> {
+    if super::mbarrier::special_fence(l)? {
+        return Ok(());
+    }
     l.ignore(&["sc", "acq_rel", "acquire", "release"]);
     let scope = l.required(&SCOPES)?;
     let [] = l.operands()?;

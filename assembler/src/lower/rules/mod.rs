@@ -18,14 +18,17 @@ mod cluster;
 mod compare;
 mod control;
 mod convert;
+mod copy;
 mod divide;
 mod float;
 mod integer;
 mod matrix;
+mod mbarrier;
 mod memory;
 mod movement;
 mod special_function;
 mod stack;
+mod tensor_map;
 mod texture;
 mod video;
 mod warp;
@@ -42,19 +45,22 @@ use crate::ptx::Type::{self, *};
 pub(super) type Rule = fn(&mut Lowering<'_, '_>) -> Result<()>;
 type Rules = &'static [(&'static str, Rule)];
 
-const FAMILIES: [Rules; 15] = [
+const FAMILIES: &[Rules] = &[
     atomic::RULES,
     bits::RULES,
     cluster::RULES,
     compare::RULES,
     control::RULES,
     convert::RULES,
+    copy::RULES,
     divide::RULES,
     integer::RULES,
     matrix::RULES,
+    mbarrier::RULES,
     memory::RULES,
     movement::RULES,
     stack::RULES,
+    tensor_map::RULES,
     texture::RULES,
     video::RULES,
     warp::RULES,
@@ -64,27 +70,22 @@ const FAMILIES: [Rules; 15] = [
 const FLOAT_FAMILIES: [Rules; 2] = [float::RULES, special_function::RULES];
 
 /// The rest of the manual, by what the instructions are for.
-const NOT_IMPLEMENTED: [(&str, &[&str]); 6] = [
+const NOT_IMPLEMENTED: &[(&str, &[&str])] = &[
     ("gathers from textures and queries about them", &["tld4", "txq", "istypep"]),
     ("surfaces", &["suld", "sust", "sured", "suq"]),
     ("Blackwell's tensor cores", &["tcgen05"]),
-    ("asynchronous copies and their barriers", &["cp", "mbarrier", "tensormap"]),
     ("the cancelling of clusters", &["clusterlaunchcontrol"]),
     ("accesses to several GPUs", &["multimem"]),
 ];
 
 /// Modifiers that put a known opcode among those.
-const MODIFIERS_NOT_IMPLEMENTED: [(&str, &str, &str); 10] = [
+const MODIFIERS_NOT_IMPLEMENTED: &[(&str, &str, &str)] = &[
     ("tex", "3d", "3D textures"),
     ("tex", "a1d", "layered textures"),
     ("tex", "a2d", "layered textures"),
     ("tex", "cube", "cubemaps"),
     ("tex", "acube", "cubemaps"),
     ("tex", "grad", "mipmaps"),
-    ("st", "async", "clusters"),
-    ("red", "async", "clusters"),
-    ("fence", "proxy", "proxy fences"),
-    ("membar", "proxy", "proxy fences"),
 ];
 
 const INTEGERS: &[Type] = &[U16, U32, U64, S16, S32, S64];
@@ -99,15 +100,18 @@ fn table(families: &[Rules]) -> FxHashMap<&'static str, Rule> {
 
 /// The rule for the current instruction.
 pub(super) fn find(l: &Lowering<'_, '_>) -> Result<Rule> {
-    static GENERAL: LazyLock<FxHashMap<&str, Rule>> = LazyLock::new(|| table(&FAMILIES));
+    static GENERAL: LazyLock<FxHashMap<&str, Rule>> = LazyLock::new(|| table(FAMILIES));
     static FLOAT: LazyLock<FxHashMap<&str, Rule>> = LazyLock::new(|| table(&FLOAT_FAMILIES));
 
     let (opcode, modifiers) = (l.instruction.opcode, &l.instruction.modifiers);
     let lacking = |feature: &str| l.error(&format!("is not implemented: warpsim does not model {feature}"));
-    for (name, modifier, feature) in MODIFIERS_NOT_IMPLEMENTED {
+    for &(name, modifier, feature) in MODIFIERS_NOT_IMPLEMENTED {
         if name == opcode.text && modifiers.iter().any(|word| word.text == modifier) {
             return Err(lacking(feature));
         }
+    }
+    if matches!(opcode.text, "st" | "red") && modifiers.iter().any(|word| word.text == "async") {
+        return Ok(copy::send);
     }
     let is_float = || modifiers.iter().any(|word| word.text.parse().is_ok_and(Type::is_float));
     match (GENERAL.get(opcode.text), FLOAT.get(opcode.text)) {

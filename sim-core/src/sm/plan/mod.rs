@@ -212,6 +212,6 @@ fn is_self_contained(instruction: &Decoded) -> bool {
             Op::ReadSpecial(Clock | ClockHi | Clock64 | Globaltimer | GlobaltimerLo | GlobaltimerHi) => false,
             op => matches!(op, Op::Compute(_) | Op::ReadSpecial(_) | Op::ConvergeSetup | Op::Nop),
         },
-        Action::Memory(_) => false,
+        Action::Memory(_) | Action::Async(_) => false,
     }
 }

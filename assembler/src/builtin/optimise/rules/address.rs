@@ -12,6 +12,18 @@ const OFFSETS: std::ops::Range<i64> = -(1 << 23)..1 << 23;
 const DERIVATION_DEPTH: usize = 6;
 
 pub(super) fn fold_offset(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {
+    if !matches!(instruction.op(), Some(Op::Async(isa::AsyncOp::Copy { .. }))) {
+        return fold_first_offset(values, instruction);
+    }
+    // Each of a copy's two addresses comes first in turn.
+    let folded = [(); 2].map(|()| {
+        instruction.sources[..6].rotate_left(3);
+        fold_first_offset(values, instruction)
+    });
+    folded.contains(&true)
+}
+
+fn fold_first_offset(values: &mut Values<'_>, instruction: &mut Instruction) -> bool {
     let Some((base, offset)) = instruction.address() else { return false };
     let split = match base.words[..] {
         [Word::Immediate(0)] => return constant_words(values, instruction, offset),
