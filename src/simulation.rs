@@ -221,7 +221,9 @@ impl<'a> Simulation<'a> {
     /// Whether a buffer counts as unwritten at first. A helper is not checked, and is taken to fill what it is given.
     pub(crate) fn starts_unwritten(&self, name: &str) -> bool {
         let helpers = self.job.launches.iter().filter(|launch| launch.role == Role::Helper);
-        let is_it = |argument: &Argument| matches!(argument, Argument::Buffer(id) if self.job.buffers[id.0].name == name);
+        let is_it = |argument: &Argument| {
+            self.job.reached_by(argument).is_some_and(|id| self.job.buffers[id.0].name == name)
+        };
         self.job.buffers.iter().any(|buffer| buffer.name == name && buffer.is_uninitialised())
             && !helpers.flat_map(|launch| &launch.arguments).any(is_it)
     }

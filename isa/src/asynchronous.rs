@@ -164,7 +164,9 @@ impl AsyncOp {
         }
         for dimensions in 1..=TensorMap::MOST_DIMENSIONS as u8 {
             let tensor = |route, reduction| Self::Tensor { route, reduction, dimensions };
-            all.extend([Route::Load, Route::Multicast, Route::Store, Route::Prefetch].map(|to| tensor(to, None)));
+            all.extend(
+                [Route::Load, Route::Multicast, Route::Store, Route::Prefetch].map(|to| tensor(to, None)),
+            );
             all.extend(reductions().map(|reduction| tensor(Route::Store, reduction)));
         }
         all.extend([U32, U64, B128].map(|ty| Self::Send { ty, reduction: None }));
@@ -245,7 +247,9 @@ impl AsyncOp {
                 Some(("mbarriers that count transactions", 90))
             }
             Self::Test { suspends: true } | Self::Sleep => Some(("mbarriers that suspend a warp", 90)),
-            Self::Init | Self::Invalidate | Self::Update { .. } | Self::Test { .. } => Some(("mbarriers", 80)),
+            Self::Init | Self::Invalidate | Self::Update { .. } | Self::Test { .. } => {
+                Some(("mbarriers", 80))
+            }
             Self::Send { .. } => Some(("clusters", 90)),
             Self::Bulk { .. } | Self::Tensor { .. } | Self::FetchMap | Self::ForgetMap => {
                 Some(("a unit for bulk and tensor copies (TMA)", 90))
@@ -260,11 +264,18 @@ impl fmt::Display for AsyncOp {
         let combined = |op: Option<AtomicOp>| op.map(|op| format!(".{op}")).unwrap_or_default();
         match *self {
             Self::Copy { width, skips_l1, is_clipped } => {
-                write!(f, "cp.async.{}{}.{width}", if skips_l1 { "cg" } else { "ca" }, flag(is_clipped, ".clipped"))
+                write!(
+                    f,
+                    "cp.async.{}{}.{width}",
+                    if skips_l1 { "cg" } else { "ca" },
+                    flag(is_clipped, ".clipped")
+                )
             }
             Self::Commit => f.write_str("cp.commit"),
             Self::Wait => f.write_str("cp.wait"),
-            Self::AfterCopies { arrives } => write!(f, "cp.then.{}", if arrives { "arrive" } else { "complete" }),
+            Self::AfterCopies { arrives } => {
+                write!(f, "cp.then.{}", if arrives { "arrive" } else { "complete" })
+            }
             Self::Init => f.write_str("mbarrier.init"),
             Self::Invalidate => f.write_str("mbarrier.inval"),
             Self::Update { change, drops } => write!(f, "mbarrier.{change}{}", flag(drops, ".drop")),

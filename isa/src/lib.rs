@@ -28,8 +28,8 @@ mod tensor_map;
 pub mod text;
 mod validate;
 
-pub use cluster::{ClusterRules, ClusterStep, Resize};
 pub use asynchronous::{AsyncOp, Change, Route};
+pub use cluster::{ClusterRules, ClusterStep, Resize};
 pub use compute::Compute;
 pub use counters::CounterUse;
 pub use instruction::{Guard, Instruction, Pc};

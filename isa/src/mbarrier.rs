@@ -53,7 +53,10 @@ impl Mbarrier {
         let Self { is_odd, expected, pending, .. } = self;
         let transactions = i64::from(self.transactions) + transactions;
         if expected == 0 && pending == 0 && self.transactions == 0 {
-            return Err("expects no arrivals: it was never initialised, or is invalid, or all have dropped out".into());
+            return Err(
+                "expects no arrivals: it was never initialised, or is invalid, or all have dropped out"
+                    .into(),
+            );
         } else if arrivals > pending {
             return Err(format!(
                 "gets {arrivals} more arrivals in a phase that lacks only {pending} of its {expected}"

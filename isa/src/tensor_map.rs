@@ -2,7 +2,7 @@
 //!
 //! A map is 128 bytes. ptxas turns `tensormap.replace` into plain stores, so the fields lie where the card has them.
 
-use strum::{Display, EnumString, VariantArray};
+use strum::{Display, EnumString, VariantArray, VariantNames};
 
 use crate::AtomicType;
 
@@ -39,7 +39,7 @@ pub struct TensorDimension {
 }
 
 /// The type of a tensor's elements, in the order of the numbers that `tensormap.replace` has for them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 #[expect(missing_docs, reason = "these are the types' names")]
 pub enum TensorElement {
@@ -173,7 +173,8 @@ impl TensorMap {
     pub fn check(&self) -> Result<(), String> {
         let Self { address, element, interleave, swizzle, l2_promotion, .. } = *self;
         let (rank, alignment) = (self.dimensions.len(), interleave.max(16).into());
-        let row = self.dimensions.first().map_or(0, |inner| u64::from(inner.box_size) * u64::from(element.bytes()));
+        let row =
+            self.dimensions.first().map_or(0, |inner| u64::from(inner.box_size) * u64::from(element.bytes()));
         for (k, dimension) in self.dimensions.iter().enumerate() {
             dimension.check(k, alignment)?;
         }
@@ -190,7 +191,9 @@ impl TensorMap {
         } else if interleave == 0 && !row.is_multiple_of(16) {
             format!("the box's innermost dimension has {row} bytes, which is not a multiple of 16")
         } else if interleave == 0 && swizzle > 0 && row > swizzle.into() {
-            format!("the box's innermost dimension has {row} bytes, which is more than the swizzle of {swizzle}")
+            format!(
+                "the box's innermost dimension has {row} bytes, which is more than the swizzle of {swizzle}"
+            )
         } else if self.fills_nan && !element.is_float() {
             format!("it fills with NaN, which {element} does not have")
         } else {
@@ -229,7 +232,9 @@ impl TensorMap {
     /// The map that these bytes hold, or what is wrong with them.
     pub fn decode(bytes: &[u8; Self::BYTES]) -> Result<Self, String> {
         let words = bytes.as_chunks().0;
-        let get = |field: MapField| (u32::from_le_bytes(words[field.offset as usize / 4]) & field.mask()) >> field.shift;
+        let get = |field: MapField| {
+            (u32::from_le_bytes(words[field.offset as usize / 4]) & field.mask()) >> field.shift
+        };
         let wide = |[low, high]: [MapField; 2]| u64::from(get(high)) << 32 | u64::from(get(low));
         let (code, rank) = (MapField::ELEMENT.map(get), get(MapField::RANK) + 1);
         if bytes.iter().all(|&byte| byte == 0) {
@@ -239,8 +244,9 @@ impl TensorMap {
         } else if rank as usize > Self::MOST_DIMENSIONS {
             return Err(format!("it has {rank} dimensions, and must have 1 to {}", Self::MOST_DIMENSIONS));
         }
-        let element = TensorElement::VARIANTS.iter().find(|element| element.code() == code);
-        let element = *element.ok_or_else(|| format!("its element type has the unknown number {}", code[0]))?;
+        let element = <TensorElement as VariantArray>::VARIANTS.iter().find(|element| element.code() == code);
+        let element =
+            *element.ok_or_else(|| format!("its element type has the unknown number {}", code[0]))?;
         let dimension = |k: u32| TensorDimension {
             size: u64::from(get(MapField::size(k))) + 1,
             stride: k.checked_sub(1).map_or(element.bytes().into(), |k| wide(MapField::stride(k)) << 4),
@@ -271,7 +277,9 @@ impl TensorDimension {
         Err(if !(1..=1 << 32).contains(&size) {
             format!("dimension {k} has a size of {size}, which must be from 1 to 2^32")
         } else if k > 0 && (!stride.is_multiple_of(alignment) || stride >> 40 != 0) {
-            format!("dimension {k} has a stride of {stride} bytes, which must be a multiple of {alignment} below 2^40")
+            format!(
+                "dimension {k} has a stride of {stride} bytes, which must be a multiple of {alignment} below 2^40"
+            )
         } else if !(1..=256).contains(&box_size) {
             format!("the box has a size of {box_size} in dimension {k}, which must be from 1 to 256")
         } else if !(1..=8).contains(&element_stride) {

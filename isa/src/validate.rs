@@ -205,7 +205,9 @@ fn check_uniformity(instruction: &Instruction) -> Check {
         format!("`{}` cannot write a uniform register", instruction.op)
     })?;
     let is_outcome = |register: Register| looks_across && register.file == RegisterFile::Predicate;
-    require(instruction.writes().all(|register| is_uniform(register) || is_outcome(register)), || "the results are partly uniform and partly not".into())?;
+    require(instruction.writes().all(|register| is_uniform(register) || is_outcome(register)), || {
+        "the results are partly uniform and partly not".into()
+    })?;
     let reads_uniform = instruction.sources.iter().filter_map(|source| source.register()).all(is_uniform);
     require(reads_uniform || looks_across, || {
         format!("`{uniform}` is uniform, but a source may differ between lanes")

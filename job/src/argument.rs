@@ -3,7 +3,7 @@
 use isa::{Dim3, ParameterKind};
 
 use crate::error::refuse;
-use crate::{BufferId, Element, Error, Parameters, Result, expression};
+use crate::{BufferId, BufferMap, Element, Error, Parameters, Result, expression};
 
 /// What a launch passes for one parameter.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +12,8 @@ pub enum Argument {
     Value(Value),
     /// The address of one of the job's buffers.
     Buffer(BufferId),
+    /// A tensor map, by value.
+    TensorMap(BufferMap),
 }
 
 /// An argument that is passed by value.
@@ -29,12 +31,13 @@ impl Argument {
         match self {
             Self::Value(value) => value.bytes.len(),
             Self::Buffer(_) => size_of::<u64>(),
+            Self::TensorMap(_) => isa::TensorMap::BYTES,
         }
     }
 
     pub(crate) fn kind(&self) -> ParameterKind {
         match self {
-            Self::Value(Value { element: None, .. }) => ParameterKind::Bytes,
+            Self::Value(Value { element: None, .. }) | Self::TensorMap(_) => ParameterKind::Bytes,
             Self::Value(Value { element: Some(element), .. }) if element.is_float() => ParameterKind::Float,
             _ => ParameterKind::Integer,
         }
@@ -45,6 +48,7 @@ impl Argument {
             Self::Value(Value { element: Some(element), .. }) => format!("a value of type {element}"),
             Self::Value(_) => "a struct".to_owned(),
             Self::Buffer(_) => "a buffer's address".to_owned(),
+            Self::TensorMap(_) => "a tensor map (its address is written with `&`)".to_owned(),
         }
     }
 }

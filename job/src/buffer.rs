@@ -45,6 +45,8 @@ pub(crate) enum Contents {
     Uninitialised,
     Generated(Generator),
     File(npy::Data),
+    /// A tensor map, which only the device can encode.
+    TensorMap(crate::BufferMap),
 }
 
 pub(crate) type Stream<'a> = Box<crate::Filler<'a>>;
@@ -140,10 +142,15 @@ impl Buffer {
         self.contents == Contents::Uninitialised
     }
 
+    /// The tensor map that it holds, if that is all that it is for.
+    pub(crate) fn tensor_map(&self) -> Option<&crate::BufferMap> {
+        if let Contents::TensorMap(map) = &self.contents { Some(map) } else { None }
+    }
+
     /// Starts reading what the buffer holds at first.
     pub(crate) fn stream(&self) -> Result<Stream<'_>> {
         Ok(match &self.contents {
-            Contents::Zeros | Contents::Uninitialised => Box::new(|chunk| {
+            Contents::Zeros | Contents::Uninitialised | Contents::TensorMap(_) => Box::new(|chunk| {
                 chunk.fill(0);
                 Ok(())
             }),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use isa::{Dim3, ParameterKind, Signature};
+use isa::{Dim3, ParameterKind, Signature, TensorMap};
 use serde::{Deserialize, Serialize};
 
 use crate::buffer::Context;
@@ -121,6 +121,15 @@ impl Job {
         Ok(())
     }
 
+    /// The buffer that an argument gives a kernel, itself or through a tensor map.
+    pub fn reached_by(&self, argument: &Argument) -> Option<BufferId> {
+        match argument {
+            Argument::Buffer(id) => Some(self.buffers[id.0].tensor_map().map_or(*id, |map| map.buffer)),
+            Argument::TensorMap(map) => Some(map.buffer),
+            Argument::Value(_) => None,
+        }
+    }
+
     pub(crate) fn buffer_named(&self, name: &str) -> Result<BufferId> {
         let names = || self.buffers.iter().map(|buffer| buffer.name.as_str());
         let unknown =
@@ -193,6 +202,16 @@ impl Launch {
 
     /// The kernel's parameter block, given the address of each of the job's buffers.
     pub fn parameter_bytes(&self, signature: &Signature, addresses: &[u64]) -> Result<Vec<u8>> {
+        self.parameter_bytes_with(signature, addresses, |map| Ok(map.encode()))
+    }
+
+    /// Likewise, for a device that has its own way to `encode` a tensor map.
+    pub fn parameter_bytes_with<E: From<Error>>(
+        &self,
+        signature: &Signature,
+        addresses: &[u64],
+        encode: impl Fn(&TensorMap) -> std::result::Result<[u8; TensorMap::BYTES], E>,
+    ) -> std::result::Result<Vec<u8>, E> {
         self.check_arguments(signature)?;
         let mut block = vec![0; signature.parameter_bytes() as usize];
         for (argument, parameter) in self.arguments.iter().zip(&signature.parameters) {
@@ -200,6 +219,7 @@ impl Launch {
             match argument {
                 Argument::Value(value) => place.copy_from_slice(&value.bytes),
                 Argument::Buffer(id) => place.copy_from_slice(&addresses[id.0].to_le_bytes()),
+                Argument::TensorMap(map) => place.copy_from_slice(&encode(&map.at(addresses))?),
             }
         }
         Ok(block)

@@ -20,6 +20,7 @@ mod npy;
 mod outputs;
 mod sample;
 mod session;
+mod tensor_map;
 mod workload;
 
 pub use argument::{Argument, Value, parse_dim3};
@@ -36,4 +37,5 @@ pub use measurement::{
 pub use outputs::Outputs;
 pub use sample::{Deviation, Difference, Sample};
 pub use session::{Device, Filler, Session};
+pub use tensor_map::BufferMap;
 pub use workload::Workload;

@@ -229,6 +229,10 @@ impl JobDigest {
 fn digest_launches(job: &Job) -> u32 {
     let mut digest = crc32fast::Hasher::new();
     job.buffers.iter().for_each(|buffer| digest.update(&buffer.layout.bytes().to_le_bytes()));
+    job.buffers
+        .iter()
+        .filter_map(crate::Buffer::tensor_map)
+        .for_each(|map| digest.update(&map.fingerprint()));
     for launch in &job.launches {
         let (grid, block) = (launch.grid, launch.block);
         let kind = [launch.cache == Cache::Cold, launch.role == Role::Timed].map(u32::from);
@@ -247,6 +251,7 @@ fn digest_launches(job: &Job) -> u32 {
             match argument {
                 Argument::Value(value) => digest.update(&value.bytes),
                 Argument::Buffer(id) => digest.update(&(id.0 as u64).to_le_bytes()),
+                Argument::TensorMap(map) => digest.update(&map.fingerprint()),
             }
         }
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 
+use isa::TensorMap;
+
 use crate::buffer::{CHUNK_BYTES, Contents, pieces};
 use crate::check::Comparison;
 use crate::outputs::cannot_write;
-use crate::{
-    Argument, Buffer, BufferId, Check, CheckResult, Error, Expected, Job, Launch, Outputs, Role, Sample, npy,
-};
+use crate::{Buffer, BufferId, Check, CheckResult, Error, Expected, Job, Launch, Outputs, Role, Sample, npy};
 
 /// Writes an array's next elements into each slice that it is given.
 pub type Filler<'a> = dyn FnMut(&mut [u8]) -> Result<(), Error> + 'a;
@@ -38,6 +38,11 @@ pub trait Device {
     /// Copies from the device.
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Self::Error>;
 
+    /// The bytes of a tensor map.
+    fn encode_map(&self, map: &TensorMap) -> Result<[u8; TensorMap::BYTES], Self::Error> {
+        Ok(map.encode())
+    }
+
     /// Runs a kernel to its end. `addresses` is for [`Launch::parameter_bytes`].
     fn launch(&mut self, launch: &Launch, addresses: &[u64]) -> Result<(), Self::Error>;
 }
@@ -55,7 +60,10 @@ impl<'a, D: Device> Session<'a, D> {
         let addresses = job.buffers.iter().map(|buffer| device.allocate(&buffer.name, buffer.layout.bytes()));
         let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
         for (buffer, &address) in job.buffers.iter().zip(&addresses) {
-            if !matches!(buffer.contents, Contents::Zeros | Contents::Uninitialised) {
+            if let Some(map) = buffer.tensor_map() {
+                let bytes = device.encode_map(&map.at(&addresses))?;
+                device.write(address, &bytes)?;
+            } else if !matches!(buffer.contents, Contents::Zeros | Contents::Uninitialised) {
                 device.fill(address, buffer.layout.bytes(), &mut buffer.stream()?)?;
             }
         }
@@ -81,7 +89,9 @@ impl<'a, D: Device> Session<'a, D> {
     pub fn save(&mut self, folder: &Path, outputs: &mut Outputs) -> Result<(), D::Error> {
         std::fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
         let mut chunk = vec![0; CHUNK_BYTES];
-        for (index, buffer) in self.job.buffers.iter().enumerate() {
+        for (index, buffer) in
+            self.job.buffers.iter().enumerate().filter(|(_, buffer)| buffer.tensor_map().is_none())
+        {
             let path = folder.join(format!("{}.npy", buffer.name));
             let mut file = outputs.create(&path)?;
             let mut write = |bytes: &[u8]| file.write_all(bytes).map_err(|error| cannot_write(&path, error));
@@ -103,10 +113,9 @@ impl<'a, D: Device> Session<'a, D> {
     pub fn sample(&mut self, most: u64) -> Result<Vec<Sample>, D::Error> {
         let job = self.job;
         let launches = job.launches.iter().filter(|launch| launch.role != Role::Helper);
-        let given = launches.flat_map(|launch| &launch.arguments).filter_map(|argument| match argument {
-            Argument::Buffer(id) => Some(id.0),
-            Argument::Value(_) => None,
-        });
+        let given = launches
+            .flat_map(|launch| &launch.arguments)
+            .filter_map(|argument| Some(job.reached_by(argument)?.0));
         let given: BTreeSet<usize> = given.collect();
         given
             .into_iter()

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use assembler::Source;
 use cudarc::driver::sys::CUresult;
-use isa::Signature;
+use isa::{Signature, TensorMap};
 use job::{Device, Job, Launch, MeasuredLaunch, Role};
 
 use crate::driver::{Context, Kernel, KernelAttribute, Memory, Module, Rejection};
@@ -202,8 +202,10 @@ impl<'a> RealGpu<'a> {
 
     pub(crate) fn ready<'l>(&self, launch: &'l Launch, addresses: &[u64]) -> Result<Ready<'l>> {
         let (module, signature) = self.kernel_of(launch)?;
-        let (kernel, parameters) =
-            (module.kernel(&signature.name)?, launch.parameter_bytes(signature, addresses)?);
+        let (kernel, parameters) = (
+            module.kernel(&signature.name)?,
+            launch.parameter_bytes_with(signature, addresses, |map| self.encode_map(map))?,
+        );
         let ready = Ready {
             launch,
             name: assembler::demangle(&signature.name),
@@ -253,6 +255,10 @@ impl Device for RealGpu<'_> {
 
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<()> {
         Ok(self.context.read(address, bytes)?)
+    }
+
+    fn encode_map(&self, map: &TensorMap) -> Result<[u8; TensorMap::BYTES]> {
+        self.context.encode_map(map)
     }
 
     fn launch(&mut self, launch: &Launch, addresses: &[u64]) -> Result<()> {

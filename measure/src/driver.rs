@@ -56,9 +56,9 @@ impl From<Failure> for Error {
     }
 }
 
-type Call<T> = std::result::Result<T, Failure>;
+pub(crate) type Call<T> = std::result::Result<T, Failure>;
 
-fn checked(code: CUresult) -> Call<()> {
+pub(crate) fn checked(code: CUresult) -> Call<()> {
     code.result().map_err(Failure)
 }
 

@@ -16,6 +16,7 @@ mod instruments;
 mod nsight;
 mod printf;
 mod stopwatch;
+mod tensor_map;
 
 pub use card::Limits;
 pub use device::Work;

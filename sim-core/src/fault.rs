@@ -59,7 +59,8 @@ impl Fault {
         paths.sort_by_key(|path| (path.place.block.z, path.place.block.y, path.place.block.x, path.warp));
         let runs =
             |path: &&WarpPath| matches!(path.wait, Wait::Running | Wait::Looping | Wait::Change { .. });
-        let blamed = paths.iter().find(runs).or(paths.iter().find(|path| path.is_at_mbarrier())).or(paths.first());
+        let blamed =
+            paths.iter().find(runs).or(paths.iter().find(|path| path.is_at_mbarrier())).or(paths.first());
         Box::new(Self { place: blamed.map(|path| path.place), kind: kind(paths) })
     }
 
@@ -279,12 +280,14 @@ impl fmt::Display for Wait {
             Self::Mbarrier { address, state } if *state == isa::Mbarrier::default() => {
                 write!(f, "waiting at the mbarrier at {address:#x}, which is not initialised")
             }
-            Self::Mbarrier { address, state: isa::Mbarrier { is_odd, expected, pending, transactions } } => write!(
-                f,
-                "waiting at the mbarrier at {address:#x}, whose phase of parity {} has {pending} of {expected} \
+            Self::Mbarrier { address, state: isa::Mbarrier { is_odd, expected, pending, transactions } } => {
+                write!(
+                    f,
+                    "waiting at the mbarrier at {address:#x}, whose phase of parity {} has {pending} of {expected} \
                  arrivals pending and a transaction count of {transactions} bytes",
-                u8::from(*is_odd)
-            ),
+                    u8::from(*is_odd)
+                )
+            }
             Self::Change { space, address, value } => {
                 write!(f, "spinning on {space} memory at {address:#x}, which stays {value}")
             }

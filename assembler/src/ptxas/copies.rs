@@ -22,7 +22,9 @@ pub(super) fn rule<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
         }
         "SYNCS" => mbarrier(s)?,
         "NANOSLEEP" if s.take("SYNCS") => (AsyncOp::Sleep, 0),
-        "FENCE" if s.take("VIEW") && s.take("ASYNC") => s.take_one(&["S", "G"]).map(|_| (AsyncOp::ProxyFence, 0))?,
+        "FENCE" if s.take("VIEW") && s.take("ASYNC") => {
+            s.take_one(&["S", "G"]).map(|_| (AsyncOp::ProxyFence, 0))?
+        }
         "BLKCP" | "BLKRED" | "BLKPF" => (bulk(s)?, 0),
         "TMALDG" | "TMASTG" | "TMAREDG" | "TMAPF" => (tensor(s)?, 0),
         "TMACCTL" => {
@@ -151,7 +153,9 @@ fn send(s: &mut Statement<'_>) -> Option<AsyncOp> {
 /// convergence barriers, which also hold a word for each lane, stand in for its halves.
 fn spare_register<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     let position = s.arguments.iter().position(|argument| matches!(argument.form, Form::Name(_)))?;
-    let half = [Form::Name("Rpc.LO"), Form::Name("Rpc.HI")].iter().position(|&name| name == s.arguments[position].form)?;
+    let half = [Form::Name("Rpc.LO"), Form::Name("Rpc.HI")]
+        .iter()
+        .position(|&name| name == s.arguments[position].form)?;
     let file = RegisterFile::Convergence;
     s.arguments[position] = Form::Register(file, Some(file.size() - 1 - half as u16)).into();
     s.op(if position == 0 { Op::ConvergeRestore } else { Op::ConvergeSave }, 1)

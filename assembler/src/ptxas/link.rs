@@ -305,7 +305,8 @@ fn check_launch_constants(instruction: &Instruction) -> Result<(), String> {
     };
     let is_filled = |offset: &u32| {
         !(abi::GRID_ID + 8..DESCRIPTOR).contains(offset)
-            || [abi::LAUNCH_BANK_ADDRESS, abi::USER_BANK_ADDRESS, abi::PARAMETERS_ADDRESS].contains(&(offset & !4))
+            || [abi::LAUNCH_BANK_ADDRESS, abi::USER_BANK_ADDRESS, abi::PARAMETERS_ADDRESS]
+                .contains(&(offset & !4))
             || [abi::SM_COUNT, abi::GRID_WORKSPACE, abi::GRID_WORKSPACE + 4].contains(offset)
     };
     let is_indexed = matches!(instruction.op, Op::LoadConstant { .. })

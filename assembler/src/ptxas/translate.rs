@@ -152,7 +152,8 @@ pub(super) fn translate(
     };
     let mut statement = Statement { opcode, modifiers: words.collect(), arguments, pc, implied: None };
     // A family leaves alone what is not its own, so at most one touches the statement.
-    let families = [arithmetic::rule, floating::rule, super::copies::rule, super::matrix::rule, machine::rule];
+    let families =
+        [arithmetic::rule, floating::rule, super::copies::rule, super::matrix::rule, machine::rule];
     let Translation { op, mut results, sources } =
         families.into_iter().find_map(|rule| rule(&mut statement))?;
 

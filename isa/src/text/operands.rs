@@ -117,9 +117,9 @@ impl Parser<'_, '_> {
             let is_first = instruction.destinations.is_empty() && instruction.sources.is_empty();
             let is_stated = if is_first { self.cursor.peek().text != ";" } else { self.cursor.eat(",") };
             match (is_stated, place.kind, place.default) {
-                (true, OperandKind::Address, _) => {
- instruction.sources.extend(self.address(op, address_words(op, instruction.sources.len()))?)
-}
+                (true, OperandKind::Address, _) => instruction
+                    .sources
+                    .extend(self.address(op, address_words(op, instruction.sources.len()))?),
                 (true, ..) => {
                     let float_bits = typed.map(|(_, bits)| bits).or(place.float_bits);
                     instruction.sources.push(self.operand(Place { float_bits, ..place })?);

@@ -1,15 +1,16 @@
 //! Works a workload's sizes out and unrolls its repeats, which gives a [`Job`].
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use super::syntax::{Claim, Document, File, Step, Text};
+use super::syntax::{Claim, Document, File, Fill, Map, Step, Text};
 use crate::buffer::{Contents, Context};
 use crate::error::refuse;
 use crate::generate::Generator;
+use crate::tensor_map::{Declaration, element_named};
 use crate::{
-    Argument, Buffer, BufferId, Cache, Check, CounterBound, Element, Error, Expected, Job, Launch, Layout,
-    Parameters, Result, Role, Value, expression, parse_dim3, suggestion,
+    Argument, Buffer, BufferId, BufferMap, Cache, Check, CounterBound, Element, Error, Expected, Job, Launch,
+    Layout, Parameters, Result, Role, Value, expression, parse_dim3, suggestion,
 };
 
 const MOST_LAUNCHES: usize = 100_000;
@@ -19,6 +20,8 @@ pub(super) struct Resolver<'a> {
     document: &'a Document<'a>,
     job: Job,
     buffer_ids: HashMap<String, BufferId>,
+    /// Each tensor map, with the buffer that holds it in global memory.
+    maps: BTreeMap<String, (BufferMap, BufferId)>,
     /// How many steps and arguments have been unrolled.
     steps: usize,
     arguments: usize,
@@ -45,7 +48,8 @@ impl<'a> Resolver<'a> {
 
     pub(super) fn job(document: &'a Document<'a>, file: &File, overrides: &Parameters) -> Result<Job> {
         let job = Job { parameters: Self::parameters(document, file, overrides)?, ..Job::default() };
-        let mut resolver = Self { document, job, buffer_ids: HashMap::new(), steps: 0, arguments: 0 };
+        let mut resolver =
+            Self { document, job, buffer_ids: HashMap::new(), maps: BTreeMap::new(), steps: 0, arguments: 0 };
         resolver.job.source = resolver.context().folder.join(&file.source);
         for &(key, value) in &file.defines.0 {
             let name = new_name(document, key, |_| false)?;
@@ -53,6 +57,7 @@ impl<'a> Resolver<'a> {
             resolver.job.defines.push(format!("{name}={value}"));
         }
         file.buffers.0.iter().try_for_each(|&(key, value)| resolver.add_buffer(key, value))?;
+        file.tensor_maps.0.iter().try_for_each(|(key, map)| resolver.add_map(key, map))?;
         // References run before the kernels under test, which therefore cannot change what is expected of them.
         let references = file.checks.iter().filter_map(|check| check.reference.as_ref());
         file.setup
@@ -87,6 +92,42 @@ impl<'a> Resolver<'a> {
         self.buffer_ids.insert(name, BufferId(self.job.buffers.len()));
         self.job.buffers.push(buffer);
         Ok(())
+    }
+
+    fn list<T: TryFrom<i128>>(&self, value: Text) -> Result<Vec<T>> {
+        let item = |text: &str| expression::count(text, &self.job.parameters);
+        self.document.read(value, |text| expression::split_list(text).into_iter().map(item).collect())
+    }
+
+    fn add_map(&mut self, key: Text, map: &Map) -> Result<()> {
+        let document = self.document;
+        let name = new_name(document, key, |name| {
+            self.buffer_ids.contains_key(name) || self.maps.contains_key(name)
+        })?;
+        let id = document.read(map.buffer, |name| self.buffer_named(name))?;
+        let declaration = Declaration {
+            element: map.element.map(|name| document.read(name, element_named)).transpose()?,
+            offset: self.count(map.offset)?.unwrap_or(0),
+            sizes: map.size.map(|list| self.list(list)).transpose()?,
+            strides: map.strides.map(|list| self.list(list)).transpose()?,
+            box_sizes: self.list(map.box_sizes)?,
+            element_strides: map.element_strides.map(|list| self.list(list)).transpose()?,
+            swizzle: self.count(map.swizzle)?.unwrap_or(0),
+            l2_promotion: self.count(map.l2_promotion)?.unwrap_or(0),
+            fills_nan: map.fill == Fill::Nan,
+        };
+        let map = BufferMap::new(id, &self.job.buffers[id.0], declaration)
+            .map_err(|error| document.error(key, format_args!("`{name}`: {error}")))?;
+        let layout = Layout::new(Element::U8, vec![isa::TensorMap::BYTES as u64], false)?;
+        self.maps.insert(name.clone(), (map.clone(), BufferId(self.job.buffers.len())));
+        self.job.buffers.push(Buffer { name, layout, contents: Contents::TensorMap(map) });
+        Ok(())
+    }
+
+    fn map_address(&self, name: &str) -> Result<Argument> {
+        let hint = || suggestion(name, self.maps.keys().map(String::as_str));
+        let unknown = || Error::new(format!("`{name}` is not a tensor map; {}", hint()));
+        self.maps.get(name).map(|&(_, holder)| Argument::Buffer(holder)).ok_or_else(unknown)
     }
 
     /// A group's `functional` and `cache` hold for the launches in it.
@@ -135,6 +176,8 @@ impl<'a> Resolver<'a> {
         };
         let (document, parameters) = (self.document, &self.job.parameters);
         let argument = |text: &str| match text {
+            _ if let Some(name) = text.strip_prefix('&') => self.map_address(name.trim()),
+            _ if let Some((map, _)) = self.maps.get(text) => Ok(Argument::TensorMap(map.clone())),
             _ if Buffer::is_description(text) => {
                 refuse!("declare the buffer in `buffers`, and give its name here")
             }

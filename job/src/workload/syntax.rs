@@ -39,11 +39,40 @@ pub(super) struct File<'a> {
     #[serde(default, borrow)]
     pub(super) buffers: Table<'a>,
     #[serde(default, borrow)]
+    pub(super) tensor_maps: Table<'a, Map<'a>>,
+    #[serde(default, borrow)]
     pub(super) setup: Vec<Step<'a>>,
     #[serde(borrow)]
     pub(super) launches: Vec<Step<'a>>,
     #[serde(default, borrow)]
     pub(super) checks: Vec<Claim<'a>>,
+}
+
+/// A tensor map on a buffer.
+#[derive(Deserialize)]
+#[serde(rename = "TensorMap", deny_unknown_fields)]
+pub(super) struct Map<'a> {
+    #[serde(borrow)]
+    pub(super) buffer: Text<'a>,
+    #[serde(rename = "box")]
+    pub(super) box_sizes: Text<'a>,
+    pub(super) element: Option<Text<'a>>,
+    pub(super) offset: Option<Text<'a>>,
+    pub(super) size: Option<Text<'a>>,
+    pub(super) strides: Option<Text<'a>>,
+    pub(super) element_strides: Option<Text<'a>>,
+    pub(super) swizzle: Option<Text<'a>>,
+    pub(super) l2_promotion: Option<Text<'a>>,
+    #[serde(default)]
+    pub(super) fill: Fill,
+}
+
+/// What a tensor reads as outside its bounds.
+#[derive(Default, PartialEq, Deserialize)]
+pub(super) enum Fill {
+    #[default]
+    Zero,
+    Nan,
 }
 
 /// A launch, or with `launches` a group of them.
@@ -105,20 +134,25 @@ impl TryFrom<u32> for Version {
 }
 
 /// A map that keeps its order.
-#[derive(Default)]
-pub(super) struct Table<'a>(pub(super) Vec<(Text<'a>, Text<'a>)>);
+pub(super) struct Table<'a, V = Text<'a>>(pub(super) Vec<(Text<'a>, V)>);
 
-impl<'a, 'de: 'a> Deserialize<'de> for Table<'a> {
+impl<V> Default for Table<'_, V> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'a, 'de: 'a, V: Deserialize<'de>> Deserialize<'de> for Table<'a, V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        struct Entries<'a>(PhantomData<Text<'a>>);
-        impl<'a, 'de: 'a> Visitor<'de> for Entries<'a> {
-            type Value = Table<'a>;
+        struct Entries<'a, V>(PhantomData<Table<'a, V>>);
+        impl<'a, 'de: 'a, V: Deserialize<'de>> Visitor<'de> for Entries<'a, V> {
+            type Value = Table<'a, V>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("names and values in braces")
             }
 
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Table<'a>, A::Error> {
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Self::Value, A::Error> {
                 std::iter::from_fn(|| map.next_entry().transpose())
                     .collect::<std::result::Result<_, _>>()
                     .map(Table)

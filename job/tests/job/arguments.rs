@@ -6,7 +6,7 @@ use crate::{Memory, assert_refused, contents, single, words};
 fn value(text: &str) -> Vec<u8> {
     match single(&[text]).unwrap().launches.remove(0).arguments.remove(0) {
         Argument::Value(value) => value.bytes,
-        Argument::Buffer(_) => panic!("{text} is a buffer"),
+        _ => panic!("{text} is a buffer"),
     }
 }
 

@@ -74,7 +74,8 @@ impl Tile {
         std::iter::from_fn(move || {
             let first = (!bytes.is_empty()).then_some(bytes.start)?;
             let (row, column) = (first / self.row_bytes, first % self.row_bytes);
-            let room = if crossed == 0 { self.row_bytes - column } else { CHUNK_BYTES - column % CHUNK_BYTES };
+            let room =
+                if crossed == 0 { self.row_bytes - column } else { CHUNK_BYTES - column % CHUNK_BYTES };
             bytes.start = bytes.end.min(first + room);
             let plain = self.start + row * self.pitch + column;
             let place = (plain ^ plain >> 3 & crossed) as usize;
@@ -132,7 +133,10 @@ impl Delivery {
     }
 
     pub(crate) fn is_multicast(&self) -> bool {
-        matches!(self.sender.1, AsyncOp::Bulk { route: Route::Multicast, .. } | AsyncOp::Tensor { route: Route::Multicast, .. })
+        matches!(
+            self.sender.1,
+            AsyncOp::Bulk { route: Route::Multicast, .. } | AsyncOp::Tensor { route: Route::Multicast, .. }
+        )
     }
 
     #[cold]
@@ -182,14 +186,19 @@ impl Execution<'_> {
     ) -> Result<SharedPlace, LaneFault> {
         let address = address % (1 << RANK_SHIFT);
         if !address.is_multiple_of(alignment) {
-            let problem = format!("{what} at {address:#x} is misaligned: it must be on a multiple of {alignment} bytes");
+            let problem = format!(
+                "{what} at {address:#x} is misaligned: it must be on a multiple of {alignment} bytes"
+            );
             return Err(self.fault(lane, problem));
         }
         let offset = address.wrapping_sub(abi::SHARED_START);
         if u64::from(offset) + u64::from(bytes) > self.grid.shared_bytes.into() {
-            let (space, address, problem) = (MemorySpace::Shared, address.into(), AddressProblem::OutOfBounds);
+            let (space, address, problem) =
+                (MemorySpace::Shared, address.into(), AddressProblem::OutOfBounds);
             let nearest = Some(nearest_shared(self.grid, address));
-            return Err(self.fault(lane, BadAddress { space, kind, address, bytes, problem, nearest }.to_string()));
+            return Err(
+                self.fault(lane, BadAddress { space, kind, address, bytes, problem, nearest }.to_string())
+            );
         }
         Ok(SharedPlace { rank: self.block.rank, offset })
     }
@@ -209,16 +218,27 @@ impl Execution<'_> {
     pub(super) fn checked_rank(&self, lane: usize, what: &str, rank: u32) -> Result<u8, LaneFault> {
         match if self.grid.has_peers { self.grid.clusters.blocks() } else { 1 } {
             blocks if rank < blocks => Ok(rank as u8),
-            blocks => Err(self.fault(lane, format!("{what} is in block {rank} of a cluster that has only {blocks}"))),
+            blocks => {
+                Err(self
+                    .fault(lane, format!("{what} is in block {rank} of a cluster that has only {blocks}")))
+            }
         }
     }
 
     /// The mbarrier that is told of data for `destination`, which must be in the same block.
-    pub(super) fn mbarrier_for(&self, lane: usize, address: u32, destination: SharedPlace) -> Result<SharedPlace, LaneFault> {
+    pub(super) fn mbarrier_for(
+        &self,
+        lane: usize,
+        address: u32,
+        destination: SharedPlace,
+    ) -> Result<SharedPlace, LaneFault> {
         let mbarrier = self.cluster_place(lane, "the mbarrier", address, [8; 2])?;
         if mbarrier.rank != destination.rank {
             let (data, told) = (destination.rank, mbarrier.rank);
-            return Err(self.fault(lane, format!("the data goes to block {data} of the cluster, but its mbarrier is in block {told}")));
+            return Err(self.fault(
+                lane,
+                format!("the data goes to block {data} of the cluster, but its mbarrier is in block {told}"),
+            ));
         }
         Ok(mbarrier)
     }
@@ -233,11 +253,15 @@ impl Execution<'_> {
         let (width, mut deliveries) = (ty.width(), Vec::new());
         let reduction = op.map(|op| Atomic { space: Space::Shared, op, ty, scope: Scope::Cluster });
         for lane in self.lanes.lanes() {
-            let place = self.cluster_place(lane, "the destination", self.word(0, lane), [width.bytes(); 2])?;
+            let place =
+                self.cluster_place(lane, "the destination", self.word(0, lane), [width.bytes(); 2])?;
             let mbarrier = self.mbarrier_for(lane, self.word(1, lane), place)?;
             let bytes = self.rows(2)[..width.words().into()].iter().flat_map(|row| row.0[lane].to_le_bytes());
-            let payload =
-                Payload { tile: Tile::flat(place.offset, width.bytes()), bytes: Arc::new(bytes.collect()), reduction };
+            let payload = Payload {
+                tile: Tile::flat(place.offset, width.bytes()),
+                bytes: Arc::new(bytes.collect()),
+                reduction,
+            };
             let delivery = self.delivery(lane, mbarrier, Signal::completing(width.bytes()));
             deliveries.push(Delivery { payload: Some(payload), ..delivery });
             let to = (MemorySpace::Shared, place.address().into());

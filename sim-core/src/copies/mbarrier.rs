@@ -54,7 +54,12 @@ impl PhaseTest {
 }
 
 impl Execution<'_> {
-    fn own_mbarrier(&self, lanes: LaneMask, kind: AccessKind, address: u32) -> Result<SharedPlace, LaneFault> {
+    fn own_mbarrier(
+        &self,
+        lanes: LaneMask,
+        kind: AccessKind,
+        address: u32,
+    ) -> Result<SharedPlace, LaneFault> {
         self.own_place(lanes.first(), ("the mbarrier", kind), address, [8; 2])
     }
 
@@ -66,8 +71,11 @@ impl Execution<'_> {
             if makes {
                 // A count out of range spills into the other fields.
                 let state @ Mbarrier { expected, .. } = Mbarrier::from_bits(bits);
-                if expected == 0 || state != (Mbarrier { expected, pending: expected, ..Mbarrier::default() }) {
-                    return Err(self.fault(lanes.first(), format!("the count must be from 1 to {}", Mbarrier::MOST)));
+                if expected == 0 || state != (Mbarrier { expected, pending: expected, ..Mbarrier::default() })
+                {
+                    return Err(
+                        self.fault(lanes.first(), format!("the count must be from 1 to {}", Mbarrier::MOST))
+                    );
                 }
                 self.tell(lanes, || AsyncEvent::Init(place.address()));
             }
@@ -120,8 +128,11 @@ impl Execution<'_> {
 
     pub(super) fn test(&mut self) -> Result<Effect, LaneFault> {
         let (addresses, tokens) = (self.shared_addresses(), self.rows(3)[0]);
-        let question = |((address, is_odd), lanes)| Ok((lanes, self.own_mbarrier(lanes, AccessKind::Load, address)?, is_odd));
-        let questions = groups(self.lanes, |lane| (addresses.0[lane], tokens.0[lane] >> 31 != 0)).map(question);
+        let question = |((address, is_odd), lanes)| {
+            Ok((lanes, self.own_mbarrier(lanes, AccessKind::Load, address)?, is_odd))
+        };
+        let questions =
+            groups(self.lanes, |lane| (addresses.0[lane], tokens.0[lane] >> 31 != 0)).map(question);
         let test = PhaseTest {
             questions: questions.collect::<Result<_, LaneFault>>()?,
             destination: self.instruction.operands.destinations[0],

@@ -40,7 +40,10 @@ pub(crate) struct AsyncInstruction {
 pub(crate) enum Effect {
     Done,
     /// Phases of the block's mbarriers at these addresses have ended, and other blocks have signals to get.
-    Signalled { ended: Vec<u32>, remote: Vec<Delivery> },
+    Signalled {
+        ended: Vec<u32>,
+        remote: Vec<Delivery>,
+    },
     /// The footprint has the lines that it reads.
     Copy(Box<ThreadCopy>),
     Commit,

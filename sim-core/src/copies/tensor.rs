@@ -16,7 +16,8 @@ pub(super) const NAN: [u8; 2] = 0x7ff7_u16.to_le_bytes();
 pub(super) fn round_to_tf32(numbers: &mut [u8]) {
     for number in numbers.as_chunks_mut().0 {
         let bits = u32::from_le_bytes(*number);
-        let rounded = if f32::from_bits(bits).is_nan() { 0x7fff_ffff } else { bits + 0xfff + (bits >> 13 & 1) };
+        let rounded =
+            if f32::from_bits(bits).is_nan() { 0x7fff_ffff } else { bits + 0xfff + (bits >> 13 & 1) };
         *number = (rounded & !0x1fff).to_le_bytes();
     }
 }
@@ -34,22 +35,30 @@ impl Execution<'_> {
         let corner: Vec<i64> = (0..dimensions).map(|k| (self.word(k, lane) as i32).into()).collect();
         let (element, inner) = (map.element, map.dimensions[0]);
         let row_bytes = inner.box_size * element.bytes();
-        let (pitch, rows) = (row_bytes.max(map.swizzle), map.dimensions[1..].iter().map(|outer| u64::from(outer.copied())));
+        let (pitch, rows) =
+            (row_bytes.max(map.swizzle), map.dimensions[1..].iter().map(|outer| u64::from(outer.copied())));
         let (rows, skipped) = (rows.product::<u64>(), corner[0] * i64::from(element.bytes()));
         if dimensions != map.dimensions.len() {
             let has = map.dimensions.len();
-            return Err(format!("it has {dimensions} coordinates, but the tensor map at {address:#x} has {has} dimensions"));
+            return Err(format!(
+                "it has {dimensions} coordinates, but the tensor map at {address:#x} has {has} dimensions"
+            ));
         } else if map.interleave != 0 {
             return Err("the tensor map has interleaved channels, which warpsim does not model".into());
         } else if rows * u64::from(pitch) > self.grid.config.sm.shared_memory.bytes_per_block().into() {
-            return Err(format!("the box has {} bytes, which is more than any block's shared memory", rows * u64::from(pitch)));
+            return Err(format!(
+                "the box has {} bytes, which is more than any block's shared memory",
+                rows * u64::from(pitch)
+            ));
         } else if skipped % i64::from(CHUNK_BYTES) != 0 {
             return Err(format!(
                 "the innermost coordinate {} is misaligned: it is {skipped} bytes into its row, not a multiple of {CHUNK_BYTES}",
                 corner[0]
             ));
         } else if route == Route::Store && corner.iter().any(|&coordinate| coordinate < 0) {
-            return Err(format!("the box starts at {corner:?}, and only a load may have a negative coordinate"));
+            return Err(format!(
+                "the box starts at {corner:?}, and only a load may have a negative coordinate"
+            ));
         }
         let reduced = |op| {
             let ty = element.reduced_as().ok_or_else(|| format!("there is no `{op}` of {element}"))?;
@@ -69,12 +78,15 @@ impl Execution<'_> {
         let mut bytes = [0; TensorMap::BYTES];
         if !address.0.is_multiple_of(TensorMap::ALIGNMENT) {
             let alignment = TensorMap::ALIGNMENT;
-            return Err(format!("the tensor map at {address} is misaligned: it must be on a multiple of {alignment} bytes"));
+            return Err(format!(
+                "the tensor map at {address} is misaligned: it must be on a multiple of {alignment} bytes"
+            ));
         }
         self.memory.read(address, &mut bytes).map_err(|_| {
             format!("the tensor map at {address} is not in global or constant memory, or a `__grid_constant__` parameter")
         })?;
-        TensorMap::decode(&bytes).map_err(|problem| format!("the tensor map at {address} is malformed: {problem}"))
+        TensorMap::decode(&bytes)
+            .map_err(|problem| format!("the tensor map at {address} is malformed: {problem}"))
     }
 }
 

@@ -50,7 +50,8 @@ impl ThreadCopy {
 
     fn parts(&self, footprint: &Footprint, rank: u8) -> Vec<CopyPart> {
         let of_lane = |lane: usize| {
-            let (read, to) = (self.sizes.0[lane], u64::from(SharedPlace { rank, offset: self.offsets.0[lane] }.address()));
+            let (read, to) =
+                (self.sizes.0[lane], u64::from(SharedPlace { rank, offset: self.offsets.0[lane] }.address()));
             let from = (MemorySpace::Global, footprint.address(MemorySpace::Global, lane));
             let part = |from, skipped: u32, bytes| CopyPart {
                 lane,
@@ -65,19 +66,29 @@ impl ThreadCopy {
 }
 
 impl Execution<'_> {
-    pub(super) fn thread_copy(&mut self, width: Width, is_clipped: bool) -> Result<Box<ThreadCopy>, LaneFault> {
+    pub(super) fn thread_copy(
+        &mut self,
+        width: Width,
+        is_clipped: bool,
+    ) -> Result<Box<ThreadCopy>, LaneFault> {
         let (size, lanes, addresses) = (width.bytes(), self.lanes, self.shared_addresses());
-        let offsets = Row::from_fn(|lane| (addresses.0[lane] % abi::WINDOW_BYTES as u32).wrapping_sub(abi::SHARED_START));
+        let offsets = Row::from_fn(|lane| {
+            (addresses.0[lane] % abi::WINDOW_BYTES as u32).wrapping_sub(abi::SHARED_START)
+        });
         let room = (self.grid.shared_bytes + 1).saturating_sub(size);
-        let suspects = LaneMask::from_fn(|lane| (offsets.0[lane] >= room) | (offsets.0[lane] & (size - 1) != 0));
+        let suspects =
+            LaneMask::from_fn(|lane| (offsets.0[lane] >= room) | (offsets.0[lane] & (size - 1) != 0));
         for lane in (lanes & suspects).lanes() {
             self.own_place(lane, ("the destination", AccessKind::Store), addresses.0[lane], [size; 2])?;
         }
 
         self.warp.addresses(&self.instruction.global_address, self.footprint);
-        let (asked, reads) = (self.rows(6)[0], self.instruction.operands.condition.lanes(&self.warp.predicates));
+        let (asked, reads) =
+            (self.rows(6)[0], self.instruction.operands.condition.lanes(&self.warp.predicates));
         if let Some(lane) = (lanes & reads & LaneMask::from_fn(|lane| asked.0[lane] > size)).lanes().next() {
-            return Err(self.fault(lane, format!("it is to read {} bytes of an element of {size}", asked.0[lane])));
+            return Err(
+                self.fault(lane, format!("it is to read {} bytes of an element of {size}", asked.0[lane]))
+            );
         }
         let (low, clipping) = (self.footprint.low, if is_clipped { size - 1 } else { 0 });
         let sizes = Row::from_fn(|lane| {
@@ -105,14 +116,16 @@ impl Execution<'_> {
         for access in &footprint.lines {
             let mapped = memory.mapped_from(access.line);
             if mapped < LINE_BYTES {
-                let is_past = |lane: usize| footprint.offsets.0[lane].saturating_add(sizes.0[lane]) as usize > mapped;
+                let is_past =
+                    |lane: usize| footprint.offsets.0[lane].saturating_add(sizes.0[lane]) as usize > mapped;
                 bad |= access.lanes & LaneMask::from_fn(is_past);
             }
         }
         let Some(lane) = bad.lanes().next() else { return Ok(()) };
         let address = footprint.address(MemorySpace::Global, lane);
         let nearest = memory.nearest(Address(address)).cloned();
-        let (_, problem) = *bad_address(lane, MemorySpace::Global, (AccessKind::Load, width), address, nearest);
+        let (_, problem) =
+            *bad_address(lane, MemorySpace::Global, (AccessKind::Load, width), address, nearest);
         Err(self.fault(lane, problem.to_string()))
     }
 }

@@ -37,7 +37,11 @@ impl Run {
         std::iter::from_fn(move || {
             let bytes = self.bytes.min((LINE_BYTES - self.in_line().start) as u32);
             let part = (bytes > 0).then_some(Self { bytes, ..self })?;
-            self = Self { address: self.address.offset(bytes.into()), offset: self.offset + bytes, bytes: self.bytes - bytes };
+            self = Self {
+                address: self.address.offset(bytes.into()),
+                offset: self.offset + bytes,
+                bytes: self.bytes - bytes,
+            };
             Some(part)
         })
     }
@@ -113,7 +117,9 @@ impl Transfer {
     /// What is left to do once the array is complete.
     pub(crate) fn finish(self, array: Vec<u8>) -> impl Iterator<Item = Delivery> {
         let payload = Payload { tile: self.tile, bytes: Arc::new(array), reduction: self.reduction };
-        self.deliveries.into_iter().map(move |delivery| Delivery { payload: Some(payload.clone()), ..delivery })
+        self.deliveries
+            .into_iter()
+            .map(move |delivery| Delivery { payload: Some(payload.clone()), ..delivery })
     }
 
     /// Its bytes, for the lane that asks and with the tile in the block of this rank.
@@ -122,14 +128,20 @@ impl Transfer {
             (MemorySpace::Shared, u64::from(SharedPlace { rank, offset: offset as u32 }.address()))
         };
         if self.route == Route::Peer {
-            let (from, to) = (shared(own, self.source.start as usize), shared(rank, self.tile.start as usize));
+            let (from, to) =
+                (shared(own, self.source.start as usize), shared(rank, self.tile.start as usize));
             return vec![CopyPart { lane, from: Some(from), to, bytes: self.tile.bytes() }];
         }
         let (mut parts, mut done) = (Vec::new(), 0);
         let end = Run { address: Address(0), offset: self.tile.bytes(), bytes: 0 };
         for run in self.runs.iter().chain([&end]) {
             for gap in self.tile.pieces(done..run.offset).filter(|_| self.route != Route::Store) {
-                parts.push(CopyPart { lane, from: None, to: shared(rank, gap.start), bytes: gap.len() as u32 });
+                parts.push(CopyPart {
+                    lane,
+                    from: None,
+                    to: shared(rank, gap.start),
+                    bytes: gap.len() as u32,
+                });
             }
             done = run.offset + run.bytes;
             let mut address = run.address.0;
@@ -154,12 +166,15 @@ pub(super) fn reduction(op: AtomicOp, ty: AtomicType, flushes: bool) -> Result<A
         _ => matches!(ty, U32 | S32 | U64 | S64),
     };
     let space = if flushes { Space::Global } else { Space::Shared };
-    exists.then_some(Atomic { space, op, ty, scope: Scope::Gpu }).ok_or_else(|| format!("there is no `{op}` of {ty}"))
+    exists
+        .then_some(Atomic { space, op, ty, scope: Scope::Gpu })
+        .ok_or_else(|| format!("there is no `{op}` of {ty}"))
 }
 
 impl Execution<'_> {
     pub(super) fn transfers(&mut self) -> Result<Vec<Transfer>, LaneFault> {
-        let askers = if self.instruction.is_uniform { LaneMask::lane(self.lanes.first()) } else { self.lanes };
+        let askers =
+            if self.instruction.is_uniform { LaneMask::lane(self.lanes.first()) } else { self.lanes };
         let mut transfers = Vec::new();
         for lane in askers.lanes() {
             // The position is that of the global address, which the route's other operands follow.
@@ -191,8 +206,11 @@ impl Execution<'_> {
         let address = (route != Route::Peer).then(|| Address(self.pair(1, lane)));
         if !bytes.is_multiple_of(CHUNK_BYTES) {
             return Err(format!("the size of {bytes} bytes is not a multiple of {CHUNK_BYTES}"));
-        } else if let Some(address) = address.filter(|address| !address.0.is_multiple_of(CHUNK_BYTES.into())) {
-            return Err(format!("the global address {address} is misaligned: it must be a multiple of {CHUNK_BYTES}"));
+        } else if let Some(address) = address.filter(|address| !address.0.is_multiple_of(CHUNK_BYTES.into()))
+        {
+            return Err(format!(
+                "the global address {address} is misaligned: it must be a multiple of {CHUNK_BYTES}"
+            ));
         }
         Ok(Extent {
             runs: address.map(|address| Run { address, offset: 0, bytes }).into_iter().collect(),
@@ -203,7 +221,12 @@ impl Execution<'_> {
         })
     }
 
-    fn transfer(&self, lane: usize, (route, position): (Route, usize), extent: Extent) -> Result<Transfer, LaneFault> {
+    fn transfer(
+        &self,
+        lane: usize,
+        (route, position): (Route, usize),
+        extent: Extent,
+    ) -> Result<Transfer, LaneFault> {
         let Extent { mut runs, mut tile, alignment, reduction, tensor } = extent;
         let (size, word) = ([tile.rows * tile.pitch, alignment], |k: usize| self.word(position + k, lane));
         let read = |address| self.own_place(lane, ("the source", AccessKind::Load), address, size);
@@ -213,8 +236,11 @@ impl Execution<'_> {
             Route::Store => tile.start = read(word(1))?.offset,
             Route::Load | Route::Multicast | Route::Peer => {
                 let destination = self.cluster_place(lane, "the destination", word(1), size)?;
-                let (mbarrier, signal) = (self.mbarrier_for(lane, word(2), destination)?, Signal::completing(tile.bytes()));
-                for rank in bits(if route == Route::Multicast { (word(3) >> 16).into() } else { 1 << mbarrier.rank }) {
+                let (mbarrier, signal) =
+                    (self.mbarrier_for(lane, word(2), destination)?, Signal::completing(tile.bytes()));
+                for rank in
+                    bits(if route == Route::Multicast { (word(3) >> 16).into() } else { 1 << mbarrier.rank })
+                {
                     let rank = self.checked_rank(lane, "a destination", rank as u32)?;
                     deliveries.push(self.delivery(lane, SharedPlace { rank, ..mbarrier }, signal));
                 }
@@ -226,11 +252,14 @@ impl Execution<'_> {
         }
         if route == Route::Prefetch {
             runs.retain(|&run| is_mapped(run, self.memory));
-        } else if let Some(&Run { address, bytes, .. }) = runs.iter().find(|&&run| !is_mapped(run, self.memory)) {
+        } else if let Some(&Run { address, bytes, .. }) =
+            runs.iter().find(|&&run| !is_mapped(run, self.memory))
+        {
             let kind = if route == Route::Store { AccessKind::Store } else { AccessKind::Load };
             let problem = if address.0 == 0 { AddressProblem::Null } else { AddressProblem::OutOfBounds };
             let nearest = self.memory.nearest(address).cloned();
-            let access = BadAddress { space: MemorySpace::Global, kind, address: address.0, bytes, problem, nearest };
+            let access =
+                BadAddress { space: MemorySpace::Global, kind, address: address.0, bytes, problem, nearest };
             let cause = if tensor.is_some() { "the tensor map reaches outside its buffer: " } else { "" };
             return Err(self.fault(lane, format!("{cause}{access}")));
         }
@@ -241,8 +270,11 @@ impl Execution<'_> {
         let (own, is_reduction) = (self.block.rank, transfer.reduction.is_some());
         let told = transfer.deliveries.iter().map(|delivery| delivery.mbarrier);
         let told = told.map(|mbarrier| (mbarrier.rank, Completion::Mbarrier(mbarrier.address())));
-        for (rank, completion) in told.chain((transfer.route == Route::Store).then_some((own, Completion::Group))) {
-            let event = || AsyncEvent::Copy { parts: transfer.parts(lane, [own, rank]), is_reduction, completion };
+        for (rank, completion) in
+            told.chain((transfer.route == Route::Store).then_some((own, Completion::Group)))
+        {
+            let event =
+                || AsyncEvent::Copy { parts: transfer.parts(lane, [own, rank]), is_reduction, completion };
             self.tell(LaneMask::lane(lane), event);
         }
     }

@@ -6,14 +6,14 @@ use isa::LaneMask;
 
 use super::Resident;
 use super::cluster::peer;
-use crate::cluster::remote::exited;
 use crate::block::Block;
+use crate::cluster::remote::exited;
 use crate::copies::{AsyncEvent, AsyncInstruction, Effect, Execution};
+use crate::fault::LaneFault;
 use crate::grid::Grid;
 use crate::warp::Warp;
 use crate::warp::access::Footprint;
 use crate::{EventKind, GlobalMemory};
-use crate::fault::LaneFault;
 
 /// What an instruction reaches beside its warp.
 pub(super) struct Reach<'a> {
@@ -65,7 +65,9 @@ pub(super) fn execute(
         let (rank, fault) = (delivery.mbarrier.rank, |kind| Box::new((lanes.first(), kind)));
         let owner = match rank == block.rank {
             true => &mut *block,
-            false => &mut peer(others, (grid, block), rank).ok_or_else(|| fault(exited(grid, block, rank)))?.block,
+            false => {
+                &mut peer(others, (grid, block), rank).ok_or_else(|| fault(exited(grid, block, rank)))?.block
+            }
         };
         if owner.receive(&delivery).map_err(|refused| fault(refused.kind))? {
             announce(owner.number, lanes, AsyncEvent::Phase(delivery.mbarrier.address()));

@@ -340,7 +340,8 @@ impl Functional {
                 }
                 Action::Async(instruction) => {
                     let tell = &mut |block, kind| {
-                        let actor = if block == actor.block { actor } else { Actor { block, warp: 0, ..actor } };
+                        let actor =
+                            if block == actor.block { actor } else { Actor { block, warp: 0, ..actor } };
                         host.probe.event(&Event { cycle: now, actor, kind })
                     };
                     let tell = (WATCHED && host.interests.contains(Interests::SYNC)).then_some(tell as _);

@@ -5,7 +5,9 @@
 //! spins or backs off repeats, and one that counts towards an end or watches the clock does not. The point to come
 //! back to moves at each power of two, as in Brent's search for a cycle.
 
-use isa::{AsyncOp, BarrierMode, Instruction, LaneMask, Location, Op, PREDICATE_SLOTS, Pc, Pipe, Register, abi};
+use isa::{
+    AsyncOp, BarrierMode, Instruction, LaneMask, Location, Op, PREDICATE_SLOTS, Pc, Pipe, Register, abi,
+};
 
 use crate::block::Block;
 use crate::copies::{AsyncInstruction, Effect, Execution};
@@ -134,13 +136,18 @@ impl Follower<'_> {
 
     /// Follows a wait. No copy is in flight, so only one for an mbarrier can fail.
     fn wait(&mut self, instruction: &AsyncInstruction, step: &mut Step) -> Option<()> {
-        let only_waits = matches!(instruction.op, AsyncOp::Test { .. } | AsyncOp::Sleep | AsyncOp::Wait | AsyncOp::ProxyFence);
+        let only_waits = matches!(
+            instruction.op,
+            AsyncOp::Test { .. } | AsyncOp::Sleep | AsyncOp::Wait | AsyncOp::ProxyFence
+        );
         let (warp, footprint, grid) = (&mut self.warp, &mut self.footprint, self.resident.grid);
         let (lanes, memory, block) = (step.enabled, self.memory, &mut *self.block);
-        let execution = Execution { instruction, lanes, warp, grid, block, memory, footprint, listener: None };
+        let execution =
+            Execution { instruction, lanes, warp, grid, block, memory, footprint, listener: None };
         if let Effect::Unfinished(test) = only_waits.then(|| execution.run())?.ok()? {
             let owner = Some((self.resident.actor.launch, self.resident.actor.block));
-            let words = test.addresses().flat_map(|address| [0, 1].map(|k| (owner, u64::from(address / 4 + k))));
+            let words =
+                test.addresses().flat_map(|address| [0, 1].map(|k| (owner, u64::from(address / 4 + k))));
             self.lap.read.extend(words);
             step.read = test.wait(self.block);
         }
@@ -267,7 +274,9 @@ impl Slice {
         let (steers, sources) = match op {
             Op::Compute(_) | Op::ReadSpecial(_) => (false, if is_needed { usize::MAX } else { 0 }),
             Op::Matrix(op) if op.access().is_none() => (false, if is_needed { usize::MAX } else { 0 }),
-            Op::Sleep | Op::Async(AsyncOp::Sleep) | Op::Service(_) => (false, if is_needed { usize::MAX } else { 0 }),
+            Op::Sleep | Op::Async(AsyncOp::Sleep) | Op::Service(_) => {
+                (false, if is_needed { usize::MAX } else { 0 })
+            }
             // The first three sources are the address.
             _ if step.changes_memory && !is_needed => (true, 3),
             _ => (true, usize::MAX),

@@ -240,7 +240,9 @@ impl Sm {
                 self.data_banks.book(sent.0.bytes().div_ceil(LINE_BYTES as u32), context.now);
                 self.receive_delivery(index, &sent.0, context)
             }
-            (Payload::Delivery(sent), None) => self.fail(Fault { kind: sent.1, place: Some(sent.0.sender.0) }, context),
+            (Payload::Delivery(sent), None) => {
+                self.fail(Fault { kind: sent.1, place: Some(sent.0.sender.0) }, context)
+            }
             (Payload::Reply(reply), _) => self.take_reply(&reply, (grid, received), context),
         }
     }

@@ -12,7 +12,8 @@ use crate::dispatch::{News, Notice, Stream};
 use crate::{Cycle, Cycles, Stall};
 
 /// Stands for the SM's port in a timer, where a packet arrives.
-pub(super) const NETWORK_TIMER: SlotId = SlotId { number: u16::MAX - 1, core: 0, warp: crate::policy::WarpId(0) };
+pub(super) const NETWORK_TIMER: SlotId =
+    SlotId { number: u16::MAX - 1, core: 0, warp: crate::policy::WarpId(0) };
 
 /// A warp at a fence.
 struct Fence {

@@ -65,7 +65,9 @@ fn asynchronous(op: AsyncOp, position: usize, kind: OperandKind) -> Slot {
         (AsyncOp::Copy { .. }, OperandKind::Address) if position.is_multiple_of(3) => Slot::Register,
         (_, OperandKind::Address) if position == 0 => Slot::Base,
         (_, OperandKind::Address | OperandKind::Predicate) => Slot::Free,
-        (AsyncOp::Copy { .. } | AsyncOp::Update { .. } | AsyncOp::Wait | AsyncOp::Sleep, _) => Slot::Immediate,
+        (AsyncOp::Copy { .. } | AsyncOp::Update { .. } | AsyncOp::Wait | AsyncOp::Sleep, _) => {
+            Slot::Immediate
+        }
         _ => Slot::Register,
     }
 }

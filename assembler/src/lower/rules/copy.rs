@@ -18,7 +18,16 @@ pub(super) const RULES: Rules = &[("cp", cp)];
 
 const REDUCTIONS: [(&str, AtomicOp); 8] = {
     use AtomicOp::*;
-    [("add", Add), ("min", Min), ("max", Max), ("inc", Inc), ("dec", Dec), ("and", And), ("or", Or), ("xor", Xor)]
+    [
+        ("add", Add),
+        ("min", Min),
+        ("max", Max),
+        ("inc", Inc),
+        ("dec", Dec),
+        ("and", And),
+        ("or", Or),
+        ("xor", Xor),
+    ]
 };
 const MBARRIER: &str = "mbarrier::complete_tx::bytes";
 
@@ -70,7 +79,11 @@ fn thread_copy(l: &mut Lowering) -> Result<()> {
     l.ignore(&["L2::64B", "L2::128B", "L2::256B"]);
     let ([to, from, size], last) = match without_policy(l)? {
         [to, from, size, last @ ..] if last.len() < 2 => ([to, from, size], last.first()),
-        _ => return Err(l.error("takes a destination, a source and a size, and then may take the bytes to read")),
+        _ => {
+            return Err(
+                l.error("takes a destination, a source and a size, and then may take the bytes to read")
+            );
+        }
     };
     let width = match l.read_constant(size, 16)? {
         16 => Width::B128,
@@ -83,8 +96,13 @@ fn thread_copy(l: &mut Lowering) -> Result<()> {
         Some(bytes) => (l.read(bytes, U32)?, TRUE),
         None => (immediate(width.bytes()), TRUE),
     };
-    let (to, from) = (shared_address(l, to, Some(Space::Shared))?, l.address(from, Some(Space::Global))?.sources(0));
-    emit(l, AsyncOp::Copy { width, skips_l1, is_clipped: false }, &[&to[..], &from, &[bytes, reads]].concat());
+    let (to, from) =
+        (shared_address(l, to, Some(Space::Shared))?, l.address(from, Some(Space::Global))?.sources(0));
+    emit(
+        l,
+        AsyncOp::Copy { width, skips_l1, is_clipped: false },
+        &[&to[..], &from, &[bytes, reads]].concat(),
+    );
     Ok(())
 }
 
@@ -112,7 +130,11 @@ fn shared_word<'s>(l: &mut Lowering<'_, 's>, operand: &Operand<'s>, space: Optio
 }
 
 /// The generic address of something in global or constant memory, or among the parameters.
-pub(super) fn generic_address<'s>(l: &mut Lowering<'_, 's>, operand: &Operand<'s>, space: Option<Space>) -> Result<Value> {
+pub(super) fn generic_address<'s>(
+    l: &mut Lowering<'_, 's>,
+    operand: &Operand<'s>,
+    space: Option<Space>,
+) -> Result<Value> {
     let address = l.address(operand, space)?;
     as_generic(l, &address, operand)
 }
@@ -123,7 +145,11 @@ fn as_generic<'s>(l: &mut Lowering<'_, 's>, address: &Address, operand: &Operand
         Region::Memory(isa::Space::Global | isa::Space::Generic) => return Ok(value),
         Region::ConstantBank(abi::LAUNCH_BANK) => abi::LAUNCH_BANK_ADDRESS,
         Region::ConstantBank(_) => abi::USER_BANK_ADDRESS,
-        _ => return Err(l.expected(operand, "an address in global or constant memory, or of a kernel's parameter")),
+        _ => {
+            return Err(
+                l.expected(operand, "an address in global or constant memory, or of a kernel's parameter")
+            );
+        }
     };
     Ok(l.add(value, Value::constant(abi::LAUNCH_BANK, bank, 2)))
 }
@@ -153,17 +179,22 @@ fn route(l: &mut Lowering) -> Result<Route> {
 fn bulk(l: &mut Lowering) -> Result<()> {
     let (route, is_tensor) = (route(l)?, l.has("tensor"));
     let reduction = l.has("reduce").then(|| l.required(&REDUCTIONS)).transpose()?;
-    if reduction.is_some() && !matches!(route, Route::Store | Route::Peer) || is_tensor && route == Route::Peer {
+    if reduction.is_some() && !matches!(route, Route::Store | Route::Peer)
+        || is_tensor && route == Route::Peer
+    {
         return Err(l.error("does not exist between these state spaces"));
     }
     if l.instruction.modifiers.iter().any(|word| word.text.starts_with("im2col")) {
         return Err(l.error("is not implemented: warpsim models tiled tensor copies, and not im2col"));
     }
     let operands = without_policy(l)?;
-    let count = [Route::Prefetch, Route::Store, Route::Load, Route::Multicast].iter().position(|&one| one == route);
+    let count =
+        [Route::Prefetch, Route::Store, Route::Load, Route::Multicast].iter().position(|&one| one == route);
     let count = count.unwrap_or(2) + 1 + usize::from(!is_tensor);
     if operands.len() != count {
-        return Err(l.error(&format!("takes {count} operands, and a cache policy only with `.L2::cache_hint`")));
+        return Err(
+            l.error(&format!("takes {count} operands, and a cache policy only with `.L2::cache_hint`"))
+        );
     }
     let (far, near) = match route {
         Route::Prefetch => (&operands[0], None),
@@ -195,10 +226,17 @@ fn bulk(l: &mut Lowering) -> Result<()> {
 }
 
 /// `[map, {x, y}]`.
-fn coordinates_and_map<'s>(l: &mut Lowering<'_, 's>, operand: &Operand<'s>, dimensions: usize) -> Result<Vec<Value>> {
-    let OperandKind::Address(parts) = &operand.kind else { return Err(l.expected(operand, "`[map, {coordinates}]`")) };
+fn coordinates_and_map<'s>(
+    l: &mut Lowering<'_, 's>,
+    operand: &Operand<'s>,
+    dimensions: usize,
+) -> Result<Vec<Value>> {
+    let OperandKind::Address(parts) = &operand.kind else {
+        return Err(l.expected(operand, "`[map, {coordinates}]`"));
+    };
     let [map, coordinates] = &parts[..] else { return Err(l.expected(operand, "`[map, {coordinates}]`")) };
-    let (mut sources, address) = (l.read_elements(coordinates, dimensions, S32, Fit::Exact)?, l.address_within(map, None)?);
+    let (mut sources, address) =
+        (l.read_elements(coordinates, dimensions, S32, Fit::Exact)?, l.address_within(map, None)?);
     sources.push(as_generic(l, &address, map)?);
     Ok(sources)
 }
@@ -229,7 +267,8 @@ pub(super) fn send(l: &mut Lowering) -> Result<()> {
     l.ignore(&["weak"]);
     l.required(&[(MBARRIER, ())])?;
     let (space, lanes) = (l.space(), if reduction.is_some() { 1 } else { vector_length(l) });
-    let element = l.ty(&[&[B32, U32, S32, B64, U64], if reduction.is_some() { &[] } else { &[S64, F32, F64] }])?;
+    let element =
+        l.ty(&[&[B32, U32, S32, B64, U64], if reduction.is_some() { &[] } else { &[S64, F32, F64] }])?;
     let ty = match element.bytes() * lanes as u32 {
         4 if reduction.is_some() && element == S32 => AtomicType::S32,
         4 => AtomicType::U32,

@@ -31,7 +31,12 @@ pub(super) fn shared_address<'s>(
 }
 
 /// Emits an instruction whose sources are an mbarrier's address and one more.
-pub(super) fn at_mbarrier<const N: usize>(l: &mut Lowering, op: AsyncOp, [a, b, c]: [Value; 3], last: Value) -> [Value; N] {
+pub(super) fn at_mbarrier<const N: usize>(
+    l: &mut Lowering,
+    op: AsyncOp,
+    [a, b, c]: [Value; 3],
+    last: Value,
+) -> [Value; N] {
     l.effect(Op::Async(op), &[a, b, c, last])
 }
 
@@ -57,7 +62,8 @@ fn init(l: &mut Lowering, space: Option<Space>) -> Result<()> {
     let [a, count] = l.operands()?;
     let (address, count) = (shared_address(l, a, space)?, l.read(count, U32)?);
     let negated = l.subtract(immediate(Mbarrier::MOST + 1), count);
-    let [low, high] = [Mbarrier::EXPECTED_AT, Mbarrier::PENDING_AT - 32].map(|at| l.shift_left(negated, immediate(at)));
+    let [low, high] =
+        [Mbarrier::EXPECTED_AT, Mbarrier::PENDING_AT - 32].map(|at| l.shift_left(negated, immediate(at)));
     at_mbarrier::<0>(l, AsyncOp::Init, address, Value::pair(low, high));
     Ok(())
 }
@@ -148,13 +154,19 @@ pub(super) fn special_fence(l: &mut Lowering) -> Result<bool> {
         &[Op::Fence(Scope::Gpu)]
     } else {
         l.required(&[("async", ())])?;
-        match l.choice(&[("global", None), ("shared::cta", Some(Scope::Cta)), ("shared::cluster", Some(Scope::Gpu))]) {
+        match l.choice(&[
+            ("global", None),
+            ("shared::cta", Some(Scope::Cta)),
+            ("shared::cluster", Some(Scope::Gpu)),
+        ]) {
             Some(None) => &[proxy_fence],
             scope => &[Op::Fence(scope.flatten().unwrap_or(Scope::Gpu)), proxy_fence],
         }
     };
     let [] = l.operands()?;
-    sequence.iter().for_each(|&op| drop(l.effect::<0>(op, &[])));
+    for &op in sequence {
+        l.effect::<0>(op, &[]);
+    }
     Ok(true)
 }
 

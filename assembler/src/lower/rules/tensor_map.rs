@@ -33,7 +33,11 @@ fn tensormap(l: &mut Lowering) -> Result<()> {
 }
 
 /// The address of a map that can be written, and its space.
-fn map_address<'s>(l: &mut Lowering<'_, 's>, operand: &Operand<'s>, space: Option<Space>) -> Result<(Address, Access)> {
+fn map_address<'s>(
+    l: &mut Lowering<'_, 's>,
+    operand: &Operand<'s>,
+    space: Option<Space>,
+) -> Result<(Address, Access)> {
     let address = l.address(operand, space)?;
     let Region::Memory(space) = address.region else {
         return Err(l.expected(operand, "an address in global or shared memory"));
@@ -56,21 +60,28 @@ fn replace(l: &mut Lowering) -> Result<()> {
         ("swizzle_mode", Field::Code(MapField::SWIZZLE, 3)),
         ("fill_mode", Field::Code(MapField::FILL, 1)),
     ])?;
-    let (space, ty) = (l.space(), l.ty(&[&[if matches!(field, Field::Address | Field::Stride) { B64 } else { B32 }]])?);
+    let (space, ty) =
+        (l.space(), l.ty(&[&[if matches!(field, Field::Address | Field::Stride) { B64 } else { B32 }]])?);
     let ([a, second], third) = l.operands_and(matches!(field, Field::Stride | Field::Count(_)))?;
     let (map, last) = (map_address(l, a, space)?, TensorMap::MOST_DIMENSIONS as u32 - 1);
     let new = l.read(third.unwrap_or(second), ty)?;
     let parts = match field {
         Field::Address => vec![(MapField::ADDRESS[0], new.low()), (MapField::ADDRESS[1], new.high())],
         Field::Stride => {
-            let ([low, high], units) = (MapField::stride(l.read_constant(second, last - 1)?), l.shift_right(new, immediate(4), U64));
+            let ([low, high], units) =
+                (MapField::stride(l.read_constant(second, last - 1)?), l.shift_right(new, immediate(4), U64));
             vec![(low, units.low()), (high, units.high())]
         }
         Field::Element => {
             let number = l.read_constant(second, TensorElement::VARIANTS.len() as u32 - 1)?;
-            MapField::ELEMENT.into_iter().zip(TensorElement::VARIANTS[number as usize].code().map(immediate)).collect()
+            MapField::ELEMENT
+                .into_iter()
+                .zip(TensorElement::VARIANTS[number as usize].code().map(immediate))
+                .collect()
         }
-        Field::Code(field, most) if new.known().is_some() => vec![(field, immediate(l.read_constant(second, most)?))],
+        Field::Code(field, most) if new.known().is_some() => {
+            vec![(field, immediate(l.read_constant(second, most)?))]
+        }
         Field::Code(field, _) => vec![(field, new)],
         Field::Count(of) => vec![(of(l.read_constant(second, last)?), l.subtract(new, immediate(1)))],
     };
@@ -96,7 +107,8 @@ fn copy_and_fence(l: &mut Lowering) -> Result<()> {
     let scope = Ordering::read(l).scope.unwrap_or(Scope::Gpu);
     let [to, from, size] = l.operands()?;
     l.read_constant(size, TensorMap::BYTES as u32)?;
-    let ((to, global), (from, shared)) = (map_address(l, to, Some(Space::Global))?, map_address(l, from, Some(Space::Shared))?);
+    let ((to, global), (from, shared)) =
+        (map_address(l, to, Some(Space::Global))?, map_address(l, from, Some(Space::Shared))?);
     let ([lane], _) = l.emit(Op::ReadSpecial(SpecialRegister::Laneid), &[]);
     let within = l.op(Opcode::ShiftLeft, &[lane, immediate(2)]);
     let from = Address { base: l.add(from.base.low(), within), ..from };

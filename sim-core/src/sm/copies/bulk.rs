@@ -60,15 +60,29 @@ impl BulkUnit {
 }
 
 impl Sm {
-    pub(super) fn ask_for_transfer(&mut self, id: SlotId, pc: Pc, transfer: Transfer, context: &mut Context<'_>) {
+    pub(super) fn ask_for_transfer(
+        &mut self,
+        id: SlotId,
+        pc: Pc,
+        transfer: Transfer,
+        context: &mut Context<'_>,
+    ) {
         let arrival = context.now + self.config_of(id, context).bulk_start_cycles.into();
         self.count_transfer(id, &transfer, context);
         self.start_flight(id);
         let item = (transfer.route == Route::Store).then(|| self.copies_of(id).queue.push_bulk());
         let unit = &mut self.copies().bulk;
         let number = unit.jobs.take();
-        unit.jobs[number] =
-            Some(Job { transfer, warp: id, pc, item, array: Vec::new(), unsent: None, outstanding: 1, ready: Cycle(0) });
+        unit.jobs[number] = Some(Job {
+            transfer,
+            warp: id,
+            pc,
+            item,
+            array: Vec::new(),
+            unsent: None,
+            outstanding: 1,
+            ready: Cycle(0),
+        });
         unit.queue.push_back((arrival, number));
         if unit.queue.len() == 1 {
             self.schedule_first_transfer();
@@ -93,14 +107,22 @@ impl Sm {
             Some(unsent) => {
                 let (before, mut fetched) = (unsent.len(), 0);
                 while let Some(&run) = unsent.last().filter(|_| before - unsent.len() < BATCH) {
-                    let Some(access) = self.request((job.warp, job.pc), &job.transfer, run, &job.array, context) else { break };
+                    let Some(access) =
+                        self.request((job.warp, job.pc), &job.transfer, run, &job.array, context)
+                    else {
+                        break;
+                    };
                     access.into_iter().for_each(|access| self.note_fetch(access, Fetch::Run(number, run)));
                     fetched += u32::from(access.is_some());
                     unsent.pop();
                 }
                 job.outstanding += fetched;
                 let sent = (before - unsent.len()) as f64;
-                let time = if sent == 0.0 { RETRY } else { Cycles((sent * config.bulk_request_cycles).ceil() as u64) };
+                let time = if sent == 0.0 {
+                    RETRY
+                } else {
+                    Cycles((sent * config.bulk_request_cycles).ceil() as u64)
+                };
                 Some(now + time)
             }
         };
@@ -149,7 +171,13 @@ impl Sm {
     }
 
     /// Takes in the bytes of a request, from the staging row that they were loaded into.
-    pub(super) fn take_run(&mut self, number: u32, run: Run, (ready, row): (Cycle, Option<u16>), context: &mut Context<'_>) {
+    pub(super) fn take_run(
+        &mut self,
+        number: u32,
+        run: Run,
+        (ready, row): (Cycle, Option<u16>),
+        context: &mut Context<'_>,
+    ) {
         let id = self.copies().bulk.job(number).warp;
         if let Some(row) = row {
             let line = self.slots[id.index()].warp.rows[usize::from(row)];
@@ -196,8 +224,12 @@ impl Sm {
 
     /// A prefetch is dropped if its address is bad or it finds no room.
     pub(super) fn prefetch_map(&mut self, id: SlotId, pc: Pc, address: u64, context: &mut Context<'_>) {
-        let exists = context.world.memory.aligned_bytes(Address(address), TensorMap::ALIGNMENT as usize).is_some();
-        if exists && GlobalMemory::ADDRESSES.contains(&address) && address.is_multiple_of(TensorMap::ALIGNMENT) {
+        let exists =
+            context.world.memory.aligned_bytes(Address(address), TensorMap::ALIGNMENT as usize).is_some();
+        if exists
+            && GlobalMemory::ADDRESSES.contains(&address)
+            && address.is_multiple_of(TensorMap::ALIGNMENT)
+        {
             self.fetch_map(id, pc, address, context);
         }
     }
@@ -209,7 +241,8 @@ impl Sm {
         if std::mem::replace(&mut unit.maps_of, launch) < launch {
             unit.maps.clear();
         }
-        let cached = unit.maps.iter().position(|&(cached, _)| cached == address).and_then(|at| unit.maps.remove(at));
+        let cached =
+            unit.maps.iter().position(|&(cached, _)| cached == address).and_then(|at| unit.maps.remove(at));
         if cached.is_none() {
             let run = Run { address: Address(address), offset: 0, bytes: TensorMap::ALIGNMENT as u32 };
             let access = self.request_read((id, pc), run, false, context)?;
@@ -225,7 +258,10 @@ impl Sm {
     /// A map has arrived.
     pub(super) fn finish_map(&mut self, id: SlotId, address: u64, context: &mut Context<'_>) {
         let (unit, now) = (&mut self.copies().bulk, context.now);
-        unit.maps.iter_mut().filter(|(cached, _)| *cached == address).for_each(|(_, has_arrived)| *has_arrived = true);
+        unit.maps
+            .iter_mut()
+            .filter(|(cached, _)| *cached == address)
+            .for_each(|(_, has_arrived)| *has_arrived = true);
         if unit.awaits_map.take_if(|awaited| *awaited == address).is_some() {
             self.schedule(now, Due::Unit);
         }

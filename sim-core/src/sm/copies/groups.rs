@@ -84,7 +84,12 @@ impl Sm {
         self.retire_items(id, context);
     }
 
-    pub(super) fn deliver_after_copies(&mut self, id: SlotId, deliveries: Vec<Delivery>, context: &mut Context<'_>) {
+    pub(super) fn deliver_after_copies(
+        &mut self,
+        id: SlotId,
+        deliveries: Vec<Delivery>,
+        context: &mut Context<'_>,
+    ) {
         self.copies_of(id).queue.push(Item::Deliver(deliveries));
         self.retire_items(id, context);
     }
@@ -111,11 +116,16 @@ impl Sm {
     fn retire_items(&mut self, id: SlotId, context: &mut Context<'_>) {
         loop {
             let queue = &mut self.copies_of(id).queue;
-            let Some(item) = queue.items.pop_front_if(|item| !matches!(item, Item::Copy(..) | Item::Bulk)) else { break };
+            let Some(item) = queue.items.pop_front_if(|item| !matches!(item, Item::Copy(..) | Item::Bulk))
+            else {
+                break;
+            };
             queue.first += 1;
             match item {
                 Item::EndOfGroup => queue.groups -= 1,
-                Item::Deliver(all) => all.into_iter().for_each(|delivery| self.deliver(id, delivery, context)),
+                Item::Deliver(all) => {
+                    all.into_iter().for_each(|delivery| self.deliver(id, delivery, context))
+                }
                 _ => {}
             }
         }

@@ -84,7 +84,10 @@ impl Sm {
     fn copies(&mut self) -> &mut Copies {
         let slots = self.slots.len();
         self.ordering.copies.get_or_insert_with(|| {
-            Box::new(Copies { warps: (0..slots).map(|_| WarpCopies::default()).collect(), ..Copies::default() })
+            Box::new(Copies {
+                warps: (0..slots).map(|_| WarpCopies::default()).collect(),
+                ..Copies::default()
+            })
         })
     }
 
@@ -122,7 +125,11 @@ impl Sm {
         let (slot, now, outbox) = (&mut self.slots[id.index()], context.now, &mut *context.outbox);
         let (actor, events) = (slot.actor, &mut outbox.events);
         let mut announce = |lanes, event| {
-            events.push(crate::Event { cycle: now, actor, kind: EventKind::Async { pc, lanes, event: Box::new(event) } })
+            events.push(crate::Event {
+                cycle: now,
+                actor,
+                kind: EventKind::Async { pc, lanes, event: Box::new(event) },
+            })
         };
         let effect = Execution {
             instruction,
@@ -152,7 +159,9 @@ impl Sm {
             Effect::DeliverAfterCopies(all) => self.deliver_after_copies(id, all, context),
             Effect::Unfinished(test) => rest = self.fail_test(id, (pc, instruction.op), test, context),
             Effect::Sleep(nanoseconds) => rest = self.sleep_at_mbarrier(id, nanoseconds, context),
-            Effect::Transfers(all) => all.into_iter().for_each(|one| self.ask_for_transfer(id, pc, one, context)),
+            Effect::Transfers(all) => {
+                all.into_iter().for_each(|one| self.ask_for_transfer(id, pc, one, context))
+            }
             Effect::FetchMap(address) => self.prefetch_map(id, pc, address, context),
             Effect::ForgetMap(address) => self.copies().bulk.forget_map(address),
             Effect::Done | Effect::Wait(_) => {}
@@ -175,7 +184,13 @@ impl Sm {
     }
 
     /// Sends an instruction through shared memory's queue, to the mbarriers or to the bulk unit.
-    fn pass_shared_queue(&mut self, id: SlotId, (kernel, plan): (&Kernel, &Plan), op: AsyncOp, context: &mut Context<'_>) {
+    fn pass_shared_queue(
+        &mut self,
+        id: SlotId,
+        (kernel, plan): (&Kernel, &Plan),
+        op: AsyncOp,
+        context: &mut Context<'_>,
+    ) {
         let (config, now) = (&kernel.grid.config.sm.copies, context.now);
         let mut start = self.data_banks.book(1, now);
         if matches!(op, AsyncOp::Init | AsyncOp::Update { .. } | AsyncOp::Test { .. }) {
@@ -187,7 +202,10 @@ impl Sm {
         pipeline.counters.other_wavefronts += 1;
         pipeline.core.enqueue_shared(plan, start, now);
         pipeline.hold_operands(plan, start);
-        pipeline.slot.scoreboard.hold(plan.dependences.write, Readiness::long(start + config.mbarrier.latency.into()));
+        pipeline
+            .slot
+            .scoreboard
+            .hold(plan.dependences.write, Readiness::long(start + config.mbarrier.latency.into()));
     }
 
     /// Hands something from a warp's block to the block that it is for.
@@ -209,7 +227,13 @@ impl Sm {
         }
     }
 
-    fn tell_async(&self, id: SlotId, (pc, lanes): (Pc, LaneMask), event: AsyncEvent, context: &mut Context<'_>) {
+    fn tell_async(
+        &self,
+        id: SlotId,
+        (pc, lanes): (Pc, LaneMask),
+        event: AsyncEvent,
+        context: &mut Context<'_>,
+    ) {
         if context.world.interests.contains(Interests::SYNC) {
             self.tell(id, EventKind::Async { pc, lanes, event: Box::new(event) }, context);
         }
@@ -256,7 +280,9 @@ impl Sm {
     /// Takes over an access whose time has become known, if it is a copy's. Says whether it is.
     #[inline(never)]
     pub(super) fn take_fetched(&mut self, number: u32, context: &mut Context<'_>) -> bool {
-        let Some(fetch) = self.copies().fetches.get_mut(number as usize).and_then(Option::take) else { return false };
+        let Some(fetch) = self.copies().fetches.get_mut(number as usize).and_then(Option::take) else {
+            return false;
+        };
         let access = &self.misses.accesses[number];
         let (id, ready, row) = (access.slot, access.ready, access.op.and_then(|op| op.destination));
         match fetch {

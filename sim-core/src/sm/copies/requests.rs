@@ -61,11 +61,18 @@ impl Sm {
         (access.slot, access.stream, access.pc) = (id, self.slots[id.index()].stream, pc);
         (access.outstanding, access.ready) = (0, Cycle(0));
         access.offsets = Row::from_fn(|lane| 4 * lane as u32);
-        access.op =
-            Some(Operation { kind, width: Width::B32, hint: CacheHint::Normal, skips_l1: true, atomic: None, destination });
+        access.op = Some(Operation {
+            kind,
+            width: Width::B32,
+            hint: CacheHint::Normal,
+            skips_l1: true,
+            atomic: None,
+            destination,
+        });
         let waiter = Waiter { access: number, lanes: LaneMask::ALL, next: None };
         let miss = Miss { line: request.line, sectors: request.sectors, frame: None, waiter };
-        let entry = self.misses.take_miss(miss, if wants_bytes { request.sectors.count() } else { 0 }, context.now);
+        let entry =
+            self.misses.take_miss(miss, if wants_bytes { request.sectors.count() } else { 0 }, context.now);
         self.misses.send(request, Some(entry), (Body::Read, 1), Charge::Own, context);
         Some(number)
     }
@@ -107,7 +114,8 @@ impl Sm {
     ) -> u32 {
         let (reading, config) = (self.count_traffic(id, at, load, context), &kernel.grid.config);
         let banks = config.sm.shared_memory.banks;
-        let writing = passes(&mut context.outbox.banks, banks, &copy.offsets, copy.lanes, copy.width, Sharing::Merged);
+        let writing =
+            passes(&mut context.outbox.banks, banks, &copy.offsets, copy.lanes, copy.width, Sharing::Merged);
         let taken = reading.max(if config.ideal.conflict_free_banks { writing.ideal } else { writing.taken });
         let ledger = &mut context.outbox.ledgers[self.slots[id.index()].stream.index()];
         ledger.instructions[pc.index()].traffic.wavefronts += u64::from(taken - reading);
@@ -133,12 +141,15 @@ fn pack_write(requests: &mut Requests, run: Run, data: &[u8]) -> (Body, u32) {
 /// Likewise of a reduction, in which each element is one lane's atomic.
 fn pack_reduction(requests: &mut Requests, atomic: Atomic, run: Run, data: &[u8]) -> (Body, u32) {
     let (first, width) = (requests.lanes.len(), atomic.ty.width());
-    for (element, offset) in data.chunks_exact(width.bytes() as usize).zip(run.in_line().step_by(width.bytes() as usize)) {
+    for (element, offset) in
+        data.chunks_exact(width.bytes() as usize).zip(run.in_line().step_by(width.bytes() as usize))
+    {
         let mut lane = AtomicLane::new([&[Row::default(); 2]; 2], 0, offset as u32, width);
         lane.value = element.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte));
         requests.lanes.push(lane);
     }
-    let (lanes, sectors) = ((requests.lanes.len() - first) as u8, Sectors::touched_and_full(byte_mask(run)).0.count());
+    let (lanes, sectors) =
+        ((requests.lanes.len() - first) as u8, Sectors::touched_and_full(byte_mask(run)).0.count());
     let work = AtomicWork { passes: sectors as u8, depth: 1 };
     (Body::Atomic { atomic, first: first as u32, lanes, work }, sectors + 1)
 }

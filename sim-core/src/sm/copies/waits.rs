@@ -34,7 +34,12 @@ impl Sm {
         (op == AsyncOp::Test { suspends: true }).then(|| self.suspend_until(id, until, Stall::LongScoreboard))
     }
 
-    pub(super) fn sleep_at_mbarrier(&mut self, id: SlotId, nanoseconds: u32, context: &mut Context<'_>) -> Option<State> {
+    pub(super) fn sleep_at_mbarrier(
+        &mut self,
+        id: SlotId,
+        nanoseconds: u32,
+        context: &mut Context<'_>,
+    ) -> Option<State> {
         let slot = &self.slots[id.index()];
         let time = context.world.kernel(slot.stream).grid.config.nanoseconds(nanoseconds.into());
         let Suspension { test, .. } = self.ordering.copies.as_ref()?.warps[id.index()].suspension.as_ref()?;
@@ -52,11 +57,18 @@ impl Sm {
 
     /// Wakes the warps of a block for which this was the last phase to end.
     pub(super) fn end_phase(&mut self, block: u32, address: u32, pc: Pc, context: &mut Context<'_>) {
-        self.tell_async(self.blocks[block].slots[0], (pc, LaneMask::NONE), AsyncEvent::Phase(address), context);
+        self.tell_async(
+            self.blocks[block].slots[0],
+            (pc, LaneMask::NONE),
+            AsyncEvent::Phase(address),
+            context,
+        );
         for warp in 0..self.blocks[block].slots.len() {
             let id = self.blocks[block].slots[warp];
-            let suspension = self.ordering.copies.as_ref().and_then(|copies| copies.warps[id.index()].suspension.as_ref());
-            if suspension.is_some_and(|one| one.limit.is_some() && one.test.passes(&self.blocks[block].block)) {
+            let suspension =
+                self.ordering.copies.as_ref().and_then(|copies| copies.warps[id.index()].suspension.as_ref());
+            if suspension.is_some_and(|one| one.limit.is_some() && one.test.passes(&self.blocks[block].block))
+            {
                 self.wake(id, context);
             }
         }
@@ -71,11 +83,16 @@ impl Sm {
     }
 
     fn wake(&mut self, id: SlotId, context: &mut Context<'_>) {
-        let Some(Suspension { test, pc, limit: Some((_, reason)) }) = self.copies_of(id).suspension.take() else { return };
+        let Some(Suspension { test, pc, limit: Some((_, reason)) }) = self.copies_of(id).suspension.take()
+        else {
+            return;
+        };
         // A sleep has no result: another test follows it.
         if reason != Stall::Sleeping {
             let (slot, mut events) = (&mut self.slots[id.index()], Vec::new());
-            test.answer(&mut slot.warp, &self.blocks[slot.block].block, |lanes, event| events.push((lanes, event)));
+            test.answer(&mut slot.warp, &self.blocks[slot.block].block, |lanes, event| {
+                events.push((lanes, event))
+            });
             events.into_iter().for_each(|(lanes, event)| self.tell_async(id, (pc, lanes), event, context));
         }
         self.copies_of(id).suspension = Some(Suspension { test, pc, limit: None });
