@@ -12,6 +12,7 @@ mod kernels;
 mod memory;
 mod properties;
 mod streams;
+mod tensor_maps;
 
 use std::collections::BTreeMap;
 
@@ -44,7 +45,7 @@ type Table = &'static [(&'static str, Handler)];
 
 /// Calls that need no working GPU, and so succeed after a fault.
 const FREE_OF_FAULTS: [Table; 3] = [device::QUERIES, kernels::REGISTRATIONS, properties::CALLS];
-const TABLES: [Table; 7] = [
+const TABLES: [Table; 8] = [
     arrays::CALLS,
     clusters::CALLS,
     copies::CALLS,
@@ -52,6 +53,7 @@ const TABLES: [Table; 7] = [
     kernels::CALLS,
     memory::CALLS,
     streams::CALLS,
+    tensor_maps::CALLS,
 ];
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
@@ -135,7 +137,7 @@ impl Runtime<'_> {
             Ok(()) => self.result,
             Err(Failure::Halt(halt)) => return Err(halt),
             Err(Failure::Error(code, why)) => {
-                if code != Code::NotReady {
+                if code != Code::NotReady && !tensor_maps::is_of_driver(&self.call.name) {
                     self.last_errors.insert(self.call.thread, code);
                 }
                 self.failures.add(plain_name(&self.call.name), code, why);

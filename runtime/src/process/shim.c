@@ -183,6 +183,23 @@ SET_3D(cudaMemset3D) SET_3D(cudaMemset3D_ptds) SET_3D(cudaMemset3DAsync) SET_3D(
 
 channels cudaCreateChannelDesc(int x, int y, int z, int w, int kind) { return (channels){x, y, z, w, kind}; }
 
+// The driver's functions are not exported. warpsim is told where they are, and gives out the one that is asked for.
+static PLAIN(cuTensorMapEncodeTiled)
+static PLAIN(cuTensorMapReplaceAddress)
+
+static word entry_point(const char *name, word symbol, word out, word status) {
+    return call(name, (word[WORDS]){symbol, out, status, (word)cuTensorMapEncodeTiled, (word)cuTensorMapReplaceAddress});
+}
+
+#define ENTRY_POINTS(suffix)                                                                                           \
+    word cudaGetDriverEntryPoint##suffix(word symbol, word out, word flags, word status) {                             \
+        return (void)flags, entry_point(__func__, symbol, out, status);                                                \
+    }                                                                                                                  \
+    word cudaGetDriverEntryPointByVersion##suffix(word symbol, word out, word version, word flags, word status) {      \
+        return (void)version, (void)flags, entry_point(__func__, symbol, out, status);                                 \
+    }
+ENTRY_POINTS() ENTRY_POINTS(_ptsz)
+
 // `kernel<<<...>>>(...)` leaves its configuration here while the arguments, which may launch too, are worked out.
 typedef struct { unsigned x, y, z; } dim3;
 static _Thread_local struct configuration { dim3 grid, block; word shared_bytes, stream; } configurations[16];

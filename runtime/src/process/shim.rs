@@ -17,10 +17,12 @@ use crate::api::{self, Code};
 
 const SOURCE: &str = include_str!("shim.c");
 /// What `shim.c` defines by hand.
-const HANDWRITTEN: [&str; 9] = [
+const HANDWRITTEN: [&str; 11] = [
     "__cudaPopCallConfiguration",
     "__cudaPushCallConfiguration",
     "cudaCreateChannelDesc",
+    "cudaGetDriverEntryPoint",
+    "cudaGetDriverEntryPointByVersion",
     "cudaGetErrorName",
     "cudaGetErrorString",
     "cudaMalloc3D",

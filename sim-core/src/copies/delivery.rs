@@ -243,6 +243,15 @@ impl Execution<'_> {
         Ok(mbarrier)
     }
 
+    /// The number of the block that has this rank.
+    pub(super) fn block_with(&self, rank: u8) -> u64 {
+        if rank == self.block.rank {
+            self.block.number
+        } else {
+            self.grid.clusters.peer(self.block.index, rank)
+        }
+    }
+
     pub(super) fn delivery(&self, lane: usize, mbarrier: SharedPlace, signal: Signal) -> Delivery {
         let place = self.warp.place(self.grid, self.block, lane, self.warp.paths.pc);
         Delivery { payload: None, mbarrier, signal, sender: (place, self.instruction.op) }
@@ -264,9 +273,10 @@ impl Execution<'_> {
             };
             let delivery = self.delivery(lane, mbarrier, Signal::completing(width.bytes()));
             deliveries.push(Delivery { payload: Some(payload), ..delivery });
-            let to = (MemorySpace::Shared, place.address().into());
+            let (to, block) = ((MemorySpace::Shared, place.address().into()), self.block_with(place.rank));
             self.tell(LaneMask::lane(lane), || AsyncEvent::Copy {
                 parts: vec![CopyPart { lane, from: None, to, bytes: width.bytes() }],
+                block,
                 is_reduction: op.is_some(),
                 completion: Completion::Mbarrier(mbarrier.address()),
             });

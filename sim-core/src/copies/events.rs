@@ -11,6 +11,8 @@ pub enum AsyncEvent {
     Copy {
         /// The bytes that it will move.
         parts: Vec<CopyPart>,
+        /// The number of the block whose shared memory it writes, or else of the warp's own.
+        block: u64,
         /// Whether it combines them with what is there, atomically.
         is_reduction: bool,
         /// How its end is made known.

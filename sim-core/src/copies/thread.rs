@@ -101,7 +101,15 @@ impl Execution<'_> {
         let copy = Box::new(ThreadCopy { width, lanes, offsets, sizes, short });
         if let Some(listener) = &mut self.listener {
             let parts = copy.parts(self.footprint, self.block.rank);
-            listener(lanes, AsyncEvent::Copy { parts, is_reduction: false, completion: Completion::Group });
+            listener(
+                lanes,
+                AsyncEvent::Copy {
+                    parts,
+                    block: self.block.number,
+                    is_reduction: false,
+                    completion: Completion::Group,
+                },
+            );
         }
         Ok(copy)
     }

@@ -273,8 +273,13 @@ impl Execution<'_> {
         for (rank, completion) in
             told.chain((transfer.route == Route::Store).then_some((own, Completion::Group)))
         {
-            let event =
-                || AsyncEvent::Copy { parts: transfer.parts(lane, [own, rank]), is_reduction, completion };
+            let block = self.block_with(rank);
+            let event = || AsyncEvent::Copy {
+                block,
+                parts: transfer.parts(lane, [own, rank]),
+                is_reduction,
+                completion,
+            };
             self.tell(LaneMask::lane(lane), event);
         }
     }

@@ -12,9 +12,9 @@ use crate::{AccessKind, MemoryAccess, MemorySpace};
 /// A block's shared memory and, above it, the local memory of each of its threads.
 #[derive(Default)]
 pub(super) struct BlockMemory {
-    written: ByteSet,
+    pub written: ByteSet,
     /// The words to which something tainted was stored.
-    stored: FxHashMap<u64, Taint>,
+    pub stored: FxHashMap<u64, Taint>,
 }
 
 /// One lane's access to one word, or to part of it.

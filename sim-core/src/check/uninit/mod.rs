@@ -5,6 +5,7 @@
 //! followed, and the read is reported once it decides a branch, makes an address or reaches global memory.
 
 mod access;
+mod copies;
 mod matrix;
 mod memory;
 mod taint;
@@ -69,6 +70,9 @@ impl Uninit {
                 return drop(self.blocks.insert(actor.block, BlockState { warps, memory }));
             }
             EventKind::BlockEnd => return drop(self.blocks.remove(&actor.block)),
+            EventKind::Async { pc, event, .. } => {
+                return self.copy((actor, *pc), event, subject, global, log);
+            }
             EventKind::Issue { pc, .. } | EventKind::Operands { pc, .. } => *pc,
             EventKind::MatrixRead { pc, .. } => *pc,
             EventKind::Access(access) => access.pc,
