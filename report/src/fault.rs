@@ -46,6 +46,7 @@ impl KernelFault {
             FaultKind::Free(_) => "invalid_free",
             FaultKind::Jump(_) => "invalid_jump",
             FaultKind::Barrier { .. } => "invalid_barrier",
+            FaultKind::Async { .. } => "invalid_async",
             FaultKind::Deadlock(_) => "deadlock",
             FaultKind::Hang { .. } => "hang",
             FaultKind::Interrupted(_) => "interrupted",

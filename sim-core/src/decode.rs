@@ -114,6 +114,7 @@ impl MemoryOp {
             address: AddressParts::default(),
             destination: Some(row),
             data: [Location::Discard; 2],
+            tiles: None,
             texture: None,
         }
     }
