@@ -67,6 +67,39 @@ impl Line {
     }
 }
 
+/// Some buffers, and perhaps others that hash alike.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct BufferSet(u64);
+
+impl BufferSet {
+    pub(crate) const NONE: Self = Self(0);
+
+    #[inline(always)]
+    pub(crate) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_one(self) -> bool {
+        self.0.is_power_of_two()
+    }
+
+    #[inline(always)]
+    pub(crate) fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
 pub(crate) type LineBytes = [u8; LINE_BYTES];
 
 /// Why memory could not be allocated or reached.
@@ -115,9 +148,10 @@ struct Page {
     /// The bytes from here to the end of its piece of the buffer, and those of the piece before here.
     mapped: u32,
     before: u32,
+    buffer: BufferSet,
 }
 
-const UNMAPPED: Page = Page { start: std::ptr::null_mut(), mapped: 0, before: 0 };
+const UNMAPPED: Page = Page { start: std::ptr::null_mut(), mapped: 0, before: 0, buffer: BufferSet::NONE };
 
 /// The card's memory. A buffer starts as zeros and costs host memory only where it is written.
 pub struct GlobalMemory {
@@ -213,7 +247,7 @@ impl GlobalMemory {
     /// Points a buffer's pages into its pieces, each of which holds `step` bytes of it.
     fn install(&mut self, mut allocation: Allocation, step: u64) -> Result<(), MemoryError> {
         let (address, bytes) = (allocation.buffer.address, allocation.buffer.bytes);
-        let mut starts = Vec::new();
+        let (mut starts, buffer) = (Vec::new(), BufferSet(1 << (page_number(address) % 61)));
         for (piece, at) in allocation.pieces.iter_mut().zip((0..bytes).step_by(step as usize)) {
             let piece = (**piece).as_mut();
             let padding = piece.as_ptr().addr().wrapping_neg() % LINE_BYTES;
@@ -226,8 +260,12 @@ impl GlobalMemory {
         {
             let start = starts[(at / step) as usize].wrapping_add((at % step) as usize);
             let before = at % PIECE_BYTES;
-            *page =
-                Page { start, mapped: (bytes - at).min(PIECE_BYTES - before) as u32, before: before as u32 };
+            *page = Page {
+                start,
+                mapped: (bytes - at).min(PIECE_BYTES - before) as u32,
+                before: before as u32,
+                buffer,
+            };
         }
         self.allocations.insert(address, allocation);
         Ok(())
@@ -328,7 +366,7 @@ impl GlobalMemory {
     /// The piece of a buffer in whose pages `address` lies, or else no bytes; and the address's offset in it.
     #[inline(always)]
     pub(crate) fn piece_around(&mut self, address: Address) -> (&mut [u8], u32) {
-        let (Page { start, mapped, before }, within) = self.page(address);
+        let (Page { start, mapped, before, .. }, within) = self.page(address);
         if mapped == 0 {
             return (&mut [], 0);
         }
@@ -336,6 +374,24 @@ impl GlobalMemory {
         let bytes =
             unsafe { std::slice::from_raw_parts_mut(start.sub(before as usize), (before + mapped) as usize) };
         (bytes, before + within as u32)
+    }
+
+    /// Likewise, to read.
+    #[inline(always)]
+    pub(crate) fn piece(&self, address: Address) -> (&[u8], u32) {
+        let (Page { start, mapped, before, .. }, within) = self.page(address);
+        if mapped == 0 {
+            return (&[], 0);
+        }
+        // SAFETY: these are the bytes of one piece, and shards write only while nothing else runs.
+        let bytes =
+            unsafe { std::slice::from_raw_parts(start.sub(before as usize), (before + mapped) as usize) };
+        (bytes, before + within as u32)
+    }
+
+    #[inline(always)]
+    pub(crate) fn buffer_of(&self, line: Line) -> BufferSet {
+        self.page(line.address()).0.buffer
     }
 
     /// So many bytes at `address`, if one piece has them all, as it does when they are mapped and aligned.

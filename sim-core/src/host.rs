@@ -1,4 +1,4 @@
-//! Hints to the processor that runs the simulator. None of them changes a result.
+//! What is particular to the processor that runs the simulator. None of it changes a result.
 
 /// Starts bringing a value into the host's cache.
 #[inline(always)]
@@ -14,6 +14,36 @@ pub(crate) fn prefetch<T>(value: *const T) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = value;
+}
+
+/// The top bit of each byte.
+#[inline(always)]
+pub(crate) fn top_bits(bytes: [u8; 16]) -> u16 {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "the compiler takes ten instructions for this one")]
+    // SAFETY: every x86-64 has SSE2.
+    unsafe {
+        std::arch::x86_64::_mm_movemask_epi8(bytemuck::cast(bytes)) as u16
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    (0..16).fold(0, |bits, byte| bits | u16::from(bytes[byte] >> 7) << byte)
+}
+
+/// Subtracts byte from byte, stopping at zero.
+#[inline(always)]
+pub(crate) fn bytes_less(bytes: u64, other: u64) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "the compiler takes twenty instructions for this one")]
+    // SAFETY: every x86-64 has SSE2.
+    unsafe {
+        use std::arch::x86_64::{_mm_cvtsi64_si128, _mm_cvtsi128_si64, _mm_subs_epu8};
+        _mm_cvtsi128_si64(_mm_subs_epu8(_mm_cvtsi64_si128(bytes as i64), _mm_cvtsi64_si128(other as i64)))
+            as u64
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    u64::from_le_bytes(std::array::from_fn(|byte| {
+        bytes.to_le_bytes()[byte].saturating_sub(other.to_le_bytes()[byte])
+    }))
 }
 
 /// Asks for large pages behind bytes of which most will be used. They spare the host page faults and TLB misses.

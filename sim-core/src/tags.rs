@@ -2,6 +2,8 @@
 //!
 //! A set is stored field by field, so that the host compares or reorders all its ways in a few vector instructions.
 
+use isa::CacheHint;
+
 use crate::policy::{CacheAccess, CachePolicy};
 use crate::{Line, Sectors};
 
@@ -65,13 +67,11 @@ impl Ways {
 /// The ways that pass a test, as a mask.
 #[inline(always)]
 fn those(test: impl Fn(usize) -> bool) -> u32 {
-    static BITS: [u16; GROUP] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768];
-    // Were the compiler to see these, it would treat the first way apart, and the rest would not fill a vector.
-    let (bits, mut ways) = (std::hint::black_box(&BITS), 0);
-    for (way, bit) in bits.iter().enumerate() {
-        ways |= bit & u16::from(test(way)).wrapping_neg();
+    let mut flags = [0; GROUP];
+    for (way, flag) in flags.iter_mut().enumerate() {
+        *flag = u8::from(test(way)).wrapping_neg();
     }
-    ways.into()
+    crate::host::top_bits(flags).into()
 }
 
 #[derive(Clone, Copy, Default)]
@@ -80,8 +80,10 @@ pub(crate) struct Set(u32);
 /// A line's place.
 #[derive(Clone, Copy)]
 pub(crate) struct Way {
-    set: Set,
-    way: u32,
+    /// Its group among all the cache's, and its place there.
+    group: u32,
+    column: u32,
+    frame: u32,
 }
 
 pub(crate) struct Tags {
@@ -90,13 +92,22 @@ pub(crate) struct Tags {
     ways: u32,
     groups_per_set: usize,
     is_empty: bool,
-    pub policy: Box<dyn CachePolicy>,
+    policy: Box<dyn CachePolicy>,
+    is_lru: bool,
 }
 
 impl Tags {
     /// A cache of no lines.
     pub(crate) fn new(policy: Box<dyn CachePolicy>) -> Self {
-        Self { groups: Vec::new(), sets: 0, ways: 0, groups_per_set: 0, is_empty: true, policy }
+        Self {
+            groups: Vec::new(),
+            sets: 0,
+            ways: 0,
+            groups_per_set: 0,
+            is_empty: true,
+            is_lru: policy.is_lru(),
+            policy,
+        }
     }
 
     /// Empties the cache and gives it as many whole sets as `lines` allows.
@@ -123,10 +134,24 @@ impl Tags {
         (self.sets * self.ways) as usize
     }
 
+    /// Each line, with its frame.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = (usize, Line)> {
+        let groups = if self.is_empty { &[] } else { &self.groups[..] };
+        let sets = groups.chunks(self.groups_per_set.max(1));
+        let lines = sets.flat_map(|set| set.iter().flat_map(|ways| ways.lines).take(self.ways as usize));
+        lines.map(Line).enumerate().filter(|(_, line)| line.0 != Ways::NO_LINE)
+    }
+
+    /// The further sectors that the policy wants fetched with a miss.
+    #[inline(always)]
+    pub(crate) fn sectors_to_prefetch(&mut self, access: &CacheAccess) -> Sectors {
+        if self.is_lru { Sectors::NONE } else { self.policy.prefetch(access) }
+    }
+
     /// The number of a way among all the cache's.
     #[inline(always)]
     pub(crate) fn frame(&self, at: Way) -> usize {
-        self.first_frame(at.set) + at.way as usize
+        at.frame as usize
     }
 
     #[inline(always)]
@@ -148,10 +173,7 @@ impl Tags {
 
     #[inline(always)]
     fn at(&mut self, at: Way) -> (&mut Ways, usize) {
-        (
-            &mut self.groups[at.set.0 as usize * self.groups_per_set + at.way as usize / GROUP],
-            at.way as usize % GROUP,
-        )
+        (&mut self.groups[at.group as usize], at.column as usize % GROUP)
     }
 
     #[inline(always)]
@@ -161,13 +183,20 @@ impl Tags {
 
     #[inline(always)]
     fn first(&mut self, set: Set, test: impl Fn(&Ways, usize) -> bool) -> Option<Way> {
-        for (group, ways) in self.of(set).iter().enumerate() {
+        let (mut group, mut way) = (set.0 * self.groups_per_set as u32, 0);
+        loop {
+            let ways = self.groups.get(group as usize)?;
             let found = those(|way| test(ways, way));
             if found != 0 {
-                return Some(Way { set, way: (group * GROUP) as u32 + found.trailing_zeros() });
+                let column = found.trailing_zeros();
+                return Some(Way { group, column, frame: set.0 * self.ways + way + column });
             }
+            (group, way) = (group + 1, way + GROUP as u32);
+            if way >= self.ways {
+                return None;
+            }
+            std::hint::cold_path();
         }
-        None
     }
 
     #[inline(always)]
@@ -231,15 +260,43 @@ impl Tags {
         found: Option<Way>,
         access: &CacheAccess,
     ) -> Option<(Way, Option<(Line, Tag)>)> {
+        let at = if self.is_lru
+            && self.groups_per_set == 1
+            && !matches!(access.hint, CacheHint::NoAllocate | CacheHint::EvictFirst)
+        {
+            let at = match found {
+                Some(at) => at,
+                None => self.victim(set)?,
+            };
+            let (ways, way) = self.at(at);
+            let from = ways.ranks[way];
+            for rank in &mut ways.ranks {
+                *rank = if *rank == from { 0 } else { *rank + u16::from(*rank < from) };
+            }
+            at
+        } else {
+            self.move_as_told(set, found, *access)?
+        };
+        if found.is_some() {
+            return Some((at, None));
+        }
+        let (old, (ways, way)) = (self.get(at), self.at(at));
+        (ways.lines[way], ways.tags[way], self.is_empty) = (access.line.0, 0, false);
+        Some((at, (old.0.0 != Ways::NO_LINE).then_some(old)))
+    }
+
+    /// Moves the line that was `found`, or else the victim, to where the policy says.
+    #[inline(never)]
+    fn move_as_told(&mut self, set: Set, found: Option<Way>, access: CacheAccess) -> Option<Way> {
         let last = self.ways.checked_sub(1)? as u16;
         let (at, from, to) = match found {
             Some(at) => {
                 let (ways, way) = self.at(at);
                 let rank = ways.ranks[way];
-                (at, rank, self.policy.promote(access, rank.into()))
+                (at, rank, self.policy.promote(&access, rank.into()))
             }
             None => {
-                let to = self.policy.insert(access, self.ways as usize)?;
+                let to = self.policy.insert(&access, self.ways as usize)?;
                 (self.victim(set)?, last, to)
             }
         };
@@ -253,11 +310,6 @@ impl Tags {
                 *rank = if *rank == from { to } else { moved };
             }
         }
-        if found.is_some() {
-            return Some((at, None));
-        }
-        let (old, (ways, way)) = (self.get(at), self.at(at));
-        (ways.lines[way], ways.tags[way], self.is_empty) = (access.line.0, 0, false);
-        Some((at, (old.0.0 != Ways::NO_LINE).then_some(old)))
+        Some(at)
     }
 }

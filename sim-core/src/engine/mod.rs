@@ -81,8 +81,11 @@ impl TimingEngine {
 
     pub(crate) fn submit(&mut self, stream: Stream, grid: Grid) {
         self.collect_memory_counters();
-        if grid.launch.cold && self.grids().next().is_none() {
-            self.units.shards.iter_mut().for_each(Shard::flush);
+        if self.grids().next().is_none() {
+            self.units.hold_nothing();
+            if grid.launch.cold {
+                self.units.shards.iter_mut().for_each(Shard::flush);
+            }
         }
         self.dispatcher.submit(stream, &grid, self.now);
         self.watchdog = Watchdog::new(self.now);

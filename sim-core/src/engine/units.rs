@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rayon::prelude::*;
 
 use crate::dispatch::BlockOrder;
+use crate::global::BufferSet;
 use crate::host::prefetch;
 use crate::memory::crossbar::Requests;
 use crate::memory::{self, AddressMap, Post, Shard};
@@ -44,6 +45,8 @@ pub(super) struct Units {
     pool: Option<rayon::ThreadPool>,
     /// Whether the last window had enough work to share.
     is_busy: bool,
+    /// The buffers whose bytes every SM holds.
+    held: BufferSet,
 }
 
 impl Units {
@@ -78,11 +81,18 @@ impl Units {
             group_shift,
             pool: None,
             is_busy: false,
+            held: BufferSet::NONE,
         })
     }
 
     pub(super) fn sms(&self) -> impl Iterator<Item = &Sm> {
         self.groups.iter().flat_map(|group| &group.sms)
+    }
+
+    /// Forgets which buffers have been written, when no launch is in flight.
+    pub(super) fn hold_nothing(&mut self) {
+        self.held = BufferSet::NONE;
+        self.groups.iter_mut().flat_map(|group| &mut group.sms).for_each(Sm::hold_nothing);
     }
 
     pub(super) fn outboxes(&mut self) -> impl Iterator<Item = &mut Outbox> {
@@ -138,6 +148,14 @@ impl Units {
         );
         self.sent_from = Some(start);
         self.carry_packets();
+        let before = self.held;
+        self.held = self.outboxes().fold(before, |held, outbox| held.with(std::mem::take(&mut outbox.held)));
+        if self.held != before {
+            self.groups
+                .iter_mut()
+                .flat_map(|group| &mut group.sms)
+                .for_each(|sm| sm.hold(self.held, world.memory));
+        }
 
         // Other threads start only once there is work for them.
         self.is_busy =

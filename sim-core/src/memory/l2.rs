@@ -116,7 +116,7 @@ impl SliceCache {
         let missing = match access.sectors & !tag.valid {
             Sectors::NONE => Sectors::NONE,
             missing => {
-                (missing.rounded_to(self.fetch_bytes) | self.tags.policy.prefetch(access)) & !tag.valid
+                (missing.rounded_to(self.fetch_bytes) | self.tags.sectors_to_prefetch(access)) & !tag.valid
             }
         };
         self.tags.put(

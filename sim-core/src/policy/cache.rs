@@ -60,6 +60,11 @@ pub trait CachePolicy: Send {
     fn prefetch(&mut self, _access: &CacheAccess) -> Sectors {
         Sectors::NONE
     }
+
+    /// Whether it keeps all these defaults. The cache then applies them without asking, which is faster.
+    fn is_lru(&self) -> bool {
+        false
+    }
 }
 
 pub(super) fn register(registry: &mut Registry<dyn CachePolicy>) {
@@ -71,7 +76,11 @@ pub(super) fn register(registry: &mut Registry<dyn CachePolicy>) {
 
 struct LeastRecentlyUsed;
 
-impl CachePolicy for LeastRecentlyUsed {}
+impl CachePolicy for LeastRecentlyUsed {
+    fn is_lru(&self) -> bool {
+        true
+    }
+}
 
 struct FirstInFirstOut;
 

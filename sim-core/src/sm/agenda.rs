@@ -4,28 +4,34 @@ use crate::Cycle;
 
 const CORE_BITS: u32 = 4;
 
-/// For each sub-core, the next cycle in which it may issue and then its number, so that the least comes first.
+/// The next cycle in which a sub-core may issue and then its number, so that the least comes first.
+///
+/// The padding keeps the compiler from reading several as a vector, which would stall on the one just written.
+#[derive(Clone, Copy)]
+#[repr(align(16))]
+struct Turn(u64);
+
 pub(super) struct Agenda {
-    turns: [u64; 1 << CORE_BITS],
+    turns: [Turn; 1 << CORE_BITS],
     cores: usize,
 }
 
 impl Agenda {
     pub(super) fn new(cores: usize) -> Self {
-        Self { turns: [Cycle::NEVER.0 << CORE_BITS; _], cores }
+        Self { turns: [Turn(Cycle::NEVER.0 << CORE_BITS); _], cores }
     }
 
     #[inline(always)]
     pub(super) fn set(&mut self, core: usize, cycle: Cycle) {
-        self.turns[core % (1 << CORE_BITS)] = cycle.0 << CORE_BITS | core as u64;
+        self.turns[core % (1 << CORE_BITS)] = Turn(cycle.0 << CORE_BITS | core as u64);
     }
 
     #[inline(always)]
     pub(super) fn first(&self) -> (Cycle, usize) {
-        let [a, b, c, d, ..] = self.turns;
+        let [Turn(a), Turn(b), Turn(c), Turn(d), ..] = self.turns;
         let mut first = a.min(b).min(c.min(d));
         if self.cores > 4 {
-            first = self.turns.into_iter().fold(first, u64::min);
+            first = self.turns.iter().fold(first, |first, turn| first.min(turn.0));
         }
         (Cycle(first >> CORE_BITS), first as usize % (1 << CORE_BITS))
     }

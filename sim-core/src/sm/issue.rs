@@ -10,42 +10,65 @@ use super::fetch::ConstantAddress;
 use super::pipeline::Pipeline;
 use super::plan::{Class, Plan};
 use super::scoreboard::Readiness;
-use super::{Context, Kernel, SlotId, Sm, State};
+use super::{Context, Kernel, Ledger, SlotId, Sm, State};
 use crate::block::is_for_warp_group;
 use crate::decode::{Action, Decoded, OtherOp};
 use crate::fault::LaneFault;
 use crate::warp::access::coalesce;
 use crate::warp::control::Surroundings;
 use crate::warp::paths::Flow;
-use crate::{EventKind, Fault, Interests, Stall};
+use crate::{Cycle, EventKind, Fault, Interests, Stall};
 
 /// PTX's bound on `nanosleep`.
 const MAX_SLEEP_NANOSECONDS: u32 = 1_000_000;
 
 impl Sm {
-    /// Lets a sub-core issue, if its scheduler will. Gives the warp if its instruction must be executed now.
+    /// Issues instructions before `limit`, up to the first that must be executed at once.
     #[inline(always)]
-    pub(super) fn issue<const WATCHED: bool>(
-        &mut self,
-        core: usize,
-        context: &mut Context<'_>,
-    ) -> Option<SlotId> {
-        let warp =
-            self.cores[core].pick::<WATCHED>(context.now).map_err(|next| self.agenda.set(core, next)).ok()?;
-        let (id, is_announced) =
-            (self.slot_at(core, warp), WATCHED && context.world.interests.intersects(Interests::AT_ISSUE));
-        let mut pipeline = self.pipeline_if::<WATCHED>(id, context);
-        let plan = &pipeline.kernel.plans[pipeline.slot.pc.index()];
-        pipeline.issue(plan);
-        match plan.class {
-            _ if is_announced => return Some(id),
-            Class::Dynamic => return Some(id),
-            Class::Fixed => pipeline.core.occupy(plan, pipeline.now),
-            Class::Queued => pipeline.occupy(plan, 1),
+    pub(super) fn issue_watched(&mut self, limit: Cycle, context: &mut Context<'_>) -> Option<SlotId> {
+        let is_announced = context.world.interests.intersects(Interests::AT_ISSUE);
+        loop {
+            let (now, core) = self.agenda.first();
+            if now >= limit.min(self.ordering.next_timer) {
+                return None;
+            }
+            context.now = now;
+            let next = match self.cores[core].pick(now) {
+                Ok(warp) => {
+                    let id = self.slot_at(core, warp);
+                    let Some(next) = self.pipeline(id, context).issue_next(is_announced) else {
+                        return Some(id);
+                    };
+                    next
+                }
+                Err(next) => next,
+            };
+            self.agenda.set(core, next);
         }
-        pipeline.go_on(plan);
-        let next = pipeline.core.next_issue();
-        self.agenda.set(core, next);
+    }
+
+    /// Likewise for one launch, a greedy scheduler and no probe. Gives the cycle too.
+    #[inline(always)]
+    pub(super) fn issue_alone(
+        &mut self,
+        limit: Cycle,
+        kernel: &Kernel,
+        ledger: &mut Ledger,
+    ) -> Option<(SlotId, Cycle)> {
+        let instructions = &mut ledger.instructions[..kernel.plans.len()];
+        let (mut now, mut core) = self.agenda.first();
+        while now < limit {
+            self.agenda.set(core, Cycle::NEVER);
+            let other = self.agenda.first();
+            let id = self.slot_at(core, self.cores[core].table.favourite());
+            let mut pipeline =
+                self.pipeline_of::<false>(id, now, (kernel, instructions, &mut ledger.sm), None);
+            let Some(next) = pipeline.issue_next(false) else { return Some((id, now)) };
+            self.agenda.set(core, next);
+            // Mostly another sub-core is next whatever this one did, and the host can start on it early.
+            (now, core) =
+                if other < (now.next(), core) { other } else { std::hint::black_box(&self.agenda).first() };
+        }
         None
     }
 
@@ -258,6 +281,21 @@ fn match_passes(kernel: &Kernel, pc: Pc, rows: &[isa::Row], lanes: LaneMask) -> 
 }
 
 impl Pipeline<'_> {
+    /// Issues the warp's next instruction. Gives the sub-core's next cycle, unless the instruction must be executed first.
+    #[inline(always)]
+    fn issue_next(&mut self, is_announced: bool) -> Option<Cycle> {
+        let plan = &self.kernel.plans[self.slot.pc.index()];
+        self.issue(plan);
+        match plan.class {
+            _ if is_announced => return None,
+            Class::Dynamic => return None,
+            Class::Fixed => self.core.occupy(plan, self.now),
+            Class::Queued => self.occupy(plan, 1),
+        }
+        self.go_on(plan);
+        Some(self.core.next_issue())
+    }
+
     /// The constant cache serves one address at a time.
     #[inline(always)]
     fn load_constant(&mut self, plan: &Plan, other: &OtherOp, bank: u8, mut lanes: LaneMask) {

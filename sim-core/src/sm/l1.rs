@@ -74,6 +74,16 @@ impl L1 {
         self.tags.clear();
     }
 
+    /// Gives its lines the bytes that `source` has for them.
+    #[cold]
+    pub(super) fn copy_lines<'a>(&mut self, source: impl Fn(Line) -> Option<&'a LineBytes>) {
+        for (frame, line) in self.tags.lines() {
+            if let Some(bytes) = source(line) {
+                self.data[frame].0 = *bytes;
+            }
+        }
+    }
+
     #[inline(always)]
     pub(super) fn prefetch(&self, line: Line) {
         self.tags.prefetch(self.tags.set(line.0));
@@ -143,9 +153,13 @@ impl L1 {
         access: &CacheAccess,
         entry: u32,
     ) -> Sectors {
-        let sectors = (access.sectors | self.tags.policy.prefetch(access)) & !tag.valid;
+        let sectors = (access.sectors | self.tags.sectors_to_prefetch(access)) & !tag.valid;
         self.tags.put(place.way, Tag { valid: tag.valid | sectors, pending: tag.pending | sectors, ..tag });
-        self.set_fetchers(place.frame, sectors, entry);
+        match tag.valid {
+            // This way the host need not wait for what was there.
+            Sectors::NONE => self.fetchers[place.frame as usize] = [entry; 4],
+            _ => self.set_fetchers(place.frame, sectors, entry),
+        }
         sectors
     }
 
@@ -190,7 +204,11 @@ impl L1 {
         );
         if !is_local {
             // An entry so far ahead is in no fill's way.
-            self.set_fetchers(place.frame, access.sectors, reads.next.wrapping_add(1 << 31));
+            let nobody = reads.next.wrapping_add(1 << 31);
+            match tag.valid {
+                Sectors::NONE => self.fetchers[place.frame as usize] = [nobody; 4],
+                _ => self.set_fetchers(place.frame, access.sectors, nobody),
+            }
             for (sector, write) in access.sectors.indices().zip(writes) {
                 write.apply(&mut self.data[place.frame as usize].0, sector);
             }

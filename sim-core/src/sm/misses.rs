@@ -8,6 +8,7 @@ use super::entries::Entries;
 use super::plan::Dependences;
 use super::{Context, SlotId};
 use crate::dispatch::Stream;
+use crate::global::BufferSet;
 use crate::host::prefetch;
 use crate::memory::crossbar::{Body, Port, Request, Ticket};
 use crate::policy::{CacheAccess, CacheLevel};
@@ -32,6 +33,8 @@ pub(super) struct Access {
     pub wavefronts: u32,
     /// What a texture read adds to the latency of its lines.
     pub filter_latency: u32,
+    /// The buffer from which a load took its data at issue.
+    pub taken_from: BufferSet,
     /// When the last of its data so far can be used.
     pub ready: Cycle,
     /// What a store or an atomic read from its registers at issue.

@@ -9,6 +9,7 @@ mod banks;
 mod copies;
 mod entries;
 mod fetch;
+mod holding;
 mod issue;
 mod issue_table;
 mod l1;
@@ -47,6 +48,7 @@ use self::sub_core::SubCore;
 use crate::block::bits;
 use crate::counters::{InstructionCounters, SmCounters, Tally};
 use crate::dispatch::{BlockOrder, Notice, Stream};
+use crate::global::BufferSet;
 use crate::grid::Grid;
 use crate::host::{prefetch, vectorised};
 use crate::memory::AddressMap;
@@ -126,6 +128,8 @@ pub(crate) struct Outbox {
     pub ledgers: Vec<Ledger>,
     /// Instructions and requests, as a measure of the host's work.
     pub work: u64,
+    /// The buffers that every SM must hold before the shards next run.
+    pub held: BufferSet,
     footprint: Footprint,
     banks: BankModel,
 }
@@ -238,6 +242,7 @@ pub(crate) struct Sm {
     pub inbox: Replies,
     misses: MissUnit,
     l1: L1,
+    held: BufferSet,
     ordering: Ordering,
     barrier_free_at: Cycle,
     barrier_interval: Cycles,
@@ -276,6 +281,7 @@ impl Sm {
             fetch: Fetch::new(config),
             misses: MissUnit::new(config),
             l1: L1::new(config, policies.l1(config)?, has_own_scheduler),
+            held: BufferSet::NONE,
             ordering: Ordering::new(),
             barrier_free_at: Cycle(0),
             barrier_interval: sm.pipes.barrier.interval.into(),
@@ -335,9 +341,13 @@ impl Sm {
             let next_event = self.next_order.min(self.ordering.next_timer).min(self.misses.next_tag);
             let limit = next_event.min(until);
             let issued = if WATCHED {
-                self.issue_before::<true>(limit, context)
+                self.issue_watched(limit, context)
+            } else if self.agenda.first().0 < limit {
+                let ledger = &mut context.outbox.ledgers[self.stream.index()];
+                let issued = issue_alone(self, limit, context.world.kernel(self.stream), ledger);
+                issued.inspect(|&(_, now)| context.now = now).map(|(id, _)| id)
             } else {
-                issue_alone(self, limit, context)
+                None
             };
             if let Some(id) = issued {
                 if let Err(fault) = self.finish_issue::<WATCHED>(id, context) {
@@ -353,25 +363,6 @@ impl Sm {
                 self.step_events(context);
             } else {
                 return next_event.min(self.ordering.next_timer).min(self.agenda.first().0);
-            }
-        }
-    }
-
-    /// Issues instructions before `limit`, up to the first that must be executed at once.
-    #[inline(always)]
-    fn issue_before<const WATCHED: bool>(
-        &mut self,
-        limit: Cycle,
-        context: &mut Context<'_>,
-    ) -> Option<SlotId> {
-        loop {
-            let (now, core) = self.agenda.first();
-            if now >= limit || WATCHED && now >= self.ordering.next_timer {
-                return None;
-            }
-            context.now = now;
-            if let Some(id) = self.issue::<WATCHED>(core, context) {
-                return Some(id);
             }
         }
     }
@@ -479,7 +470,7 @@ vectorised! {
     @large
     // On its own, this loop keeps its state in the host's registers.
     #[inline(never)]
-    fn issue_alone(sm: &mut Sm, limit: Cycle, context: &mut Context<'_>) -> Option<SlotId> {
-        sm.issue_before::<false>(limit, context)
+    fn issue_alone(sm: &mut Sm, limit: Cycle, kernel: &Kernel, ledger: &mut Ledger) -> Option<(SlotId, Cycle)> {
+        sm.issue_alone(limit, kernel, ledger)
     }
 }

@@ -9,7 +9,7 @@ use super::ordering::Ordering;
 use super::plan::{Plan, Unit};
 use super::scoreboard::Readiness;
 use super::sub_core::{SubCore, Waited};
-use super::{Context, Kernel, Slot, SlotId, Sm, State};
+use super::{Context, Kernel, Outbox, Slot, SlotId, Sm, State};
 use crate::counters::{InstructionCounters, SmCounters};
 use crate::{Cycle, Cycles, Event, EventKind, Interests, Stall};
 
@@ -59,23 +59,36 @@ impl Sm {
         id: SlotId,
         context: &'a mut Context<'_>,
     ) -> Pipeline<'a> {
+        let stream = if WATCHED { self.slots[id.index()].stream } else { self.stream };
+        let Outbox { ledgers, events, .. } = &mut *context.outbox;
+        let (kernel, ledger) = (context.world.kernel(stream), &mut ledgers[stream.index()]);
         let tells_stalls = WATCHED && context.world.interests.contains(Interests::STALLS);
-        let slot = &mut self.slots[id.index()];
-        // Knowing the stream beforehand lets the host look up the kernel while it still waits for the slot.
-        let stream = if WATCHED { slot.stream } else { self.stream };
-        let ledger = &mut context.outbox.ledgers[stream.index()];
+        let launch = (kernel, &mut ledger.instructions[..], &mut ledger.sm);
+        self.pipeline_of::<WATCHED>(id, context.now, launch, tells_stalls.then_some(events))
+    }
+
+    /// Likewise, for a caller that has the launch's plans and counters at hand.
+    #[inline(always)]
+    pub(super) fn pipeline_of<'a, const WATCHED: bool>(
+        &'a mut self,
+        id: SlotId,
+        now: Cycle,
+        (kernel, instructions, counters): (&'a Kernel, &'a mut [InstructionCounters], &'a mut SmCounters),
+        stall_events: Option<&'a mut Vec<Event>>,
+    ) -> Pipeline<'a> {
         Pipeline {
             id,
-            now: context.now,
-            kernel: context.world.kernel(stream),
-            slot,
+            now,
+            kernel,
+            slot: &mut self.slots[id.index()],
             core: &mut self.cores[id.core()],
             data_banks: &mut self.data_banks,
             fetch: &mut self.fetch,
-            instructions: &mut ledger.instructions,
-            counters: &mut ledger.sm,
-            timers: (tells_stalls || WATCHED && self.has_own_scheduler).then_some(&mut self.ordering),
-            stall_events: tells_stalls.then_some(&mut context.outbox.events),
+            instructions,
+            counters,
+            timers: (stall_events.is_some() || WATCHED && self.has_own_scheduler)
+                .then_some(&mut self.ordering),
+            stall_events,
         }
     }
 

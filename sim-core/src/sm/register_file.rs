@@ -7,6 +7,7 @@ use isa::{Instruction, Op, Register, RegisterFile};
 
 use super::plan::Unit;
 use crate::config::RegisterFileConfig;
+use crate::host::bytes_less;
 use crate::{Cycle, Cycles};
 
 const MAX_BANKS: usize = 8;
@@ -50,20 +51,12 @@ impl BankReads {
 const ONES: u64 = u64::MAX / 0xff;
 
 pub(super) struct RegisterBanks {
-    /// The reads booked on each bank, as of `last_issue`: a byte for each, which stays below 128.
+    /// The reads booked on each bank, as of `last_issue`: a byte for each.
     backlog: u64,
     last_issue: Cycle,
     ports: u64,
     /// In each byte, the reads that fit in the window.
     room: u64,
-}
-
-/// Subtracts byte from byte, stopping at zero.
-#[inline(always)]
-fn less(bytes: u64, other: u64) -> u64 {
-    let difference = (bytes | ONES << 7) - other;
-    let positive = difference & ONES << 7;
-    difference & (positive - (positive >> 7))
 }
 
 impl RegisterBanks {
@@ -77,8 +70,8 @@ impl RegisterBanks {
     #[inline(always)]
     pub(super) fn read(&mut self, reads: &BankReads, now: Cycle) -> Cycles {
         let done = (now.0.wrapping_sub(std::mem::replace(&mut self.last_issue, now).0) * self.ports).min(127);
-        self.backlog = less(self.backlog, done * ONES) + u64::from_le_bytes(reads.0);
-        match less(self.backlog, self.room) {
+        self.backlog = bytes_less(self.backlog, done * ONES) + u64::from_le_bytes(reads.0);
+        match bytes_less(self.backlog, self.room) {
             0 => Cycles(0),
             excess => {
                 Cycles(u64::from(excess.to_le_bytes().into_iter().fold(0, u8::max)).div_ceil(self.ports))

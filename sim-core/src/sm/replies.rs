@@ -36,46 +36,23 @@ impl Sm {
     /// Asks the host for what the replies will touch, link by link, so that its cache misses overlap.
     #[inline(always)]
     fn warm_up(&self, context: &Context<'_>) {
-        let unit = &self.misses;
+        let (unit, memory) = (&self.misses, context.world.memory);
         let miss = |entry| &unit.misses[unit.reads.index(entry)];
-        let arrivals = || {
-            self.inbox
-                .arrivals
-                .iter()
-                .filter(|(ticket, _)| ticket.returns_data)
-                .map(|(ticket, _)| ticket.number)
-        };
         for (ticket, _) in &self.inbox.arrivals {
             if ticket.returns_data {
                 prefetch(miss(ticket.number));
             }
             (if ticket.returns_data { &unit.reads } else { &unit.writes }).prefetch(ticket.number);
         }
-        self.unfilled().for_each(|entry| prefetch(miss(entry)));
-        for entry in self.unfilled() {
-            let miss = miss(entry);
-            context.world.memory.prefetch(miss.line, miss.sectors);
+        for miss in self.unfilled().map(miss).filter(|miss| memory.buffer_of(miss.line).meets(self.held)) {
+            memory.prefetch(miss.line, miss.sectors);
             prefetch(&raw const unit.accesses[miss.waiter.access]);
             miss.frame.into_iter().for_each(|frame| self.l1.prefetch_frame(frame));
         }
-        arrivals().for_each(|entry| prefetch(&raw const unit.accesses[miss(entry).waiter.access].slot));
-        let others =
-            |entry| std::iter::successors(miss(entry).waiter.next, |&waiter| unit.waiters[waiter].next);
-        let entries = || self.unfilled().chain(arrivals());
-        entries()
-            .filter_map(|entry| miss(entry).waiter.next)
-            .for_each(|waiter| prefetch(&raw const unit.waiters[waiter]));
-        entries()
-            .flat_map(others)
-            .for_each(|waiter| prefetch(&raw const unit.accesses[unit.waiters[waiter].access]));
-        for entry in self.unfilled() {
-            for waiter in others(entry).map(|waiter| unit.waiters[waiter]).chain([miss(entry).waiter]) {
-                let access = &unit.accesses[waiter.access];
-                if let Some(Operation { destination: Some(row), width, .. }) = access.op {
-                    let rows = self.slots[access.slot.index()].warp.rows.as_ptr().wrapping_add(row.into());
-                    (0..width.words().into()).for_each(|word| prefetch(rows.wrapping_add(word)));
-                }
-            }
+        for (ticket, _) in self.inbox.arrivals.iter().filter(|(ticket, _)| ticket.returns_data) {
+            let Waiter { access, next, .. } = miss(ticket.number).waiter;
+            prefetch(&raw const unit.accesses[access].slot);
+            next.into_iter().for_each(|waiter| prefetch(&raw const unit.waiters[waiter]));
         }
     }
 
@@ -94,7 +71,8 @@ impl Sm {
         }
         for entry in self.unfilled() {
             let &mut Miss { line, sectors, .. } = self.misses.miss(entry);
-            if let Some(bytes) = context.world.memory.line(line).filter(|_| !sectors.is_empty()) {
+            let is_wanted = context.world.memory.buffer_of(line).meets(self.held) && !sectors.is_empty();
+            if is_wanted && let Some(bytes) = context.world.memory.line(line) {
                 self.fill(entry, bytes);
             }
         }

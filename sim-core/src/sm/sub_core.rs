@@ -111,8 +111,8 @@ impl SubCore {
 
     /// The warp to issue now, or else the cycle in which to ask the scheduler again. Some warp must be able to.
     #[inline(always)]
-    pub(super) fn pick<const WATCHED: bool>(&mut self, now: Cycle) -> Result<WarpId, Cycle> {
-        if WATCHED && self.greedy.is_none() { self.ask_scheduler(now) } else { Ok(self.table.favourite()) }
+    pub(super) fn pick(&mut self, now: Cycle) -> Result<WarpId, Cycle> {
+        if self.greedy.is_none() { self.ask_scheduler(now) } else { Ok(self.table.favourite()) }
     }
 
     #[inline(never)]

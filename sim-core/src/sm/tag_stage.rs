@@ -10,7 +10,7 @@ use super::misses::{Miss, Operation, Shortage, Waiter};
 use super::packing::{pack_atomic, pack_store};
 use super::{Context, Kernel, SlotId, Sm};
 use crate::decode::MemoryOp;
-use crate::global::SECTOR_BYTES;
+use crate::global::{BufferSet, SECTOR_BYTES};
 use crate::host::{prefetch, vectorised};
 use crate::memory::crossbar::Body;
 use crate::policy::{CacheAccess, CacheLevel, L1Event};
@@ -53,6 +53,10 @@ impl Sm {
         (start, wavefronts): (Cycle, u32),
         context: &mut Context<'_>,
     ) {
+        let taken_from = match op {
+            Some(op) => self.load_or_hold(id, op, context),
+            None => BufferSet::NONE,
+        };
         let (unit, slot, footprint) = (&mut self.misses, &self.slots[id.index()], &context.outbox.footprint);
         let (number, plan) = (unit.accesses.take(), &kernel.plans[pc.index()]);
         let access = &mut unit.accesses[number];
@@ -66,7 +70,7 @@ impl Sm {
             }
             unit.lines.push_back(line);
         }
-        access.op = None;
+        (access.op, access.taken_from) = (None, taken_from);
         if let Some(&MemoryOp { kind, width, hint, atomic, destination, strong, ref data, .. }) = op {
             if kind != AccessKind::Load && !footprint.global.is_empty() {
                 access.operands.clear();
@@ -236,8 +240,9 @@ impl Sm {
         if let Some(place) = place.filter(|_| !hits.is_empty()) {
             self.count_hits(number, &access, hits, context);
             // Lanes whose sector is still on its way get their bytes again when it comes.
-            if let Some(row) = op.destination.filter(|_| !line.line.is_local()) {
-                let instruction = &self.misses.accesses[number];
+            let instruction = &self.misses.accesses[number];
+            let has_data = line.line.is_local() || !instruction.taken_from.without(self.held).is_empty();
+            if let Some(row) = op.destination.filter(|_| !has_data) {
                 let rows = &mut self.slots[instruction.slot.index()].warp.rows[row.into()..];
                 gather(rows, self.l1.bytes(place), &instruction.offsets, line.lanes, op.width);
             }

@@ -11,7 +11,7 @@ use super::lanes::{AtomicLane, load, scatter};
 use crate::block::Block;
 use crate::decode::{AddressParts, MemoryOp};
 use crate::fault::LaneFault;
-use crate::global::{ADDRESS_SPAN, FIRST_ADDRESS, LINE_BYTES, SECTOR_BYTES};
+use crate::global::{ADDRESS_SPAN, BufferSet, FIRST_ADDRESS, LINE_BYTES, SECTOR_BYTES};
 use crate::grid::Grid;
 use crate::host::vectorised;
 use crate::{
@@ -55,6 +55,8 @@ pub(crate) struct Footprint {
     pub local: LaneMask,
     /// The lines that the global lanes touch.
     pub lines: Vec<LineAccess>,
+    /// The buffers that those lines are in, but for a texture read.
+    pub buffers: BufferSet,
     /// For a texture read, the steps that the texture unit takes.
     pub texture_steps: u32,
     /// What goes to other blocks of the cluster, which the engine must take away.
@@ -177,6 +179,7 @@ impl Warp {
         (grid, block, memory): (&Grid, &mut Block, &GlobalMemory),
         footprint: &mut Footprint,
     ) -> Result<(), LaneFault> {
+        footprint.buffers = BufferSet::NONE;
         match op.texture {
             Some(texture) => self.read_texture((op, texture), lanes, (grid, memory), footprint),
             None if let Some(tiles) = op.tiles => {
@@ -288,6 +291,7 @@ fn check_global(op: &MemoryOp, memory: &GlobalMemory, footprint: &mut Footprint)
     let mut bad = coalesce(footprint, op.width);
     for access in &footprint.lines {
         let mapped = memory.mapped_from(access.line);
+        footprint.buffers = footprint.buffers.with(memory.buffer_of(access.line));
         if mapped < LINE_BYTES {
             let is_past = |lane: usize| (footprint.offsets.0[lane] + op.width.bytes()) as usize > mapped;
             bad |= access.lanes & LaneMask::from_fn(is_past);

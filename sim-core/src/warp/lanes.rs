@@ -78,7 +78,7 @@ fn bytes_at<const N: usize>(memory: &[u8], offset: u32) -> [u8; N] {
 
 /// Loads whole words with the host's vectors, or else does nothing and gives false. It checks the offsets itself.
 #[inline(always)]
-pub(super) fn try_load(
+pub(crate) fn try_load(
     rows: &mut [Row],
     memory: &[u8],
     offsets: &Row,
