@@ -18,6 +18,7 @@ pub fn presets() -> impl Iterator<Item = &'static str> {
 /// A preset or a `config.ron`, with overrides of the form `PATH=VALUE` applied in order.
 pub fn load_config(name: impl AsRef<Path>, overrides: &[String]) -> Result<ConfigFile> {
     let mut file = load(name.as_ref(), Path::new(""), 0)?;
+    crate::policy::installed().fill_defaults(&mut file.config);
     for text in overrides {
         let blame = |problem: &dyn std::fmt::Display| Error::new(format!("--set {text}: {problem}"));
         let (path, value) =

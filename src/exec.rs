@@ -110,7 +110,7 @@ impl Options {
         (options.assembler, options.max_registers) = (self.assembler, self.max_registers);
         (options.max_cycles, options.keep_launches) = (self.max_cycles, self.keep_launches);
         (options.threads, options.window) = (self.threads, self.window);
-        options.checks = self.checks;
+        (options.checks, options.policies) = (self.checks, self.policies.clone());
         // Optimisation hides registers that were never set, and can be left out only where nothing is timed.
         if self.functional && self.checks.contains(Checks::UNINIT) {
             options.passes = crate::simulation::LITERAL_PASSES;

@@ -1,7 +1,7 @@
 //! A fast, cycle-level GPU simulator that runs PTX and explains what it sees.
 //!
 //! A [`Plan`] says what to run, a [`Simulation`] compiles it for a GPU and runs it, and a [`Report`] says what
-//! happened.
+//! happened. A [`Probe`] can watch, and a [`policy`] can change how the GPU decides.
 //!
 //! ```
 //! use warpsim::{Options, Plan, Simulation};
@@ -10,9 +10,12 @@
 //! let config = warpsim::load_config("classroom", &[])?.config;
 //! let report = Simulation::new(&plan, config, Options::default())?.run(&mut ())?;
 //! assert!(report.passed());
-//! println!("{}", warpsim::report::text(&report));
+//! println!("{}", warpsim::results::text(&report));
 //! # Ok::<(), warpsim::Error>(())
 //! ```
+//!
+//! What is documented here keeps working in later releases. Hidden items, and the `warpsim-*` crates beyond what is
+//! re-exported here, are internal.
 
 pub mod cli;
 mod code;
@@ -26,20 +29,41 @@ mod interrupt;
 mod lab;
 mod parallel;
 mod plan;
+pub mod policy;
 mod simulation;
 pub mod sweep;
 mod transcript;
+#[doc(hidden)]
 pub mod validation;
 
-pub use code::Code;
+pub use assembler::Assembler;
 pub use configs::{load_config, presets};
 pub use error::{Error, Result};
-pub use exec::{Execution, Program};
-pub use explain::{Cost, WhatIf};
-pub use interrupt::is_interrupted;
-pub use lab::labs;
+pub use isa::{Dim3, LaneMask, Pc};
+pub use job::Parameters;
 pub use plan::{Plan, workloads};
-pub use report::Report;
-pub use sim_core::{Config, Probe};
+pub use results::Report;
+pub use sim_core::check::Checks;
+pub use sim_core::{AccessKind, Config, Cycle, Cycles, MemorySpace, Probe, config};
 pub use simulation::{Options, Simulation};
-pub use {assembler, isa, job, measure, report, runtime, sim_core};
+
+use code::Code;
+use exec::{Execution, Program};
+use interrupt::is_interrupted;
+
+/// What a [`Probe`] can ask for, and what it is told.
+pub mod probe {
+    pub use sim_core::{Actor, Event, EventKind, Interests, LaunchId, MemoryAccess, Probe, Progress, SyncKind};
+}
+
+/// What a run found, and the ways to show it.
+pub mod results {
+    pub use job::CheckResult;
+    pub use report::{Finding, FindingKind, KernelTotals, Report, findings, json, text};
+    pub use sim_core::counters::{DramCounters, InstructionCounters, L2Counters, SmCounters, Stalls, Traffic};
+    pub use sim_core::{BlockSpan, Profile, Stall, Timing};
+}
+
+// For warpsim's own tests, benchmarks and tools. Any release may change these.
+#[doc(hidden)]
+pub use {assembler, isa, job, lab::labs, measure, report, sim_core};

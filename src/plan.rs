@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use isa::Target;
-use job::{Job, Parameters, Workload};
+use isa::{Dim3, Target};
+use job::{Job, Launch, Parameters, Workload};
 
 use crate::code::Shelf;
 use crate::files::{Files, built_in_names, has_extension, read_named};
@@ -14,6 +14,7 @@ use crate::{Code, Error, Result};
 #[non_exhaustive]
 pub struct Plan {
     /// The buffers, launches and checks.
+    #[doc(hidden)]
     pub job: Job,
     /// A file whose kernels stand in for the job's. Helper launches keep the job's own.
     pub source: Option<PathBuf>,
@@ -37,8 +38,22 @@ pub(crate) fn find_workload(name: &Path) -> Result<(Files, Workload)> {
 
 impl Plan {
     /// A job whose source is on disk.
+    #[doc(hidden)]
     pub fn new(job: Job) -> Self {
         Self { job, source: None, defines: Vec::new(), shelf: None, files: Files::Disk }
+    }
+
+    /// One launch of a kernel from a `.ptx` or `.cu` file, with `arguments` as `--arg` takes them.
+    pub fn kernel(
+        file: impl AsRef<Path>,
+        name: &str,
+        grid: impl Into<Dim3>,
+        block: impl Into<Dim3>,
+        arguments: &[&str],
+    ) -> Result<Self> {
+        let mut launch = Launch::new(grid.into(), block.into());
+        launch.kernel = Some(name.to_owned());
+        Ok(Self::new(Job::single(file.as_ref(), Parameters::new(), launch, arguments)?))
     }
 
     /// A built-in workload or a workload file, with these parameters changed.
@@ -56,6 +71,7 @@ impl Plan {
     }
 
     /// The PTX or machine code of the kernels under test.
+    #[doc(hidden)]
     pub fn code(&self, target: &Target) -> Result<Code> {
         let (files, path) =
             self.source.as_ref().map_or((self.files, &self.job.source), |path| (Files::Disk, path));
@@ -69,7 +85,7 @@ impl Plan {
     }
 
     /// The code of the helper launches, where another source is under test.
-    pub fn helper_code(&self, target: &Target) -> Result<Option<Code>> {
+    pub(crate) fn helper_code(&self, target: &Target) -> Result<Option<Code>> {
         let has_helpers = self.job.launches.iter().any(|launch| launch.role == job::Role::Helper);
         let load = || self.shelf().load(self.files, &self.job.source, self.job.defines.clone(), target);
         (has_helpers && self.source.is_some()).then(load).transpose()

@@ -12,6 +12,7 @@ use isa::Program;
 use job::{Argument, Job, Outputs, Role, Session};
 use report::{Listing, Report};
 use sim_core::check::{Checker, Checks};
+use sim_core::policy::Policies;
 use sim_core::{Config, Probe};
 
 pub(crate) use self::device::Machine;
@@ -42,7 +43,11 @@ pub struct Options {
     /// The bugs to look for.
     pub checks: Checks,
     /// The optimisations that the built-in compiler makes in the kernels under test.
+    #[doc(hidden)]
     pub passes: assembler::Passes,
+    /// The policies that the config may name: by default the built-in ones, or those that were given to
+    /// [`cli::main_with`](crate::cli::main_with).
+    pub policies: Policies,
 }
 
 impl Default for Options {
@@ -58,6 +63,7 @@ impl Default for Options {
             save: None,
             checks: Checks::empty(),
             passes: assembler::Passes::ALL,
+            policies: crate::policy::installed().clone(),
         }
     }
 }

@@ -73,6 +73,8 @@ pub(crate) fn rows(profile: &Profile) -> Vec<(&'static str, String)> {
         .map_or_else(|| vec![("Time", "not simulated".to_owned())], |timing| time_rows(profile, timing));
     rows.extend(sm_rows(profile, &profile.total()));
     rows.extend(timing.into_iter().flat_map(|timing| memory_rows(profile, timing)));
+    let counters = timing.into_iter().flat_map(|timing| timing.policy.iter());
+    rows.extend(counters.map(|(name, count)| ("Policy", format!("{name}: {}", grouped(count)))));
     rows
 }
 

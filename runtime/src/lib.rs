@@ -51,6 +51,8 @@ pub struct Options {
     pub passes: Passes,
     /// Whether the program gets no input, and its output is dropped.
     pub silent: bool,
+    /// The policies that the config may name.
+    pub policies: sim_core::policy::Policies,
 }
 
 /// The launches that are timed. The rest only compute their results, and take no time.

@@ -30,7 +30,7 @@ fn kernel(access: &str, stride: u32) -> String {
 }
 
 fn accesses(criterion: &mut Criterion) {
-    let preset =
+    let preset: Result<_, warpsim_sim_core::ConfigError> =
         ConfigFile::parse(include_str!("../../configs/classroom.ron"), |_| unreachable!("it has no base"));
     let mut gpu = Gpu::new(preset.expect("a preset").config).expect("a preset");
     let data = gpu.memory_mut().allocate("data", 32768).expect("an empty GPU").0.to_le_bytes();

@@ -80,7 +80,7 @@ pub(crate) struct Dispatcher {
     interval: Ticks,
     latency: Cycles,
     notice_latency: Cycles,
-    placement: Box<dyn BlockPlacement>,
+    pub placement: Box<dyn BlockPlacement>,
     gpcs: Gpcs,
 }
 

@@ -54,6 +54,7 @@ impl Profile {
             l1_metrics(&mut metrics, timing);
             copy_metrics(&mut metrics, &timing.sm.copies);
             self.memory_metrics(&mut metrics, timing);
+            timing.policy.iter().for_each(|(name, count)| metrics.count(format!("policy.{name}.sum"), count));
         }
         metrics.0
     }

@@ -121,6 +121,7 @@ pub struct Event {
 
 /// A warp. For an event of a whole block, it is the warp that set the event off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Actor {
     /// Its launch.
     pub launch: LaunchId,

@@ -6,6 +6,7 @@ use isa::{Dim3, Kernel, Op, Program};
 
 use crate::counters::{DramCounters, InstructionCounters, L2Counters, SmCounters, sum};
 use crate::grid::Grid;
+use crate::policy::PolicyCounters;
 use crate::{BlockDemand, Config, Cycle, Cycles, LaunchId, Occupancy};
 
 /// What a launch did.
@@ -56,10 +57,13 @@ pub struct Timing {
     pub l2: L2Counters,
     /// Likewise the DRAM's.
     pub dram: DramCounters,
+    /// Likewise those of registered policies.
+    pub policy: PolicyCounters,
 }
 
 /// Where and when a block ran. Times are counted from the launch's start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct BlockSpan {
     /// Its SM.
     pub sm: u32,

@@ -92,7 +92,7 @@ pub(crate) struct Tags {
     ways: u32,
     groups_per_set: usize,
     is_empty: bool,
-    policy: Box<dyn CachePolicy>,
+    pub policy: Box<dyn CachePolicy>,
     is_lru: bool,
 }
 

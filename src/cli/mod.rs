@@ -1,8 +1,11 @@
-//! The command line: a file for each command, and `flags` for what they share.
+//! The command line, for a program that wants it with policies of its own.
+
+// A file for each command, and `flags` for what they share.
 
 mod asm;
 mod card;
 mod compare;
+mod completions;
 mod config;
 mod debug;
 mod diff;
@@ -27,6 +30,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use job::Outputs;
 
+use crate::policy::Policies;
 use crate::{Error, Result};
 
 const EXAMPLES: &str = "\
@@ -56,6 +60,7 @@ enum Command {
     Lab(lab::LabCommand),
     Config(config::Config),
     Workloads(workloads::Workloads),
+    Completions(completions::Completions),
 }
 
 /// How a command ended that accepted its input.
@@ -69,7 +74,16 @@ enum Verdict {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let verdict = match Command::parse_from(exec::with_nvcc_words_marked(std::env::args_os().collect())) {
+    exit_code(execute())
+}
+
+/// Likewise, with policies of your own for configs to name. Nothing else of warpsim may have been used before.
+pub fn main_with(policies: Policies) -> ExitCode {
+    exit_code(crate::policy::install(policies).and_then(|()| execute()))
+}
+
+fn execute() -> Result<Verdict> {
+    match Command::parse_from(exec::with_nvcc_words_marked(std::env::args_os().collect())) {
         Command::Run(command) => command.execute(),
         Command::Exec(command) => command.execute(),
         Command::Explain(command) => command.execute(),
@@ -84,7 +98,11 @@ pub fn main() -> ExitCode {
         Command::Lab(command) => command.execute(),
         Command::Config(command) => command.execute(),
         Command::Workloads(command) => command.execute(),
-    };
+        Command::Completions(command) => command.execute(),
+    }
+}
+
+fn exit_code(verdict: Result<Verdict>) -> ExitCode {
     match verdict {
         // As a shell reports a command that Ctrl-C has ended.
         Ok(Verdict::KernelAtFault) if crate::is_interrupted() => ExitCode::from(130),

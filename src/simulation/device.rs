@@ -41,7 +41,7 @@ pub(crate) struct Machine<'a> {
 impl<'a> Machine<'a> {
     fn new(simulation: &'a Simulation) -> Result<Self> {
         let Simulation { config, options, kernels, helpers, .. } = simulation;
-        let mut gpu = Gpu::new(config.clone()).map_err(Error::new)?;
+        let mut gpu = Gpu::with_policies(config.clone(), options.policies.clone()).map_err(Error::new)?;
         gpu.set_threads(options.threads);
         if let Some(cycles) = options.window {
             gpu.set_window(cycles);

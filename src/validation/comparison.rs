@@ -230,7 +230,7 @@ impl EmptyKernel {
         let compiling =
             assembler::Options { assembler: options.assembler, ..assembler::Options::new(config.target()) };
         let program = assembler::assemble(&Source::new("empty.ptx", measure::EMPTY_KERNEL), &compiling)?;
-        let mut gpu = Gpu::new(config.clone()).map_err(Error::new)?;
+        let mut gpu = Gpu::with_policies(config.clone(), options.policies.clone()).map_err(Error::new)?;
         let module = gpu.load(Arc::new(program)).map_err(Error::new)?;
         let mut time = |cold| -> Result<f64> {
             let mut launch = sim_core::Launch::new(module, 0, Dim3::linear(1), Dim3::linear(32), Vec::new());

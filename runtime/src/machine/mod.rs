@@ -125,7 +125,7 @@ impl<'a> Machine<'a> {
         probe: &'a mut dyn Probe,
     ) -> Result<Self, assembler::Diagnostic> {
         let mut gpu =
-            Gpu::new(config.clone()).map_err(|error| assembler::Diagnostic::new(error.to_string()))?;
+            Gpu::with_policies(config.clone(), options.policies.clone()).map_err(|error| assembler::Diagnostic::new(error.to_string()))?;
         gpu.set_threads(options.threads);
         gpu.set_window(options.window.unwrap_or(u64::MAX));
         let config = Arc::new(config);

@@ -10,11 +10,15 @@ use ron::value::RawValue;
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 
-use super::schema::{Field, Node, Section, walk};
+use super::schema::{Field, Leaf, Node, Section, walk};
 use super::{Config, ConfigError};
 
 /// The newest version of the format.
 const VERSION: u32 = 1;
+
+/// The settings that a complete file may leave out, with their values then. Each setting that is added after a release
+/// goes here, with the value that leaves older configs' results alone.
+const DEFAULTS: [(&str, &str); 2] = [("ideal.conflict_free_banks", "false"), ("ideal.coalesced_accesses", "false")];
 
 /// A config with the source of each of its values.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,7 +62,7 @@ impl ConfigFile {
         let given = progress.given;
 
         if header.base.is_none() {
-            require_all(&file.config, &given)?;
+            complete(&mut file.config, &given)?;
         } else if !given.contains("validated") {
             file.config.validated &=
                 Config { name: inherited.name.clone(), ..file.config.clone() } == inherited;
@@ -110,6 +114,9 @@ impl ConfigFile {
 }
 
 impl Config {
+    /// What the paths of the settings in [`Config::policy`] start with.
+    pub const POLICY_PREFIX: &str = "policy.";
+
     /// Changes one setting by its dotted path, as `--set` does. Follow this with [`Config::check`].
     pub fn set(&mut self, path: &str, value: &str) -> Result<(), ConfigError> {
         assign_path(self, path.trim(), value.trim()).map_err(ConfigError::new)
@@ -119,10 +126,13 @@ impl Config {
     pub fn settings(&self) -> Vec<(String, String)> {
         let mut settings = Vec::new();
         walk(&mut self.clone(), "", &mut |path, field| {
-            if let Node::Leaf(leaf) = field.node {
+            if let Node::Leaf(leaf) = field.node
+                && path != "policy"
+            {
                 settings.push((path.to_owned(), leaf.text()));
             }
         });
+        settings.extend(self.policy.iter().map(|(name, value)| (format!("{}{name}", Self::POLICY_PREFIX), value.text())));
         settings
     }
 }
@@ -132,9 +142,17 @@ fn placed(error: ron::error::SpannedError) -> ConfigError {
     ConfigError { message: error.code.to_string(), line: Some(place.line), column: Some(place.col) }
 }
 
-fn require_all(config: &Config, given: &BTreeSet<String>) -> Result<(), ConfigError> {
-    let missing: Vec<_> = config.settings().into_iter().filter(|(path, _)| !given.contains(path)).collect();
-    let Some((first, _)) = missing.first() else { return Ok(()) };
+/// Gives a file without a base the defaults, and refuses it if it lacks any other setting.
+fn complete(config: &mut Config, given: &BTreeSet<String>) -> Result<(), ConfigError> {
+    let mut missing = Vec::new();
+    for (path, _) in config.settings() {
+        match DEFAULTS.iter().find(|(optional, _)| *optional == path) {
+            _ if given.contains(&path) || path.starts_with(Config::POLICY_PREFIX) => {}
+            Some((_, value)) => config.set(&path, value)?,
+            None => missing.push(path),
+        }
+    }
+    let Some(first) = missing.first() else { return Ok(()) };
     let others =
         if missing.len() > 1 { format!(" and {} other settings", missing.len() - 1) } else { String::new() };
     Err(ConfigError::new(format!(
@@ -150,6 +168,10 @@ fn assign(mut field: Field<'_>, path: &str, value: &str) -> Result<(), String> {
 }
 
 fn assign_path(root: &mut dyn Section, path: &str, value: &str) -> Result<(), String> {
+    if let Some(name) = path.strip_prefix(Config::POLICY_PREFIX) {
+        let number: f64 = ron::from_str(value).map_err(|_| format!("`{path}` must be a number, not `{value}`"))?;
+        return assign_path(root, "policy", &BTreeMap::from([(name.to_owned(), number)]).text());
+    }
     let mut outcome = None;
     walk(root, "", &mut |candidate, field| {
         if candidate == path {

@@ -3,6 +3,7 @@
 //! Each setting is declared once, with its meaning and its range. Reading a file, `--set`, printing and range
 //! checks all walk this tree, so a new setting needs nothing but its declaration and a value in each preset.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 /// A value that a config file can hold.
@@ -108,6 +109,25 @@ impl Leaf for String {
 }
 
 impl AsNode for String {
+    fn as_node(&mut self) -> Node<'_> {
+        Node::Leaf(self)
+    }
+}
+
+impl Leaf for BTreeMap<String, f64> {
+    /// Adds to what a base has.
+    fn assign(&mut self, text: &str) -> Result<(), String> {
+        let expected = |_| format!("must be names with numbers, such as `{{\"ccws.throttle\": 8}}`, not `{text}`");
+        self.extend(ron::from_str::<Self>(text).map_err(expected)?);
+        Ok(())
+    }
+
+    fn text(&self) -> String {
+        format!("{self:?}")
+    }
+}
+
+impl AsNode for BTreeMap<String, f64> {
     fn as_node(&mut self) -> Node<'_> {
         Node::Leaf(self)
     }

@@ -1,5 +1,7 @@
 //! Every setting of the model. Cycles are SM cycles unless a setting says otherwise.
 
+use std::collections::BTreeMap;
+
 use super::schema::settings;
 
 settings! {
@@ -31,6 +33,8 @@ settings! {
         host: HostConfig,
         /// Costs to leave out, to see what they add. No real GPU can.
         ideal: IdealConfig,
+        /// The settings of policies that a program has registered, by name. `--set policy.NAME=VALUE` changes one.
+        policy: BTreeMap<String, f64>,
     }
 
     /// Costs to leave out, to see what they add. Results stay the same.

@@ -13,7 +13,7 @@ use crate::dispatch::{Dispatcher, Stream};
 use crate::grid::Grid;
 use crate::hang::{Scene, Watchdog};
 use crate::memory::{AddressMap, Shard};
-use crate::policy::Policies;
+use crate::policy::{Policies, PolicyCounters};
 use crate::sm::{Kernel, Ledger, Sm, World};
 use crate::{
     Address, BlockSpan, Config, ConfigError, Cycle, Cycles, Event, Fault, GlobalMemory, Interests,
@@ -25,6 +25,8 @@ struct Account {
     start: Cycle,
     l2: L2Counters,
     dram: DramCounters,
+    /// What the policies had counted at its start.
+    policy: PolicyCounters,
 }
 
 pub(crate) struct TimingEngine {
@@ -90,10 +92,11 @@ impl TimingEngine {
         self.dispatcher.submit(stream, &grid, self.now);
         self.watchdog = Watchdog::new(self.now);
         self.units.outboxes().for_each(|outbox| put(&mut outbox.ledgers, stream, Ledger::new(&grid)));
+        let policy = self.policy_counters();
         put(
             &mut self.accounts,
             stream,
-            Account { start: self.now, l2: Default::default(), dram: Default::default() },
+            Account { start: self.now, l2: Default::default(), dram: Default::default(), policy },
         );
         put(&mut self.kernels, stream, Some(Kernel::new(grid)));
     }
@@ -227,6 +230,14 @@ impl TimingEngine {
         }
     }
 
+    fn policy_counters(&self) -> PolicyCounters {
+        let mut counters = PolicyCounters::default();
+        self.dispatcher.placement.count(&mut counters);
+        self.units.sms().for_each(|sm| sm.count_policies(&mut counters));
+        self.units.shards.iter().for_each(|shard| shard.count_policies(&mut counters));
+        counters
+    }
+
     fn memory_counters(&mut self) -> Option<(L2Counters, DramCounters)> {
         self.collect_memory_counters();
         let account = &self.accounts[self.kernels.iter().position(Option::is_some)?];
@@ -255,6 +266,11 @@ impl TimingEngine {
             sm: ledger.sm,
             l2: account.l2,
             dram: account.dram,
+            policy: if account.policy.is_empty() {
+                PolicyCounters::default()
+            } else {
+                self.policy_counters().since(&account.policy)
+            },
         };
         Some(Profile::new(grid, ledger.instructions, Some(timing)))
     }

@@ -41,7 +41,7 @@ pub(super) struct Channel {
     next_activation: Time,
     next_refresh: Time,
     timings: Timings,
-    scheduler: Box<dyn DramScheduler>,
+    pub scheduler: Box<dyn DramScheduler>,
 }
 
 impl Channel {

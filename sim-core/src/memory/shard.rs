@@ -10,7 +10,7 @@ use super::fetches::{FetchId, Fetches};
 use super::slices::{Arrival, Beyond, Slices};
 use crate::counters::{DramCounters, L2Counters};
 use crate::host::{prefetch, vectorised};
-use crate::policy::{CacheAccess, DramRequest, Policies};
+use crate::policy::{CacheAccess, DramRequest, Policies, PolicyCounters};
 use crate::time::{Ticks, Time};
 use crate::warp::access::Charge;
 use crate::{Config, ConfigError, Cycle, Cycles, GlobalMemory, Line, Sectors};
@@ -108,6 +108,11 @@ impl Shard {
 
     pub(crate) fn preload(&mut self, line: Line) {
         self.slices.preload(line, &self.dram.map);
+    }
+
+    pub(crate) fn count_policies(&self, counters: &mut PolicyCounters) {
+        self.slices.count_policies(counters);
+        self.dram.channels.iter().for_each(|channel| channel.scheduler.count(counters));
     }
 
     pub(crate) fn take_counters(&mut self) -> (L2Counters, DramCounters) {

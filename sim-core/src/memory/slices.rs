@@ -14,7 +14,7 @@ use super::fetches::{FetchId, Reply};
 use super::l2::{SliceCache, WriteBack};
 use crate::counters::L2Counters;
 use crate::global::SECTOR_BYTES;
-use crate::policy::{CacheAccess, CacheLevel, Policies};
+use crate::policy::{CacheAccess, CacheLevel, Policies, PolicyCounters};
 use crate::tags::Set;
 use crate::time::{Ticks, Time};
 use crate::warp::access::Charge;
@@ -141,6 +141,10 @@ impl Slices {
             counters: L2Counters::default(),
             write_backs: Vec::new(),
         })
+    }
+
+    pub(super) fn count_policies(&self, counters: &mut PolicyCounters) {
+        self.slices.iter().for_each(|slice| slice.cache.tags.policy.count(counters));
     }
 
     /// Dirty lines are dropped, as if written back beforehand.

@@ -5,11 +5,12 @@
 
 use isa::{CacheHint, Pc};
 
-use super::Registry;
+use super::{PolicyCounters, Registry};
 use crate::{AccessKind, Line, Sectors};
 
 /// Which cache asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CacheLevel {
     /// An SM's L1.
     L1,
@@ -61,7 +62,11 @@ pub trait CachePolicy: Send {
         Sectors::NONE
     }
 
+    /// Adds any counters of its own.
+    fn count(&self, _counters: &mut PolicyCounters) {}
+
     /// Whether it keeps all these defaults. The cache then applies them without asking, which is faster.
+    #[doc(hidden)]
     fn is_lru(&self) -> bool {
         false
     }

@@ -2,7 +2,7 @@
 
 use isa::Pc;
 
-use super::{Registry, Time};
+use super::{PolicyCounters, Registry, Time};
 
 /// A read or a write of part of a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,9 @@ pub struct Bank {
 pub trait DramScheduler: Send {
     /// An index into the queue's requests.
     fn pick(&mut self, queue: &DramQueue<'_>, banks: &[Bank], now: Time) -> usize;
+
+    /// Adds any counters of its own.
+    fn count(&self, _counters: &mut PolicyCounters) {}
 }
 
 pub(super) fn register(registry: &mut Registry<dyn DramScheduler>) {

@@ -8,18 +8,49 @@ mod cache;
 mod dram;
 mod placement;
 mod scheduler;
+mod setting;
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 pub use cache::{CacheAccess, CacheLevel, CachePolicy};
 pub use dram::{Bank, DramQueue, DramRequest, DramScheduler};
 pub use placement::BlockPlacement;
 pub use scheduler::{Greedy, L1Event, Pick, ReadyWarps, WarpId, WarpScheduler, WarpSet};
+pub use setting::Setting;
 
 pub use crate::time::Time;
 use crate::{Config, ConfigError};
 
 type Maker<P> = Arc<dyn Fn(&Config) -> Box<P> + Send + Sync>;
+
+/// What policies have counted, by name. The report has each as the metric `policy.NAME.sum`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PolicyCounters(BTreeMap<&'static str, u64>);
+
+impl PolicyCounters {
+    /// Adds what one unit's policy has counted since it was made. Every call must add the same names, even for zero.
+    pub fn add(&mut self, name: &'static str, count: u64) {
+        *self.0.entry(name).or_default() += count;
+    }
+
+    /// Each name with its count.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.0.iter().map(|(&name, &count)| (name, count))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn since(mut self, earlier: &Self) -> Self {
+        earlier.iter().for_each(|(name, then)| {
+            self.0.entry(name).and_modify(|count| *count = count.saturating_sub(then));
+        });
+        self
+    }
+}
 
 /// The policies of one kind, by name.
 pub struct Registry<P: ?Sized>(Vec<(String, Maker<P>)>);
@@ -52,8 +83,14 @@ impl<P: ?Sized> Clone for Registry<P> {
     }
 }
 
+impl<P: ?Sized> fmt::Debug for Registry<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.names()).finish()
+    }
+}
+
 /// Every policy that a config can name. The default has the built-in ones.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Policies {
     /// For `sm.scheduler`.
@@ -64,11 +101,25 @@ pub struct Policies {
     pub caches: Registry<dyn CachePolicy>,
     /// For `dram.scheduler`.
     pub dram_schedulers: Registry<dyn DramScheduler>,
+    settings: Vec<Setting>,
 }
 
 impl Policies {
-    /// Refuses a config that names a policy which is not here.
+    /// Lets configs, `--set` and `--vary` give these settings.
+    pub fn declare(&mut self, settings: impl IntoIterator<Item = Setting>) {
+        self.settings.extend(settings);
+    }
+
+    /// Gives a config the default of each declared setting that it lacks, so that reports record them.
+    pub fn fill_defaults(&self, config: &mut Config) {
+        for setting in &self.settings {
+            config.policy.entry(setting.name.to_owned()).or_insert(setting.default);
+        }
+    }
+
+    /// Refuses a config that names a policy or a policy's setting which is not here.
     pub fn check(&self, config: &Config) -> Result<(), ConfigError> {
+        setting::check(&self.settings, config)?;
         self.warp_scheduler(config)?;
         self.placement(config)?;
         self.l1(config)?;
@@ -104,6 +155,7 @@ impl Default for Policies {
             placements: Registry(Vec::new()),
             caches: Registry(Vec::new()),
             dram_schedulers: Registry(Vec::new()),
+            settings: Vec::new(),
         };
         scheduler::register(&mut policies.warp_schedulers);
         placement::register(&mut policies.placements);

@@ -1,12 +1,15 @@
 //! Block placement: which SM gets the next block.
 
-use super::Registry;
+use super::{PolicyCounters, Registry};
 
 /// Chooses the SM for each block.
 pub trait BlockPlacement: Send {
     /// `room` holds, for each SM, how many more blocks of this launch it could take; some SM has room. An SM
     /// without room is replaced by the first that has some.
     fn place(&mut self, block: u64, room: &[u32]) -> usize;
+
+    /// Adds any counters of its own.
+    fn count(&self, _counters: &mut PolicyCounters) {}
 }
 
 pub(super) fn register(registry: &mut Registry<dyn BlockPlacement>) {

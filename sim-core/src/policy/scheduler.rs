@@ -1,6 +1,6 @@
 //! Warp schedulers: which ready warp a sub-core issues.
 
-use super::Registry;
+use super::{PolicyCounters, Registry};
 use crate::block::bits;
 use crate::{Cycle, Line};
 
@@ -43,6 +43,8 @@ pub struct ReadyWarps<'a> {
     pub ready: WarpSet,
     /// The warps that wait for global memory, a barrier or a fence.
     pub long_stalled: WarpSet,
+    /// Of those that are ready, the ones whose next instruction is an access through L1.
+    pub accessing: WarpSet,
     /// The resident warps, oldest first.
     pub by_age: &'a [WarpId],
 }
@@ -71,6 +73,7 @@ impl ReadyWarps<'_> {
 
 /// A scheduler's decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Pick {
     /// Issues this warp. One that is not ready is replaced by the oldest that is.
     Issue(WarpId),
@@ -90,7 +93,7 @@ pub enum L1Event {
 
 /// Runs one warp until it stalls, which keeps its lines in L1, and then turns to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[doc(hidden)]
 pub enum Greedy {
     /// To the one that has been resident longest (Rogers et al., MICRO 2012).
     ThenOldest,
@@ -105,6 +108,7 @@ pub trait WarpScheduler: Send {
 
     /// The greedy order that `pick` always follows, if it does. The sub-core then applies it without asking, which is
     /// faster.
+    #[doc(hidden)]
     fn as_greedy(&self) -> Option<Greedy> {
         None
     }
@@ -114,6 +118,9 @@ pub trait WarpScheduler: Send {
 
     /// Something happened to one of this sub-core's warps in L1.
     fn l1_event(&mut self, _warp: WarpId, _event: L1Event, _now: Cycle) {}
+
+    /// Adds any counters of its own.
+    fn count(&self, _counters: &mut PolicyCounters) {}
 }
 
 pub(super) fn register(registry: &mut Registry<dyn WarpScheduler>) {

@@ -266,12 +266,19 @@ impl IssueTable {
     /// The warps that can issue.
     pub(super) fn ready(&self, now: Cycle) -> WarpSet {
         let now = self.offset(now);
+        self.those(|columns, column| columns.chance[column] <= now)
+    }
+
+    /// The warps that wanted a unit when they were last woken.
+    pub(super) fn wanting(&self, unit: Unit) -> WarpSet {
+        self.those(|columns, column| columns.unit[column] == unit as i32)
+    }
+
+    fn those(&self, test: impl Fn(&Columns, usize) -> bool) -> WarpSet {
         let of = |columns: &Columns| {
-            let ready =
-                (0..COLUMNS).fold(0, |set, column| set | u64::from(columns.chance[column] <= now) << column);
-            ready << columns.number[0]
+            (0..COLUMNS).fold(0, |set, column| set | u64::from(test(columns, column)) << column) << columns.number[0]
         };
-        WarpSet(self.columns().map(of).fold(0, |all, ready| all | ready))
+        WarpSet(self.columns().map(of).fold(0, |all, some| all | some))
     }
 }
 

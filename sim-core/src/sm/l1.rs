@@ -70,6 +70,10 @@ impl L1 {
         }
     }
 
+    pub(super) fn policy(&self) -> &dyn CachePolicy {
+        &*self.tags.policy
+    }
+
     pub(super) fn invalidate(&mut self) {
         self.tags.clear();
     }

@@ -53,7 +53,7 @@ use crate::grid::Grid;
 use crate::host::{prefetch, vectorised};
 use crate::memory::AddressMap;
 use crate::memory::crossbar::{Replies, Requests};
-use crate::policy::{Policies, WarpId};
+use crate::policy::{Policies, PolicyCounters, WarpId};
 use crate::pool::Pool;
 use crate::warp::Warp;
 use crate::warp::access::Footprint;
@@ -447,6 +447,11 @@ impl Sm {
     }
 
     /// Whether a block, or anything from another SM, is on its way.
+    pub(crate) fn count_policies(&self, counters: &mut PolicyCounters) {
+        self.cores.iter().for_each(|core| core.scheduler.count(counters));
+        self.l1.policy().count(counters);
+    }
+
     pub(crate) fn expects_blocks(&self) -> bool {
         !self.orders.is_empty() || self.expects_packets()
     }
