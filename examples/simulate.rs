@@ -1,10 +1,11 @@
 //! Simulates a kernel on two GPUs: `cargo run --release --example simulate`.
 
-use warpsim::{Options, Plan, Simulation, load_config};
+use warpsim::{Dim3, Options, Plan, Simulation, load_config};
 
 fn main() -> warpsim::Result<()> {
     let arguments = ["f32[100000]:random", "f32[100000]:random", "f32[100000]", "i32:100000"];
-    let plan = Plan::kernel("workloads/kernels/vector_add.ptx", "vector_add", 391, 256, &arguments)?;
+    let (grid, block) = (Dim3::linear(391), Dim3::linear(256));
+    let plan = Plan::kernel("workloads/kernels/vector_add.ptx", "vector_add", grid, block, &arguments)?;
     for sms in [132, 8] {
         let mut config = load_config("h100", &[])?.config;
         config.sm_count = sms;

@@ -19,7 +19,7 @@ const SOURCE_EXTENSIONS: [&str; 6] = ["cu", "cpp", "cc", "cxx", "c", "o"];
 
 /// A program with a `main`, ready to run under warpsim's CUDA runtime.
 #[derive(Debug)]
-pub struct Program {
+pub(crate) struct Program {
     name: PathBuf,
     binary: Binary,
     /// Where the binary is, if it was built here.
@@ -29,7 +29,7 @@ pub struct Program {
 /// What came of a program, however it ended.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Execution {
+pub(crate) struct Execution {
     /// What it did. [`Report::program`] is set.
     pub report: Report,
     /// Why it was stopped, if it needed something that warpsim cannot do.
@@ -38,12 +38,12 @@ pub struct Execution {
 
 impl Program {
     /// Whether `path` is for nvcc, rather than an executable.
-    pub fn is_source(path: &Path) -> bool {
+    pub(crate) fn is_source(path: &Path) -> bool {
         SOURCE_EXTENSIONS.iter().any(|extension| has_extension(path, extension))
     }
 
     /// An executable, or a source that is built for this GPU with `more` sources and nvcc's flags.
-    pub fn open(path: &Path, more: &[OsString], config: &Config) -> Result<Self> {
+    pub(crate) fn open(path: &Path, more: &[OsString], config: &Config) -> Result<Self> {
         runtime::check_system()?;
         let name = path.display().to_string();
         let built = match (Self::is_source(path), more.first()) {
@@ -62,12 +62,12 @@ impl Program {
     }
 
     /// What the compiler had to say.
-    pub fn warnings(&self) -> &str {
+    pub(crate) fn warnings(&self) -> &str {
         self.built.as_ref().map_or("", |built| &built.warnings)
     }
 
     /// Runs it on a fresh GPU. Storing a signal's number in `interrupt` ends it early.
-    pub fn run(
+    pub(crate) fn run(
         &self,
         arguments: &[OsString],
         config: Config,
@@ -104,7 +104,7 @@ impl Program {
 
 impl Options {
     /// The same options, as far as they apply to whole programs.
-    pub fn for_programs(&self) -> runtime::Options {
+    pub(crate) fn for_programs(&self) -> runtime::Options {
         let mut options = runtime::Options::default();
         options.timed = if self.functional { runtime::Filter::NONE } else { runtime::Filter::default() };
         (options.assembler, options.max_registers) = (self.assembler, self.max_registers);

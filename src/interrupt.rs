@@ -20,7 +20,7 @@ pub(crate) fn catch_interrupt() {
 }
 
 /// Whether the user has pressed Ctrl-C. Only the command line listens for it.
-pub fn is_interrupted() -> bool {
+pub(crate) fn is_interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }
 

@@ -31,6 +31,7 @@ mod parallel;
 mod plan;
 pub mod policy;
 mod simulation;
+#[doc(hidden)]
 pub mod sweep;
 mod transcript;
 #[doc(hidden)]
@@ -48,19 +49,23 @@ pub use sim_core::{AccessKind, Config, Cycle, Cycles, MemorySpace, Probe, config
 pub use simulation::{Options, Simulation};
 
 use code::Code;
-use exec::{Execution, Program};
+use exec::Program;
 use interrupt::is_interrupted;
 
 /// What a [`Probe`] can ask for, and what it is told.
 pub mod probe {
-    pub use sim_core::{Actor, Event, EventKind, Interests, LaunchId, MemoryAccess, Probe, Progress, SyncKind};
+    pub use sim_core::{
+        Actor, Event, EventKind, Interests, LaunchId, MemoryAccess, Probe, Progress, SyncKind,
+    };
 }
 
 /// What a run found, and the ways to show it.
 pub mod results {
     pub use job::CheckResult;
     pub use report::{Finding, FindingKind, KernelTotals, Report, findings, json, text};
-    pub use sim_core::counters::{DramCounters, InstructionCounters, L2Counters, SmCounters, Stalls, Traffic};
+    pub use sim_core::counters::{
+        DramCounters, InstructionCounters, L2Counters, SmCounters, Stalls, Traffic,
+    };
     pub use sim_core::{BlockSpan, Profile, Stall, Timing};
 }
 

@@ -47,11 +47,11 @@ impl Plan {
     pub fn kernel(
         file: impl AsRef<Path>,
         name: &str,
-        grid: impl Into<Dim3>,
-        block: impl Into<Dim3>,
+        grid: Dim3,
+        block: Dim3,
         arguments: &[&str],
     ) -> Result<Self> {
-        let mut launch = Launch::new(grid.into(), block.into());
+        let mut launch = Launch::new(grid, block);
         launch.kernel = Some(name.to_owned());
         Ok(Self::new(Job::single(file.as_ref(), Parameters::new(), launch, arguments)?))
     }

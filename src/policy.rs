@@ -22,5 +22,7 @@ pub(crate) fn installed() -> &'static Policies {
 
 /// Fails once anything has used the policies.
 pub(crate) fn install(policies: Policies) -> crate::Result<()> {
-    INSTALLED.set(policies).map_err(|_| crate::Error::new("call `cli::main_with` before anything else of warpsim"))
+    INSTALLED
+        .set(policies)
+        .map_err(|_| crate::Error::new("call `cli::main_with` before anything else of warpsim"))
 }

@@ -7,7 +7,9 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use warpsim::policy::{L1Event, Line, Pick, Policies, PolicyCounters, ReadyWarps, Setting, WarpId, WarpScheduler};
+use warpsim::policy::{
+    L1Event, Line, Pick, Policies, PolicyCounters, ReadyWarps, Setting, WarpId, WarpScheduler,
+};
 use warpsim::{Config, Cycle, Cycles};
 
 /// How hard lost locality throttles the other warps. With 0 it does not.
@@ -50,7 +52,8 @@ impl Ccws {
 
     /// The warps whose scores start below the cutoff.
     fn may_access(&self, by_age: &[WarpId], now: Cycle) -> Vec<WarpId> {
-        let score = |warp: &WarpId| BASE_SCORE + self.warps[usize::from(warp.0)].recovers_at.0.saturating_sub(now.0);
+        let score =
+            |warp: &WarpId| BASE_SCORE + self.warps[usize::from(warp.0)].recovers_at.0.saturating_sub(now.0);
         let (mut ranked, mut stacked) = (by_age.to_vec(), 0);
         ranked.sort_by_key(|warp| Reverse(score(warp)));
         ranked.retain(|warp| {
@@ -65,8 +68,9 @@ impl WarpScheduler for Ccws {
     fn pick(&mut self, warps: &ReadyWarps<'_>) -> Pick {
         self.resident = warps.by_age.len() as u64;
         let allowed = self.may_access(warps.by_age, warps.now);
-        let can_issue =
-            |warp: &WarpId| warps.ready.contains(*warp) && (!warps.accessing.contains(*warp) || allowed.contains(warp));
+        let can_issue = |warp: &WarpId| {
+            warps.ready.contains(*warp) && (!warps.accessing.contains(*warp) || allowed.contains(warp))
+        };
         let Some(warp) = self.current.into_iter().chain(warps.by_age.iter().copied()).find(can_issue) else {
             self.idle_picks += 1;
             return Pick::WaitUntil(warps.now + Cycles(1));
@@ -90,7 +94,8 @@ impl WarpScheduler for Ccws {
                 victims.retain(|&victim| victim != line);
                 self.victim_hits += 1;
                 let loss = self.victim_hits as f64 / self.issued.max(1) as f64;
-                *recovers_at = now + Cycles((loss * self.throttle * (self.resident * BASE_SCORE) as f64) as u64);
+                *recovers_at =
+                    now + Cycles((loss * self.throttle * (self.resident * BASE_SCORE) as f64) as u64);
             }
             _ => {}
         }

@@ -14,7 +14,8 @@ use super::flags::{GpuFlags, JobFlags};
 use super::progress::Watcher;
 use super::run::EngineFlags;
 use super::{Verdict, print_with, tell};
-use crate::{Cost, Error, Report, Result, Simulation, WhatIf};
+use crate::explain::{Cost, WhatIf};
+use crate::{Error, Report, Result, Simulation};
 
 const BAR_WIDTH: f64 = 20.0;
 

@@ -69,7 +69,8 @@ impl Point {
         let is_setting = |path: &str| {
             path.starts_with(Config::POLICY_PREFIX) || settings.iter().any(|(known, _)| known == path)
         };
-        let (of_gpu, mut rest): (Vec<_>, Vec<_>) = choices.iter().partition(|choice| is_setting(&choice.path));
+        let (of_gpu, mut rest): (Vec<_>, Vec<_>) =
+            choices.iter().partition(|choice| is_setting(&choice.path));
         of_gpu.iter().try_for_each(|choice| config.set(&choice.path, &choice.value)).map_err(Error::new)?;
         config.check().and_then(|()| options.policies.check(&config)).map_err(Error::new)?;
 

@@ -119,7 +119,11 @@ mod tests {
 
     #[test]
     fn a_block_counts_for_the_part_of_an_interval_that_it_covers() {
-        let block = |sm, start, end| BlockSpan { sm, start: Cycles(start), end: Cycles(end) };
+        let block = |sm, start, end| {
+            let mut span = BlockSpan::default();
+            (span.sm, span.start, span.end) = (sm, Cycles(start), Cycles(end));
+            span
+        };
         let means =
             residents(&[block(1, 100, 125), block(1, 115, 120), block(2, 100, 1300)], 2, &(100..1300));
         assert_eq!(means[0], [0.0; INTERVALS]);

@@ -124,8 +124,8 @@ impl<'a> Machine<'a> {
         host: &'a mut dyn Host,
         probe: &'a mut dyn Probe,
     ) -> Result<Self, assembler::Diagnostic> {
-        let mut gpu =
-            Gpu::with_policies(config.clone(), options.policies.clone()).map_err(|error| assembler::Diagnostic::new(error.to_string()))?;
+        let mut gpu = Gpu::with_policies(config.clone(), options.policies.clone())
+            .map_err(|error| assembler::Diagnostic::new(error.to_string()))?;
         gpu.set_threads(options.threads);
         gpu.set_window(options.window.unwrap_or(u64::MAX));
         let config = Arc::new(config);

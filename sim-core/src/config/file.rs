@@ -18,7 +18,8 @@ const VERSION: u32 = 1;
 
 /// The settings that a complete file may leave out, with their values then. Each setting that is added after a release
 /// goes here, with the value that leaves older configs' results alone.
-const DEFAULTS: [(&str, &str); 2] = [("ideal.conflict_free_banks", "false"), ("ideal.coalesced_accesses", "false")];
+const DEFAULTS: [(&str, &str); 2] =
+    [("ideal.conflict_free_banks", "false"), ("ideal.coalesced_accesses", "false")];
 
 /// A config with the source of each of its values.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -132,7 +133,9 @@ impl Config {
                 settings.push((path.to_owned(), leaf.text()));
             }
         });
-        settings.extend(self.policy.iter().map(|(name, value)| (format!("{}{name}", Self::POLICY_PREFIX), value.text())));
+        settings.extend(
+            self.policy.iter().map(|(name, value)| (format!("{}{name}", Self::POLICY_PREFIX), value.text())),
+        );
         settings
     }
 }
@@ -169,7 +172,8 @@ fn assign(mut field: Field<'_>, path: &str, value: &str) -> Result<(), String> {
 
 fn assign_path(root: &mut dyn Section, path: &str, value: &str) -> Result<(), String> {
     if let Some(name) = path.strip_prefix(Config::POLICY_PREFIX) {
-        let number: f64 = ron::from_str(value).map_err(|_| format!("`{path}` must be a number, not `{value}`"))?;
+        let number: f64 =
+            ron::from_str(value).map_err(|_| format!("`{path}` must be a number, not `{value}`"))?;
         return assign_path(root, "policy", &BTreeMap::from([(name.to_owned(), number)]).text());
     }
     let mut outcome = None;

@@ -117,7 +117,8 @@ impl AsNode for String {
 impl Leaf for BTreeMap<String, f64> {
     /// Adds to what a base has.
     fn assign(&mut self, text: &str) -> Result<(), String> {
-        let expected = |_| format!("must be names with numbers, such as `{{\"ccws.throttle\": 8}}`, not `{text}`");
+        let expected =
+            |_| format!("must be names with numbers, such as `{{\"ccws.throttle\": 8}}`, not `{text}`");
         self.extend(ron::from_str::<Self>(text).map_err(expected)?);
         Ok(())
     }

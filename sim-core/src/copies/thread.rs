@@ -5,7 +5,7 @@ use isa::{LaneMask, Row, Width, abi};
 use super::delivery::SharedPlace;
 use super::{AsyncEvent, Completion, CopyPart, Execution};
 use crate::fault::LaneFault;
-use crate::global::LINE_BYTES;
+use crate::global::{BufferSet, LINE_BYTES};
 use crate::warp::access::{Footprint, bad_address, coalesce};
 use crate::warp::lanes::scatter;
 use crate::{AccessKind, Address, GlobalMemory, MemorySpace};
@@ -120,8 +120,10 @@ impl Execution<'_> {
         footprint.global = self.lanes & LaneMask::from_fn(|lane| sizes.0[lane] > 0);
         (footprint.shared, footprint.local) = (LaneMask::NONE, LaneMask::NONE);
         footprint.lines.clear();
+        footprint.buffers = BufferSet::NONE;
         let mut bad = coalesce(footprint, width);
         for access in &footprint.lines {
+            footprint.buffers = footprint.buffers.with(memory.buffer_of(access.line));
             let mapped = memory.mapped_from(access.line);
             if mapped < LINE_BYTES {
                 let is_past =

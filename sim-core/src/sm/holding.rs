@@ -14,7 +14,7 @@ use crate::global::{BufferSet, LineBytes};
 use crate::host::prefetch;
 use crate::warp::access::Footprint;
 use crate::warp::lanes::{gather, is_zero_in, try_load};
-use crate::{AccessKind, Address};
+use crate::{AccessKind, Address, Line};
 
 impl Sm {
     /// Starts to hold the bytes of these buffers.
@@ -25,6 +25,18 @@ impl Sm {
             self.held = self.held.with(new);
             self.l1.copy_lines(|line| memory.line(line).filter(|_| memory.buffer_of(line).meets(new)));
         }
+    }
+
+    /// Likewise, and has the other SMs do so before the shards next run.
+    #[inline(always)]
+    pub(super) fn hold_everywhere(&mut self, buffers: BufferSet, context: &mut Context<'_>) {
+        context.outbox.held = context.outbox.held.with(buffers);
+        self.hold(buffers, context.world.memory);
+    }
+
+    /// The bytes of a line whose buffer is not held, and for which so no reply will bring any.
+    pub(super) fn unheld_line<'a>(&self, line: Line, memory: &'a GlobalMemory) -> Option<&'a LineBytes> {
+        memory.line(line).filter(|_| !memory.buffer_of(line).meets(self.held))
     }
 
     /// Empties L1, when no launch is in flight.
@@ -43,8 +55,7 @@ impl Sm {
             return BufferSet::NONE;
         }
         if op.kind != AccessKind::Load || !buffers.is_one() {
-            context.outbox.held = context.outbox.held.with(buffers);
-            self.hold(buffers, memory);
+            self.hold_everywhere(buffers, context);
             return BufferSet::NONE;
         }
         if let Some(row) = op.destination {

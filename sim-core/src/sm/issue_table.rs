@@ -276,7 +276,8 @@ impl IssueTable {
 
     fn those(&self, test: impl Fn(&Columns, usize) -> bool) -> WarpSet {
         let of = |columns: &Columns| {
-            (0..COLUMNS).fold(0, |set, column| set | u64::from(test(columns, column)) << column) << columns.number[0]
+            (0..COLUMNS).fold(0, |set, column| set | u64::from(test(columns, column)) << column)
+                << columns.number[0]
         };
         WarpSet(self.columns().map(of).fold(0, |all, some| all | some))
     }

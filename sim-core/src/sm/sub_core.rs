@@ -119,7 +119,8 @@ impl SubCore {
     fn ask_scheduler(&mut self, now: Cycle) -> Result<WarpId, Cycle> {
         let ready = self.table.ready(now);
         let accessing = WarpSet(ready.0 & self.table.wanting(Unit::Global).0);
-        let warps = ReadyWarps { now, ready, accessing, long_stalled: self.long_stalled, by_age: &self.by_age };
+        let warps =
+            ReadyWarps { now, ready, accessing, long_stalled: self.long_stalled, by_age: &self.by_age };
         match self.scheduler.pick(&warps) {
             Pick::Issue(warp) if warp.0 < 64 && ready.contains(warp) => Ok(warp),
             Pick::Issue(_) => Ok(warps.oldest()),

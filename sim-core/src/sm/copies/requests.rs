@@ -32,6 +32,7 @@ impl Sm {
         let access = match transfer.route {
             Route::Store => {
                 self.misses.room(false, context.now).ok()?;
+                self.hold_everywhere(context.world.memory.buffer_of(Line::holding(run.address)), context);
                 let (data, requests) = (&array[run.in_array()], &mut *context.requests);
                 let (kind, body) = match transfer.reduction {
                     Some(atomic) => (AccessKind::Atomic, pack_reduction(requests, atomic, run, data)),
@@ -69,6 +70,9 @@ impl Sm {
             atomic: None,
             destination,
         });
+        if let Some((row, bytes)) = destination.zip(self.unheld_line(request.line, context.world.memory)) {
+            self.slots[id.index()].warp.rows[usize::from(row)] = bytemuck::cast(*bytes);
+        }
         let waiter = Waiter { access: number, lanes: LaneMask::ALL, next: None };
         let miss = Miss { line: request.line, sectors: request.sectors, frame: None, waiter };
         let entry =
