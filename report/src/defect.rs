@@ -159,6 +159,20 @@ fn remedy_text(remedy: Remedy) -> &'static str {
         Remedy::AnotherLaunch => {
             "no barrier reaches across blocks: use atomics, another buffer, or a second launch for the later access"
         }
+        Remedy::ClusterBarrier => {
+            "put a cluster barrier between the two: cluster.sync() (barrier.cluster), whose arrival must not be .relaxed"
+        }
+        Remedy::WaitForCopy => {
+            "the first is a copy that may still be under way: wait for its group (cp.async.wait_group) or its mbarrier, \
+             and then pass a barrier if another thread waited"
+        }
+        Remedy::WaitForProduct => {
+            "the tensor cores may still be reading: wait for them (wgmma.wait_group), and tell whoever writes next by a \
+             barrier or an mbarrier"
+        }
+        Remedy::WaitBeforeCopy => {
+            "the second is a copy: start it only after a barrier or an mbarrier that the first thread has come to"
+        }
         _ => "put a barrier, __syncthreads() (bar.sync), between the two",
     }
 }

@@ -80,7 +80,7 @@ impl Grid {
         let clusters = Clusters::of(&launch, kernel, config).map_err(LaunchError::Refused)?;
         launch.grid = launch.blocks(kernel);
         let has_cluster_barrier = cluster::has_barrier(kernel);
-        let has_peers = clusters.blocks() > 1 && (kernel.is_cluster_aware || has_cluster_barrier);
+        let has_peers = clusters.give_peers(kernel);
 
         let uses_heap =
             kernel.code.iter().any(|one| matches!(one.op, Op::Service(Service::Malloc | Service::Free)));

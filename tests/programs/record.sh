@@ -8,8 +8,8 @@ folder=${1:-h100}
 built=$(mktemp -d)
 trap 'rm -r "$built"' EXIT
 names=("${@:2}")
-((${#names[@]})) || names=(cooperative cub device_calls errors jacobi letters managed matmul nbody streams textures
-    threads thrust vector_add)
+((${#names[@]})) || names=(clusters cooperative cub device_calls errors jacobi letters managed matmul nbody streams
+    textures threads thrust vector_add)
 
 for name in "${names[@]}"; do
     more=()

@@ -96,6 +96,14 @@ pub enum Remedy {
     Atomic,
     /// A launch of its own, as no barrier reaches across blocks.
     AnotherLaunch,
+    /// A cluster barrier, between blocks that reach the same shared memory.
+    ClusterBarrier,
+    /// A wait for the copy that makes the first access.
+    WaitForCopy,
+    /// A wait for the `wgmma` that makes the first access.
+    WaitForProduct,
+    /// A barrier or an mbarrier ahead of the copy that makes the second access.
+    WaitBeforeCopy,
 }
 
 /// A thread at an instruction, and what it did there.

@@ -17,6 +17,7 @@ use self::defect::Log;
 pub use self::defect::{Conflict, Deed, Defect, DefectKind, Remedy, Severity, Site, Use, Variable};
 use self::races::Races;
 use self::uninit::{Uninit, Unwritten};
+use crate::cluster::Clusters;
 use crate::{Actor, Address, Event, GlobalMemory, Interests, LaunchId, Place, Probe, Profile};
 
 bitflags::bitflags! {
@@ -139,13 +140,19 @@ struct Subject {
     kernel_index: usize,
     grid: Dim3,
     block: Dim3,
+    clusters: Clusters,
+    /// Whether a shared address can name another block.
+    has_peers: bool,
     is_timed: bool,
     is_handwritten: bool,
 }
 
 impl Subject {
     fn of(profile: &Profile, is_handwritten: bool) -> Self {
+        let clusters = Clusters::new(profile.grid, profile.cluster);
         Self {
+            clusters,
+            has_peers: clusters.give_peers(profile.kernel()),
             launch: profile.launch,
             program: Arc::clone(&profile.program),
             kernel_index: profile.kernel_index,

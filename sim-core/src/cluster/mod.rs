@@ -104,6 +104,11 @@ impl Clusters {
         self.size.count() as u32
     }
 
+    /// Whether a block has others in its cluster, and can tell.
+    pub(crate) fn give_peers(&self, kernel: &Kernel) -> bool {
+        self.blocks() > 1 && (kernel.is_cluster_aware || has_barrier(kernel))
+    }
+
     /// The index of a block's cluster in the grid, and its own in the cluster.
     pub(crate) fn split(&self, block: Dim3) -> [Dim3; 2] {
         [

@@ -4,17 +4,35 @@
 //! its last store, and two of the loads and atomics since then. The two are the furthest apart, so that whichever
 //! thread comes next, one of them is not its own.
 
-use isa::{Intent, Op, Pc, Scope};
+use isa::{AsyncOp, Intent, MatrixOp, Op, Pc, Scope};
+use rustc_hash::FxHashMap;
 
 use super::clock::Time;
 use super::order::{BlockOrder, levels};
 use super::shadow::Cell;
+use crate::MemorySpace;
 use crate::check::{Conflict, Deed, Subject, Thread};
 
 /// The bits of a thread's number in its block.
 const THREAD_BITS: u32 = 10;
 
-/// An instruction that accesses memory.
+/// The clocks know mbarriers as blocks from this number on.
+const FIRST_MBARRIER: u64 = 1 << 56;
+
+/// Whose an access is, which says what can wait for it. It is kept above the bits of the block's number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Channel {
+    /// The thread's own.
+    Thread,
+    /// A copy that is waited for in a group.
+    Groups,
+    /// A copy that tells an mbarrier.
+    Mbarriers,
+    /// A `wgmma`.
+    Products,
+}
+
+/// An instruction that accesses memory. A copy is two: one reads and one writes.
 #[derive(Clone, Copy)]
 pub(super) struct Accessor {
     pub pc: Pc,
@@ -34,13 +52,18 @@ pub(super) struct Epochs {
     /// The loads come first.
     accessors: Vec<Accessor>,
     loads: u64,
-    /// By instruction: its accessor counted from 1.
-    numbers: Vec<u32>,
+    /// By instruction: its accessor that reads and its other one, counted from 1.
+    numbers: Vec<[u32; 2]>,
     accessor_bits: u32,
+    /// These include a channel's, if the kernel has any but the threads'.
     block_bits: u32,
+    channel_shift: u32,
+    /// For each copy that tells an mbarrier, by its block and time: that mbarrier and its phase.
+    ends: FxHashMap<(u64, Time), (u64, Time)>,
+    mbarriers: u64,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct History {
     store: Epoch,
     others: [Epoch; 2],
@@ -63,6 +86,27 @@ pub(super) fn part(word: u32, offset: u32, bytes: u32) -> u32 {
 }
 
 impl Accessor {
+    /// The accessors of an instruction whose accesses go on after it.
+    fn in_flight(pc: Pc, subject: &Subject) -> Vec<Self> {
+        let reduces = match subject.instruction(pc).op {
+            Op::Matrix(MatrixOp::MultiplyInGroup(..)) => None,
+            Op::Async(AsyncOp::Copy { .. }) => Some(false),
+            Op::Async(AsyncOp::Bulk { reduction, .. }) => Some(reduction.is_some()),
+            Op::Async(AsyncOp::Tensor { reduction, .. } | AsyncOp::Send { reduction, .. }) => Some(reduction.is_some()),
+            _ => return Vec::new(),
+        };
+        let read = Self { pc, deed: Deed::Read, scope: None, intent: None };
+        let write = |reduces| match reduces {
+            true => Self { deed: Deed::Atomic, scope: Some(Scope::Gpu), ..read },
+            false => Self { deed: Deed::Write, ..read },
+        };
+        [read].into_iter().chain(reduces.map(write)).collect()
+    }
+
+    fn side(&self) -> usize {
+        usize::from(self.deed != Deed::Read)
+    }
+
     fn at(pc: Pc, subject: &Subject) -> Option<Self> {
         let intent = subject.intent(pc);
         let (deed, scope) = match subject.instruction(pc).op {
@@ -74,6 +118,8 @@ impl Accessor {
             Op::Matrix(isa::MatrixOp::Load(_)) => (Deed::Read, None),
             Op::Matrix(isa::MatrixOp::Store(_)) => (Deed::Write, None),
             Op::Atomic(atomic) => (Deed::Atomic, Some(atomic.scope)),
+            Op::Matrix(MatrixOp::Load(_)) => (Deed::Read, None),
+            Op::Matrix(MatrixOp::Store(_)) => (Deed::Write, None),
             _ => return None,
         };
         // SASS marks no access to shared memory as strong, since all are.
@@ -133,15 +179,18 @@ impl Shortcut {
 impl Epochs {
     pub(super) fn new(subject: &Subject) -> Self {
         let code = &subject.kernel().code;
-        let mut accessors: Vec<_> =
-            (0..code.len() as u32).filter_map(|pc| Accessor::at(Pc(pc), subject)).collect();
+        let pcs = (0..code.len() as u32).map(Pc);
+        let mut accessors: Vec<_> = pcs.clone().flat_map(|pc| Accessor::in_flight(pc, subject)).collect();
+        let channel_bits = if accessors.is_empty() { 0 } else { 2 };
+        accessors.extend(pcs.filter_map(|pc| Accessor::at(pc, subject)));
         accessors.sort_by_key(|accessor| accessor.deed != Deed::Read);
-        let (mut numbers, bits) = (vec![0; code.len()], |count: u64| u64::BITS - count.leading_zeros());
-        accessors.iter().zip(1..).for_each(|(accessor, number)| numbers[accessor.pc.index()] = number);
+        let (mut numbers, bits) = (vec![[0; 2]; code.len()], |count: u64| u64::BITS - count.leading_zeros());
+        accessors.iter().zip(1..).for_each(|(accessor, number)| numbers[accessor.pc.index()][accessor.side()] = number);
         let accessor_bits = bits(accessors.len() as u64);
-        let block_bits = bits(subject.grid.count() - 1).min(50 - accessor_bits);
+        let channel_shift = bits(subject.grid.count() - 1).min(50 - channel_bits - accessor_bits);
+        let (block_bits, ends) = (channel_shift + channel_bits, FxHashMap::default());
         let loads = accessors.partition_point(|accessor| accessor.deed == Deed::Read) as u64;
-        Self { accessors, loads, numbers, accessor_bits, block_bits }
+        Self { accessors, loads, numbers, accessor_bits, block_bits, channel_shift, ends, mbarriers: 0 }
     }
 
     /// For accesses by a block whose last barrier was at `synced_at`.
@@ -159,7 +208,44 @@ impl Epochs {
     }
 
     pub(super) fn accessor_at(&self, pc: Pc) -> Option<Accessor> {
-        self.accessors.get((self.numbers[pc.index()] as usize).checked_sub(1)?).copied()
+        let [read, other] = self.accessors_at(pc);
+        read.or(other)
+    }
+
+    pub(super) fn accessors_at(&self, pc: Pc) -> [Option<Accessor>; 2] {
+        self.numbers[pc.index()].map(|number| self.accessors.get((number as usize).checked_sub(1)?).copied())
+    }
+
+    /// Who makes a thread's accesses of this kind.
+    pub(super) fn in_channel(&self, thread: Thread, channel: Channel) -> Thread {
+        Thread { block: thread.block | (channel as u64) << self.channel_shift, ..thread }
+    }
+
+    /// The inverse of [`Self::in_channel`].
+    #[inline(always)]
+    pub(super) fn issuer(&self, thread: Thread) -> (Thread, Channel) {
+        let channels = [Channel::Thread, Channel::Groups, Channel::Mbarriers, Channel::Products];
+        let channel = channels[(thread.block >> self.channel_shift) as usize % channels.len()];
+        (Thread { block: thread.block & ((1 << self.channel_shift) - 1), ..thread }, channel)
+    }
+
+    pub(super) fn name_mbarrier(&mut self) -> u64 {
+        self.mbarriers += 1;
+        FIRST_MBARRIER + self.mbarriers
+    }
+
+    /// The copy that a block made at a time ends with a phase of an mbarrier.
+    pub(super) fn ends_with(&mut self, copy: (u64, Time), phase: (u64, Time)) {
+        self.ends.insert(copy, phase);
+    }
+
+    /// What a thread must know of to come after an access. Copies that tell mbarriers end in no order, so for those
+    /// it is the mbarrier's phase.
+    #[inline(always)]
+    fn end_of(&self, epoch: Epoch) -> (Thread, Time) {
+        let (thread, time) = self.unpack(epoch);
+        let (issuer, Channel::Mbarriers) = self.issuer(thread) else { return (thread, time) };
+        self.ends.get(&(issuer.block, time)).map_or((issuer, time), |&(block, phase)| (Thread { block, number: 0 }, phase))
     }
 
     pub(super) fn accessors(&self) -> impl Iterator<Item = &Accessor> {
@@ -168,10 +254,10 @@ impl Epochs {
 
     /// A time too late to fit is taken for an earlier one, which can only hide a race.
     #[inline(always)]
-    pub(super) fn pack(&self, pc: Pc, thread: Thread, time: Time) -> Epoch {
+    pub(super) fn pack(&self, accessor: &Accessor, thread: Thread, time: Time) -> Epoch {
         let who =
             (u64::from(time) << self.block_bits | thread.block) << THREAD_BITS | u64::from(thread.number);
-        Epoch((who << self.accessor_bits | u64::from(self.numbers[pc.index()])) & !UNANIMOUS)
+        Epoch((who << self.accessor_bits | u64::from(self.numbers[accessor.pc.index()][accessor.side()])) & !UNANIMOUS)
     }
 
     /// The same access by the thread so many further on.
@@ -200,19 +286,22 @@ pub(super) struct Visit<'a> {
     pub accessor: &'a Accessor,
     pub thread: Thread,
     pub epoch: Epoch,
+    pub space: MemorySpace,
 }
 
 impl Visit<'_> {
     #[inline(always)]
     fn is_concurrent(&self, earlier: Epoch) -> bool {
-        earlier != Epoch(0) && !self.order.is_before(self.epochs.unpack(earlier), self.thread)
+        earlier != Epoch(0) && !self.order.is_before(self.epochs.end_of(earlier), self.thread)
     }
 
     /// What to make of an earlier access that is concurrent with this one.
     fn judge(&self, earlier: Epoch, is_same_value: bool) -> Option<Conflict> {
         let (theirs, mine, when) =
             (self.epochs.accessor(earlier), self.accessor, self.epochs.unpack(earlier));
-        let reaches = |scope: Scope| when.0.block == self.thread.block || levels(scope) > 1;
+        // Whoever can reach a block's shared memory is served by the same banks.
+        let is_near = self.epochs.issuer(when.0).0.block == self.thread.block || self.space == MemorySpace::Shared;
+        let reaches = |scope: Scope| is_near || levels(scope) > 1;
         let is_morally_strong = theirs.scope.is_some_and(reaches) && mine.scope.is_some_and(reaches);
         Some(match (theirs.deed, mine.deed) {
             (Deed::Read, Deed::Read) => return None,

@@ -2,19 +2,24 @@
 //!
 //! [`order`] keeps what each thread is ordered after, and each location keeps a [`history`] in the [`shadow`] of its
 //! memory. The order is the program's and not the run's, so a race is found whether or not it did any harm this time.
+//! [`flights`] adds copies, `wgmma` and mbarriers, and [`cluster`] the cluster barrier.
 
 mod clock;
+mod cluster;
+mod flights;
 mod history;
 mod order;
 mod shadow;
 
 use std::hash::BuildHasher;
 
-use isa::{Intent, LaneMask, Op, Scope};
+use isa::{ClusterStep, Intent, LaneMask, Op, Scope};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use self::clock::Time;
-use self::history::{Accessor, Epoch, Epochs, History, Visit, part};
+use self::cluster::{Cluster, Turns};
+use self::flights::{Commits, Mbarrier};
+use self::history::{Accessor, Channel, Epoch, Epochs, History, Visit, part};
 use self::order::{BlockOrder, Signals, levels};
 use self::shadow::{Shadow, page_of};
 use super::defect::Log;
@@ -28,14 +33,35 @@ pub(super) struct Races {
     signals: Signals,
     /// The blocks that are running.
     blocks: FxHashMap<u64, Box<Block>>,
+    shared: FxHashMap<u64, Box<Shared>>,
+    /// Their clusters, if the kernel has a cluster barrier.
+    clusters: FxHashMap<u64, Cluster>,
+    has_cluster_barrier: bool,
     /// Whether the kernel can acquire at all. If not, its atomics need not be followed.
     has_fences: bool,
 }
 
 struct Block {
     order: BlockOrder,
-    shared: Shadow<History>,
+    /// By address.
+    mbarriers: FxHashMap<u64, Mbarrier>,
+    /// By warp. The lanes are those that have come to the cluster barrier ahead of the others.
+    commits: Vec<Commits>,
+    turns: Vec<(Turns, LaneMask)>,
+}
+
+/// A block's shared memory.
+struct Shared {
+    shadow: Shadow<History>,
     loads: Loads,
+}
+
+impl Shared {
+    /// For an access that is not one of the block's threads'.
+    fn changed_from_outside(&mut self) -> &mut Shadow<History> {
+        self.loads.seen.clear();
+        &mut self.shadow
+    }
 }
 
 /// Fingerprints of the loads from a block's shared memory since it was last written or the block's time moved on.
@@ -61,8 +87,9 @@ impl Loads {
 impl Races {
     pub(super) fn new(subject: &Subject) -> Self {
         let has_fences = fences(subject).next().is_some();
-        let (global, signals, blocks) = Default::default();
-        Self { epochs: Epochs::new(subject), global, signals, blocks, has_fences }
+        let (global, signals, blocks, shared, clusters) = Default::default();
+        let has_cluster_barrier = crate::cluster::has_barrier(subject.kernel());
+        Self { epochs: Epochs::new(subject), global, signals, blocks, shared, clusters, has_cluster_barrier, has_fences }
     }
 
     pub(super) fn event(&mut self, event: &Event, subject: &Subject, log: &mut Log) {
@@ -70,16 +97,26 @@ impl Races {
         match &event.kind {
             EventKind::BlockStart => {
                 let order = BlockOrder::new(actor.block, subject.warps());
-                self.blocks.insert(
-                    actor.block,
-                    Box::new(Block { order, shared: Shadow::dense(), loads: Loads::default() }),
-                );
+                let (warps, mbarriers) = (subject.warps().count(), FxHashMap::default());
+                let (commits, turns) = (vec![Commits::default(); warps], vec![Default::default(); warps]);
+                self.blocks.insert(actor.block, Box::new(Block { order, mbarriers, commits, turns }));
+                self.shared.insert(actor.block, Box::new(Shared { shadow: Shadow::dense(), loads: Loads::default() }));
             }
-            EventKind::BlockEnd => drop(self.blocks.remove(&actor.block)),
+            EventKind::BlockEnd => {
+                self.blocks.remove(&actor.block);
+                self.shared.remove(&actor.block);
+                if self.has_cluster_barrier {
+                    self.leave_cluster(actor, subject);
+                }
+            }
             EventKind::Access(access) if access.space != MemorySpace::Local => {
-                self.access(actor, access, subject, log)
+                self.access(actor, (actor.block, access), subject, log)
             }
-            &EventKind::Sync { lanes, kind, .. } => self.synchronise(actor, lanes, kind),
+            EventKind::RemoteAccess { owner, access } => self.access(actor, (*owner, access), subject, log),
+            EventKind::Async { pc, lanes, event } => _ = self.asynchronous((actor, *pc, *lanes), event, subject, log),
+            EventKind::MatrixRead { pc, lanes, ranges } => _ = self.read_matrices((actor, *pc, *lanes), ranges, subject, log),
+            &EventKind::ClusterBarrier { waiting } => self.leave_cluster_barrier(actor, waiting, subject),
+            &EventKind::Sync { lanes, kind, .. } => self.synchronise(actor, lanes, kind, subject),
             &EventKind::Barrier { number, waiting, .. } => self
                 .blocks
                 .get_mut(&actor.block)
@@ -89,7 +126,7 @@ impl Races {
         }
     }
 
-    fn synchronise(&mut self, actor: &Actor, lanes: LaneMask, kind: SyncKind) {
+    fn synchronise(&mut self, actor: &Actor, lanes: LaneMask, kind: SyncKind, subject: &Subject) {
         let Some(Block { order, .. }) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else { return };
         let warp = actor.warp as usize;
         order.settle(warp, &self.signals, matches!(kind, SyncKind::Barrier { .. }));
@@ -99,15 +136,22 @@ impl Races {
             SyncKind::Warp { mask, orders: true } => order.warp_barrier(warp, lanes, mask),
             SyncKind::Collective => order.collective(warp, lanes),
             SyncKind::Barrier { number, threads: 1.. } => order.arrive(warp, lanes, number as usize),
-            SyncKind::Exit => order.exit(warp, lanes),
+            SyncKind::Exit => {
+                order.exit(warp, lanes);
+                if self.has_cluster_barrier {
+                    self.arrive_in_cluster(actor, lanes, true, subject);
+                }
+            }
+            SyncKind::Cluster(ClusterStep::Arrive) => self.arrive_in_cluster(actor, lanes, false, subject),
+            SyncKind::MatrixCommit => self.commit_products(actor),
+            SyncKind::MatrixWait { pending } => self.wait_for_products(actor, lanes, pending),
             _ => {}
         }
     }
 
-    fn access(&mut self, actor: &Actor, access: &MemoryAccess, subject: &Subject, log: &mut Log) {
-        let Some(Block { order, shared, loads }) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else {
-            return;
-        };
+    /// `owner` is the block whose shared memory it reaches, if it does.
+    fn access(&mut self, actor: &Actor, (owner, access): (u64, &MemoryAccess), subject: &Subject, log: &mut Log) {
+        let Some(Block { order, .. }) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else { return };
         let warp = actor.warp as usize;
         order.settle(warp, &self.signals, false);
         if let Op::Service(service) = subject.instruction(access.pc).op {
@@ -115,18 +159,31 @@ impl Races {
         }
         let Some(accessor) = self.epochs.accessor_at(access.pc) else { return };
         let is_shared = access.space == MemorySpace::Shared;
-        let shadow = if is_shared { shared } else { &mut self.global };
-        let found = |earlier, later, address, conflict| {
-            report((subject, &self.epochs), [earlier, later], (access, address), conflict, log)
+        let shadow = match is_shared.then(|| self.shared.get_mut(&owner)) {
+            None => Some(&mut self.global),
+            Some(None) => None,
+            Some(Some(shared)) if owner != actor.block => Some(shared.changed_from_outside()),
+            Some(Some(shared)) => (!shared.loads.is_repeat(warp, access, order.now)).then_some(&mut shared.shadow),
         };
-        if !(is_shared && loads.is_repeat(warp, access, order.now)) {
+        let found = |earlier, later, address: u64, conflict| {
+            let is_there = |&lane: &usize| address.wrapping_sub(access.addresses[lane]) < access.bytes.into();
+            let is_crowded = || accessor.deed == Deed::Write && access.lanes.lanes().filter(is_there).count() > 1;
+            let place = (access.space, address, access.bytes);
+            report((subject, &self.epochs), [earlier, later], place, (conflict, is_crowded()), log)
+        };
+        if let Some(shadow) = shadow {
             visit(shadow, (&self.epochs, order, &accessor), actor, access, found);
         }
 
         let Some(scope) = accessor.scope.filter(|_| self.has_fences) else { return };
-        let scope = if is_shared { Scope::Cta } else { scope };
+        // In a cluster, a flag in shared memory can signal to other blocks, and needs a name that they all know.
+        let (scope, base) = match (is_shared, subject.has_peers) {
+            (true, true) => (Scope::Gpu, 1 << 63 | owner << isa::abi::RANK_SHIFT),
+            (true, false) => (Scope::Cta, 0),
+            (false, _) => (scope, 0),
+        };
         let mut last = None;
-        let words = access.lanes.lanes().map(|lane| access.addresses[lane] & !3);
+        let words = access.lanes.lanes().map(|lane| base | access.addresses[lane] & !3);
         for address in words.filter(|&address| last.replace(address) != Some(address)) {
             // The lanes of one atomic see each other.
             if accessor.deed != Deed::Read {
@@ -154,7 +211,7 @@ fn visit(
 ) {
     let MemoryAccess { addresses, bytes, lanes: mut left, .. } = *access;
     let (first, shortcut) =
-        (epochs.pack(access.pc, Thread::of(actor, 0), order.now), epochs.shortcut(order.synced_at));
+        (epochs.pack(accessor, Thread::of(actor, 0), order.now), epochs.shortcut(order.synced_at));
     while !left.is_empty() {
         let number = page_of(addresses[left.first()]);
         let lanes = left & LaneMask::from_fn(|lane| page_of(addresses[lane]) == number);
@@ -185,7 +242,7 @@ fn visit(
                 loaded = [loaded[1], if accessor.deed == Deed::Read { address } else { u64::MAX }];
                 continue;
             };
-            let visit = Visit { epochs, order, accessor, thread: Thread::of(actor, lane), epoch };
+            let visit = Visit { epochs, order, accessor, thread: Thread::of(actor, lane), epoch, space: access.space };
             for (index, history) in cells.iter_mut().enumerate().skip(settled) {
                 let address = address + index as u64 * u64::from(size);
                 history.visit(&visit, value(index), |earlier, conflict| {
@@ -200,20 +257,24 @@ fn visit(
 fn report(
     (subject, epochs): (&Subject, &Epochs),
     pair: [Epoch; 2],
-    (access, address): (&MemoryAccess, u64),
-    conflict: Conflict,
+    (space, address, bytes): (MemorySpace, u64, u32),
+    (conflict, is_crowded): (Conflict, bool),
     log: &mut Log,
 ) {
-    let (accessors, threads) =
-        (pair.map(|epoch| epochs.accessor(epoch)), pair.map(|epoch| epochs.unpack(epoch).0));
+    let (accessors, issuers) =
+        (pair.map(|epoch| epochs.accessor(epoch)), pair.map(|epoch| epochs.issuer(epochs.unpack(epoch).0)));
+    let threads = issuers.map(|(thread, _)| thread);
     let severity = if conflict == Conflict::Race { Severity::Error } else { Severity::Warning };
     log.add(subject, (accessors.map(|accessor| accessor.pc), severity), || {
         let sites = (0..2).map(|k| subject.site(threads[k], accessors[k].pc, accessors[k].deed)).collect();
-        let is_there = |&lane: &usize| address.wrapping_sub(access.addresses[lane]) < access.bytes.into();
-        let is_crowded =
-            accessors[1].deed == Deed::Write && access.lanes.lanes().filter(is_there).count() > 1;
-        let kind = DefectKind::Unordered(conflict, remedy(subject, epochs, accessors, threads, is_crowded));
-        (kind, sites, Variable::at(access.space, address, access.bytes))
+        let remedy = match issuers.map(|(_, channel)| channel) {
+            [Channel::Products, _] => Remedy::WaitForProduct,
+            [Channel::Groups | Channel::Mbarriers, _] => Remedy::WaitForCopy,
+            [_, Channel::Groups | Channel::Mbarriers] => Remedy::WaitBeforeCopy,
+            _ if space == MemorySpace::Shared && threads[0].block != threads[1].block => Remedy::ClusterBarrier,
+            _ => remedy(subject, epochs, accessors, threads, is_crowded),
+        };
+        (DefectKind::Unordered(conflict, remedy), sites, Variable::at(space, address, bytes))
     });
 }
 

@@ -2,9 +2,9 @@
 //!
 //! Barriers need no clocks: all that a block did before its last barrier comes before all that it does now, and
 //! likewise in a warp. Clocks carry the rest. A *release* is a fence and then a strong write, an *acquire* a strong
-//! read and then a fence, and each works only within its narrowest scope. Any other way to synchronise is one more
-//! place that keeps a [`Knowledge`]: who arrives joins [`BlockOrder::knowledge_of`] into it, and who waits
-//! [`BlockOrder::learn`]s it.
+//! read and then a fence, and each works only within its narrowest scope. Any other way to synchronise, such as an
+//! mbarrier, is one more place that keeps a clock: who arrives joins [`BlockOrder::release`] into it, and who waits
+//! [`BlockOrder::acquire`]s it.
 
 use isa::{LaneMask, Scope, Service, WARP_SIZE, abi};
 use rustc_hash::FxHashMap;
@@ -16,9 +16,9 @@ use crate::check::Thread;
 /// The sets of threads within which a release and an acquire can meet: the block, then the GPU.
 const LEVELS: usize = 2;
 
-/// How many levels a scope reaches. A cluster is one block.
+/// How many levels a scope reaches. The card widens a cluster's to the GPU.
 pub(super) fn levels(scope: Scope) -> usize {
-    if scope >= Scope::Gpu { LEVELS } else { 1 }
+    if scope >= Scope::Cluster { LEVELS } else { 1 }
 }
 
 /// What has been released at each address. Shared addresses lie far below the global ones.
@@ -117,7 +117,7 @@ impl BlockOrder {
             && time < times[earlier.lane()].min(times[thread.lane()])
     }
 
-    fn tick(&mut self) -> Time {
+    pub(super) fn tick(&mut self) -> Time {
         self.now = self.now.saturating_add(1);
         self.now
     }
@@ -135,6 +135,27 @@ impl BlockOrder {
     fn learn(&mut self, warp: usize, lanes: LaneMask, knowledge: &Knowledge) {
         self.warps[warp].order_after(lanes, &knowledge.ordered);
         self.warps[warp].halves.join(&knowledge.halves);
+    }
+
+    /// All that comes before what these lanes do next, as a thread of any block can use it.
+    pub(super) fn release(&mut self, warp: usize, lanes: LaneMask) -> Clock {
+        let mut ordered = self.knowledge_of(warp, lanes).ordered;
+        ordered.join(&Clock::of_block(self.number, self.synced_at));
+        ordered.join(&self.ordered);
+        ordered
+    }
+
+    pub(super) fn acquire(&mut self, warp: usize, lanes: LaneMask, released: &Clock) {
+        self.warps[warp].order_after(lanes, released);
+    }
+
+    /// What a warp's fences of any scope have covered.
+    pub(super) fn fenced(&self, warp: usize) -> &Clock {
+        &self.warps[warp].halves.fenced[0]
+    }
+
+    pub(super) fn live(&self, warp: usize) -> LaneMask {
+        self.warps[warp].live
     }
 
     pub(super) fn exit(&mut self, warp: usize, lanes: LaneMask) {
@@ -235,9 +256,7 @@ impl BlockOrder {
             state.acquiring = Some((before | lanes, released | releases));
         }
         if releases {
-            let mut ordered = self.knowledge_of(warp, lanes).ordered;
-            ordered.join(&Clock::of_block(self.number, self.synced_at));
-            ordered.join(&self.ordered);
+            let ordered = self.release(warp, lanes);
             self.warps[warp].halves.fenced[..levels(scope)]
                 .iter_mut()
                 .for_each(|fenced| fenced.join(&ordered));

@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::block::bits;
 
-const PAGE_BYTES: u64 = 1024;
+pub(super) const PAGE_BYTES: u64 = 1024;
 
 /// What a location remembers.
 pub(super) trait Cell: Copy + Default {
