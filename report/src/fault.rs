@@ -47,6 +47,8 @@ impl KernelFault {
             FaultKind::Jump(_) => "invalid_jump",
             FaultKind::Barrier { .. } => "invalid_barrier",
             FaultKind::Async { .. } => "invalid_async",
+            FaultKind::Cluster(_) => "invalid_cluster_access",
+            FaultKind::Resize { .. } => "invalid_setmaxnreg",
             FaultKind::Deadlock(_) => "deadlock",
             FaultKind::Hang { .. } => "hang",
             FaultKind::Interrupted(_) => "interrupted",

@@ -57,14 +57,14 @@ impl Breakpoint {
     fn access<'s>(&self, step: &'s Step) -> Option<(&'s MemoryAccess, LaneMask)> {
         let Target::Memory { place, reads, writes, block } = self.target else { return None };
         let counts = |kind| reads && kind != AccessKind::Store || writes && kind != AccessKind::Load;
-        let access =
-            step.accesses.iter().find(|access| access.space == place.space && counts(access.kind))?;
+        let (_, access) = step.accesses.iter().find(|(owner, access)| {
+            access.space == place.space && counts(access.kind) && block.is_none_or(|block| block == *owner)
+        })?;
         let overlaps = |start: u64| {
             start < place.address + place.format.bytes() && place.address < start + u64::from(access.bytes)
         };
         let lanes = access.lanes & LaneMask::from_fn(|lane| overlaps(access.addresses[lane]));
-        Some((access, lanes))
-            .filter(|_| !lanes.is_empty() && block.is_none_or(|block| block == step.actor.block))
+        Some((access, lanes)).filter(|_| !lanes.is_empty())
     }
 
     fn name(&self) -> String {

@@ -105,7 +105,7 @@ macro_rules! programs {
 }
 
 programs! {
-    cooperative, cub, device_calls, errors, jacobi, letters "--" "one" "two words", managed, matmul,
+    clusters, cooperative, cub, device_calls, errors, jacobi, letters "--" "one" "two words", managed, matmul,
     nbody "-rdc=true" "nbody_force.cu", streams, textures, threads, thrust, vector_add,
 }
 

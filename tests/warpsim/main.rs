@@ -1,7 +1,9 @@
 //! The `warpsim` command from end to end, as a user meets it.
 
+mod asynchronous_races;
 mod book;
 mod browser;
+mod clusters;
 mod debugger;
 mod diff;
 #[cfg(target_os = "linux")]

@@ -307,6 +307,8 @@ fn check_launch_constants(instruction: &Instruction) -> Result<(), String> {
         !(abi::GRID_ID + 8..DESCRIPTOR).contains(offset)
             || [abi::LAUNCH_BANK_ADDRESS, abi::USER_BANK_ADDRESS, abi::PARAMETERS_ADDRESS]
                 .contains(&(offset & !4))
+            || (abi::IS_EXPLICIT_CLUSTER..abi::GRID_CLUSTERS + 12).contains(offset)
+            || *offset == abi::CLUSTER_BLOCKS
             || [abi::SM_COUNT, abi::GRID_WORKSPACE, abi::GRID_WORKSPACE + 4].contains(offset)
     };
     let is_indexed = matches!(instruction.op, Op::LoadConstant { .. })

@@ -91,9 +91,7 @@ mod needs_nvcc {
         let recorded = std::fs::read_to_string(fixture("forms/results.txt")).unwrap();
 
         let lines = recorded.lines().map(|line| line.split_once(' ').unwrap());
-        // These read constants that only a launch with clusters has.
-        let (digests, texts): (Vec<&str>, Vec<&str>) =
-            lines.filter(|(_, text)| !text.contains("%cluster") && !text.contains("%nclusterid")).unzip();
+        let (digests, texts): (Vec<&str>, Vec<&str>) = lines.unzip();
         let mut wrong = Vec::new();
         for (digests, texts) in digests.chunks(128).zip(texts.chunks(128)) {
             let program = assemble(&forms::kernel(texts), &with_ptxas("forms"))

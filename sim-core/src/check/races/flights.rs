@@ -15,7 +15,7 @@ use super::shadow::{PAGE_BYTES, Shadow, page_of};
 use super::{Races, report};
 use crate::check::defect::Log;
 use crate::check::{Conflict, Subject, Thread};
-use crate::{Actor, AsyncEvent, Completion, CopyPart, MemorySpace};
+use crate::{Actor, AsyncEvent, Completion, CopyPart, MatrixRead, MemorySpace};
 
 const WARPS_PER_GROUP: usize = 4;
 /// A wait can leave no more groups unfinished than this.
@@ -158,15 +158,17 @@ impl Races {
     pub(super) fn read_matrices(
         &mut self,
         (actor, pc, lanes): (&Actor, Pc, LaneMask),
-        ranges: &[Range<u32>],
+        read: &MatrixRead,
         subject: &Subject,
         log: &mut Log,
     ) -> Option<()> {
         let (block, accessor) = (self.blocks.get_mut(&actor.block)?, self.epochs.accessor_at(pc)?);
         block.order.settle(actor.warp as usize, &self.signals, false);
         let flight = (Thread::of(actor, lanes.first()), Channel::Products, block.commits[actor.warp as usize].products);
-        for range in ranges {
-            let addresses = range.start.into()..range.end.into();
+        let mut ranges: Vec<_> = read.ranges().collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        for run in ranges.chunk_by(|a, b| b.start <= a.end) {
+            let addresses = run[0].start.into()..run[run.len() - 1].end.into();
             let span = Span { space: MemorySpace::Shared, owner: actor.block, addresses, value: 0 };
             self.fly(flight, &accessor, &span, subject, log);
         }

@@ -114,7 +114,7 @@ impl Races {
             }
             EventKind::RemoteAccess { owner, access } => self.access(actor, (*owner, access), subject, log),
             EventKind::Async { pc, lanes, event } => _ = self.asynchronous((actor, *pc, *lanes), event, subject, log),
-            EventKind::MatrixRead { pc, lanes, ranges } => _ = self.read_matrices((actor, *pc, *lanes), ranges, subject, log),
+            EventKind::MatrixRead { pc, lanes, read } => _ = self.read_matrices((actor, *pc, *lanes), read, subject, log),
             &EventKind::ClusterBarrier { waiting } => self.leave_cluster_barrier(actor, waiting, subject),
             &EventKind::Sync { lanes, kind, .. } => self.synchronise(actor, lanes, kind, subject),
             &EventKind::Barrier { number, waiting, .. } => self

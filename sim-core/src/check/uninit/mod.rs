@@ -76,6 +76,14 @@ impl Uninit {
             EventKind::Issue { pc, .. } | EventKind::Operands { pc, .. } => *pc,
             EventKind::MatrixRead { pc, .. } => *pc,
             EventKind::Access(access) => access.pc,
+            EventKind::RemoteAccess { owner, access } => {
+                if let [Some(own), Some(other)] = self.blocks.get_disjoint_mut([&actor.block, owner]) {
+                    let (pc, registers) = (access.pc, &mut own.warps[actor.warp as usize]);
+                    let mut step = Step { subject, actor, pc, instruction: subject.instruction(pc), registers, log };
+                    step.access(access, &mut other.memory, global);
+                }
+                return;
+            }
             _ => return,
         };
         let Some(BlockState { warps, memory }) = self.blocks.get_mut(&actor.block) else { return };
