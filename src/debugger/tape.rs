@@ -240,8 +240,12 @@ impl Probe for Recorder {
         let Some(last) = self.steps.len().checked_sub(1) else { return };
         self.blamed.extend((errors..self.checker.errors()).map(|_| last));
         match &event.kind {
-            EventKind::Access(access) => self.steps[last].accesses.push((event.actor.block, MemoryAccess::clone(access))),
-            EventKind::RemoteAccess { owner, access } => self.steps[last].accesses.push((*owner, MemoryAccess::clone(access))),
+            EventKind::Access(access) => {
+                self.steps[last].accesses.push((event.actor.block, MemoryAccess::clone(access)))
+            }
+            EventKind::RemoteAccess { owner, access } => {
+                self.steps[last].accesses.push((*owner, MemoryAccess::clone(access)))
+            }
             EventKind::Output(text) => self.steps[last].output.push_str(text),
             &EventKind::Sync { lanes, kind: SyncKind::Exit, .. } => {
                 self.steps[last].ends_warp = self.exit(event.actor, lanes)

@@ -37,7 +37,10 @@ const SEEDED: [Seeded; 5] = [
         "matmul-mma",
         "matmul_tensor",
         "--param n=128",
-        &[["cp.async.wait_group 1;", "", "cp.async", "ldmatrix"], ["bar.sync \t0;", "", "cp.async", "ldmatrix"]],
+        &[
+            ["cp.async.wait_group 1;", "", "cp.async", "ldmatrix"],
+            ["bar.sync \t0;", "", "cp.async", "ldmatrix"],
+        ],
     ),
     (
         "matmul-wgmma",
@@ -45,8 +48,18 @@ const SEEDED: [Seeded; 5] = [
         "--param n=384",
         &[
             ["wait_group.sync.aligned 1;", "wait_group.sync.aligned 2;", "wgmma", "cp.async.bulk.tensor"],
-            ["mbarrier.try_wait.parity.shared::cta.b64 p, [%r19], %r20;", "setp.eq.u32 p, 0, 0;", "cp.async.bulk.tensor", "cp.async.bulk.tensor"],
-            ["mbarrier.try_wait.parity.shared::cta.b64 p, [%r10], %r11;", "setp.eq.u32 p, 0, 0;", "cp.async.bulk.tensor", "wgmma"],
+            [
+                "mbarrier.try_wait.parity.shared::cta.b64 p, [%r19], %r20;",
+                "setp.eq.u32 p, 0, 0;",
+                "cp.async.bulk.tensor",
+                "cp.async.bulk.tensor",
+            ],
+            [
+                "mbarrier.try_wait.parity.shared::cta.b64 p, [%r10], %r11;",
+                "setp.eq.u32 p, 0, 0;",
+                "cp.async.bulk.tensor",
+                "wgmma",
+            ],
         ],
     ),
     ("matmul-multicast", "matmul_hopper", "--param n=256", &[]),
@@ -64,20 +77,29 @@ fn the_workloads_have_no_race_until_a_wait_is_taken_out() {
     let folder = Folder::new();
     for (workload, source, size, seeds) in SEEDED {
         let path = format!("{}/workloads/kernels/{source}.ptx", env!("CARGO_MANIFEST_DIR"));
-        let (text, run) = (std::fs::read_to_string(path).unwrap(), format!("run {workload} {size} --check races --json"));
+        let (text, run) =
+            (std::fs::read_to_string(path).unwrap(), format!("run {workload} {size} --check races --json"));
         for engine in ENGINES {
-            assert_eq!(folder.run(&format!("{run} {engine}")).succeeds().json()["defects"], Value::Array(Vec::new()));
+            assert_eq!(
+                folder.run(&format!("{run} {engine}")).succeeds().json()["defects"],
+                Value::Array(Vec::new())
+            );
         }
         for &[wait, spoiled, first, second] in seeds {
             let seeded = text.replace(wait, spoiled);
             folder.write("seeded.ptx", &seeded);
-            let report = folder.run(&format!("{run} --source seeded.ptx --functional")).exits(1, &["race on"]).json();
-            let line = |site: &Value| seeded.lines().nth(site["line"].as_u64().unwrap() as usize - 1).unwrap();
+            let report =
+                folder.run(&format!("{run} --source seeded.ptx --functional")).exits(1, &["race on"]).json();
+            let line =
+                |site: &Value| seeded.lines().nth(site["line"].as_u64().unwrap() as usize - 1).unwrap();
             let is_expected = |defect: &Value| {
                 let [a, b] = [0, 1].map(|index| line(&defect["sites"][index]));
                 a.contains(first) && b.contains(second) || b.contains(first) && a.contains(second)
             };
-            assert!(report["defects"].as_array().unwrap().iter().any(is_expected), "{workload} without {wait}");
+            assert!(
+                report["defects"].as_array().unwrap().iter().any(is_expected),
+                "{workload} without {wait}"
+            );
         }
     }
 }

@@ -110,7 +110,9 @@ fn a_workload_gives_the_size() {
 #[test]
 fn a_bad_remote_access_names_its_line_and_cause() {
     let load = |rank, offset| {
-        format!("mov.u32 %x, tile; mapa.shared::cluster.u32 %x, %x, {rank}; ld.volatile.shared::cluster.u32 %x, [%x+{offset}];")
+        format!(
+            "mov.u32 %x, tile; mapa.shared::cluster.u32 %x, %x, {rank}; ld.volatile.shared::cluster.u32 %x, [%x+{offset}];"
+        )
     };
     let late = format!("setp.eq.u32 %p, %rank, 0; @%p ret; {MEET} {}", load(0, 0));
     for engine in ENGINES {
@@ -128,12 +130,17 @@ fn a_bad_remote_access_names_its_line_and_cause() {
 #[test]
 fn a_cluster_barrier_that_cannot_open_is_a_deadlock_or_a_hang() {
     let stray = |instead| {
-        format!("setp.eq.u32 %p, %rank, 1; setp.ge.and.u32 %p, %t, 32, %p; @!%p bra meet; {instead} meet: {MEET}")
+        format!(
+            "setp.eq.u32 %p, %rank, 1; setp.ge.and.u32 %p, %t, 32, %p; @!%p bra meet; {instead} meet: {MEET}"
+        )
     };
     let spin = "spin: ld.volatile.shared.u32 %x, [tile]; setp.eq.u32 %p, %x, 0; @%p bra spin;";
-    for (engine, (instead, kind)) in ENGINES.into_iter().flat_map(|it| [(it, ("bar.sync 0;", "deadlock")), (it, (spin, "hang"))]) {
+    for (engine, (instead, kind)) in
+        ENGINES.into_iter().flat_map(|it| [(it, ("bar.sync 0;", "deadlock")), (it, (spin, "hang"))])
+    {
         let counts = "the cluster barrier, which 1 of 2 blocks have reached, and 1 of this block's 2 warps";
-        run("", &stray(instead), &format!("--grid 2 --cluster 2 --block 64 {engine}")).exits(1, &[kind, counts]);
+        run("", &stray(instead), &format!("--grid 2 --cluster 2 --block 64 {engine}"))
+            .exits(1, &[kind, counts]);
     }
 }
 
@@ -159,13 +166,16 @@ fn an_increase_of_registers_waits_for_a_decrease() {
              more: setmaxnreg.inc.sync.aligned.u32 {more}; nanosleep.u32 1000;"
         )
     };
-    let run = |less, more, flags: &str| run(".maxnreg 64", &body(less, more), &format!("--grid 1 --block 256 {flags}"));
+    let run = |less, more, flags: &str| {
+        run(".maxnreg 64", &body(less, more), &format!("--grid 1 --block 256 {flags}"))
+    };
     // The sleeps overlap only if nothing has to be waited for.
     let [apart, together] = [96, 64].map(|more| launch(run(32, more, "--config classroom --json")));
     assert_eq!(apart["registers_per_thread"], 64);
     assert!(apart["cycles"].as_u64().unwrap() > together["cycles"].as_u64().unwrap() + 900);
     for engine in ENGINES {
-        run(56, 128, engine).exits(1, &["deadlock", "for 64 more registers a thread, of which the pool has 32"]);
+        run(56, 128, engine)
+            .exits(1, &["deadlock", "for 64 more registers a thread, of which the pool has 32"]);
         run(72, 64, engine).exits(1, &["`setmaxnreg.dec` to 72 registers in a warp whose threads have 64"]);
     }
     run(30, 64, "").exits(2, &["a multiple of 8 from 24 to 256"]);
@@ -175,7 +185,8 @@ fn an_increase_of_registers_waits_for_a_decrease() {
 #[test]
 #[ignore = "needs nvcc"]
 fn the_cards_own_code_runs_in_clusters_needs_nvcc() {
-    for (workload, engine) in SMALL.into_iter().flat_map(|workload| ENGINES.map(|engine| (workload, engine))) {
+    for (workload, engine) in SMALL.into_iter().flat_map(|workload| ENGINES.map(|engine| (workload, engine)))
+    {
         Folder::new().run(&format!("run {workload} --assembler ptxas --check all {engine}")).succeeds();
     }
 }

@@ -63,7 +63,9 @@ impl Code {
             FaultKind::Address(_) => Self::IllegalAddress,
             FaultKind::Assertion { .. } => Self::Assert,
             FaultKind::Jump(_) => Self::InvalidPc,
-            FaultKind::Barrier { .. } | FaultKind::Async { .. } | FaultKind::Resize { .. } => Self::IllegalInstruction,
+            FaultKind::Barrier { .. } | FaultKind::Async { .. } | FaultKind::Resize { .. } => {
+                Self::IllegalInstruction
+            }
             FaultKind::Deadlock(_) | FaultKind::Hang { .. } | FaultKind::CycleLimit { .. } => {
                 Self::LaunchTimeout
             }

@@ -31,9 +31,16 @@ fn cluster_of(actor: &Actor, subject: &Subject) -> u64 {
 
 impl Races {
     /// Lanes arrive or, if they `exit`, count as having arrived with all that they did.
-    pub(super) fn arrive_in_cluster(&mut self, actor: &Actor, lanes: LaneMask, exit: bool, subject: &Subject) {
+    pub(super) fn arrive_in_cluster(
+        &mut self,
+        actor: &Actor,
+        lanes: LaneMask,
+        exit: bool,
+        subject: &Subject,
+    ) {
         let Some(block) = self.blocks.get_mut(&actor.block) else { return };
-        let (warp, cluster) = (actor.warp as usize, self.clusters.entry(cluster_of(actor, subject)).or_default());
+        let (warp, cluster) =
+            (actor.warp as usize, self.clusters.entry(cluster_of(actor, subject)).or_default());
         let (turns, came) = &mut block.turns[warp];
         let known = if exit { block.order.release(warp, lanes) } else { block.order.fenced(warp).clone() };
         cluster.released[usize::from(turns.arrival)].join(&known);

@@ -53,13 +53,20 @@ struct Span {
 fn resolve(subject: &Subject, actor: &Actor, address: u64) -> (u64, u64) {
     let rank = (address >> abi::RANK_SHIFT) as u8;
     let is_own = !subject.has_peers;
-    let owner = if is_own { actor.block } else { subject.clusters.peer(subject.grid.place(actor.block), rank) };
+    let owner =
+        if is_own { actor.block } else { subject.clusters.peer(subject.grid.place(actor.block), rank) };
     (owner, address % abi::WINDOW_BYTES)
 }
 
 impl Span {
-    fn new((subject, actor): (&Subject, &Actor), (space, address): (MemorySpace, u64), bytes: u32, value: u32) -> Self {
-        let (owner, start) = if space == MemorySpace::Shared { resolve(subject, actor, address) } else { (0, address) };
+    fn new(
+        (subject, actor): (&Subject, &Actor),
+        (space, address): (MemorySpace, u64),
+        bytes: u32,
+        value: u32,
+    ) -> Self {
+        let (owner, start) =
+            if space == MemorySpace::Shared { resolve(subject, actor, address) } else { (0, address) };
         Self { space, owner, addresses: start..start + u64::from(bytes), value }
     }
 }
@@ -83,10 +90,17 @@ impl Races {
         let block = self.blocks.get_mut(&actor.block)?;
         block.order.settle(warp, &self.signals, false);
         let channel = self.epochs.in_channel(Thread::of(actor, 0), Channel::Groups).block;
-        let copies_before =
-            |time| Clock::of_warp(channel, warp, std::array::from_fn(|lane| if lanes.contains(lane) { time } else { 0 }));
+        let copies_before = |time| {
+            Clock::of_warp(
+                channel,
+                warp,
+                std::array::from_fn(|lane| if lanes.contains(lane) { time } else { 0 }),
+            )
+        };
         match *event {
-            AsyncEvent::Copy { ref parts, completion, .. } => self.copy((actor, pc, lanes), parts, completion, subject, log)?,
+            AsyncEvent::Copy { ref parts, completion, .. } => {
+                self.copy((actor, pc, lanes), parts, completion, subject, log)?
+            }
             AsyncEvent::Commit => {
                 let groups = &mut block.commits[warp].copies;
                 groups.truncate(MOST_GROUPS);
@@ -102,7 +116,8 @@ impl Races {
                 self.mbarrier(place(address))?.arrived.join(&known);
             }
             AsyncEvent::Init(address) => {
-                let (name, arrived, released) = (self.epochs.name_mbarrier(), Clock::default(), Clock::default());
+                let (name, arrived, released) =
+                    (self.epochs.name_mbarrier(), Clock::default(), Clock::default());
                 block.mbarriers.insert(place(address).1, Mbarrier { name, phases: 0, arrived, released });
             }
             AsyncEvent::Arrive(address) => {
@@ -145,7 +160,9 @@ impl Races {
         let [read, write] = self.epochs.accessors_at(pc);
         for &CopyPart { lane, from, to, bytes } in parts {
             // Data from registers is never taken for another's.
-            let value = from.map_or(time ^ (actor.block as u32).reverse_bits() ^ lane as u32, |from| from.1.wrapping_sub(to.1) as u32);
+            let value = from.map_or(time ^ (actor.block as u32).reverse_bits() ^ lane as u32, |from| {
+                from.1.wrapping_sub(to.1) as u32
+            });
             for (accessor, place) in [read.zip(from), write.zip(Some(to))].into_iter().flatten() {
                 let span = Span::new((subject, actor), place, bytes, value);
                 self.fly((Thread::of(actor, lane), channel, time), &accessor, &span, subject, log);
@@ -164,7 +181,11 @@ impl Races {
     ) -> Option<()> {
         let (block, accessor) = (self.blocks.get_mut(&actor.block)?, self.epochs.accessor_at(pc)?);
         block.order.settle(actor.warp as usize, &self.signals, false);
-        let flight = (Thread::of(actor, lanes.first()), Channel::Products, block.commits[actor.warp as usize].products);
+        let flight = (
+            Thread::of(actor, lanes.first()),
+            Channel::Products,
+            block.commits[actor.warp as usize].products,
+        );
         let mut ranges: Vec<_> = read.ranges().collect();
         ranges.sort_unstable_by_key(|range| range.start);
         for run in ranges.chunk_by(|a, b| b.start <= a.end) {
@@ -176,13 +197,17 @@ impl Races {
     }
 
     pub(super) fn commit_products(&mut self, actor: &Actor) {
-        self.blocks.get_mut(&actor.block).into_iter().for_each(|block| block.commits[actor.warp as usize].products += 1);
+        self.blocks
+            .get_mut(&actor.block)
+            .into_iter()
+            .for_each(|block| block.commits[actor.warp as usize].products += 1);
     }
 
     /// A product is one operation of four warps, so a wait by any of them is a wait for all four parts.
     pub(super) fn wait_for_products(&mut self, actor: &Actor, lanes: LaneMask, pending: u32) {
         let Some(block) = self.blocks.get_mut(&actor.block) else { return };
-        let (warp, channel) = (actor.warp as usize, self.epochs.in_channel(Thread::of(actor, 0), Channel::Products).block);
+        let (warp, channel) =
+            (actor.warp as usize, self.epochs.in_channel(Thread::of(actor, 0), Channel::Products).block);
         let (done, mut known) = (block.commits[warp].products.saturating_sub(pending), Clock::default());
         for member in (warp - warp % WARPS_PER_GROUP..).take(WARPS_PER_GROUP) {
             known.join(&Clock::of_warp(channel, member, [done; WARP_SIZE]));
@@ -214,7 +239,12 @@ impl Races {
     }
 }
 
-fn visit_span(shadow: &mut Shadow<History>, visit: &Visit<'_>, span: &Span, mut found: impl FnMut(Epoch, u64, Conflict)) {
+fn visit_span(
+    shadow: &mut Shadow<History>,
+    visit: &Visit<'_>,
+    span: &Span,
+    mut found: impl FnMut(Epoch, u64, Conflict),
+) {
     let Range { mut start, end } = span.addresses;
     let unit = 1 << (start | end | 4).trailing_zeros();
     // Neighbours mostly have one past, and then need one visit between them.

@@ -92,7 +92,9 @@ impl Accessor {
             Op::Matrix(MatrixOp::MultiplyInGroup(..)) => None,
             Op::Async(AsyncOp::Copy { .. }) => Some(false),
             Op::Async(AsyncOp::Bulk { reduction, .. }) => Some(reduction.is_some()),
-            Op::Async(AsyncOp::Tensor { reduction, .. } | AsyncOp::Send { reduction, .. }) => Some(reduction.is_some()),
+            Op::Async(AsyncOp::Tensor { reduction, .. } | AsyncOp::Send { reduction, .. }) => {
+                Some(reduction.is_some())
+            }
             _ => return Vec::new(),
         };
         let read = Self { pc, deed: Deed::Read, scope: None, intent: None };
@@ -115,8 +117,6 @@ impl Accessor {
             }
             Op::Load(access) => (Deed::Read, access.strong),
             Op::Store(access) => (Deed::Write, access.strong),
-            Op::Matrix(isa::MatrixOp::Load(_)) => (Deed::Read, None),
-            Op::Matrix(isa::MatrixOp::Store(_)) => (Deed::Write, None),
             Op::Atomic(atomic) => (Deed::Atomic, Some(atomic.scope)),
             Op::Matrix(MatrixOp::Load(_)) => (Deed::Read, None),
             Op::Matrix(MatrixOp::Store(_)) => (Deed::Write, None),
@@ -185,7 +185,10 @@ impl Epochs {
         accessors.extend(pcs.filter_map(|pc| Accessor::at(pc, subject)));
         accessors.sort_by_key(|accessor| accessor.deed != Deed::Read);
         let (mut numbers, bits) = (vec![[0; 2]; code.len()], |count: u64| u64::BITS - count.leading_zeros());
-        accessors.iter().zip(1..).for_each(|(accessor, number)| numbers[accessor.pc.index()][accessor.side()] = number);
+        accessors
+            .iter()
+            .zip(1..)
+            .for_each(|(accessor, number)| numbers[accessor.pc.index()][accessor.side()] = number);
         let accessor_bits = bits(accessors.len() as u64);
         let channel_shift = bits(subject.grid.count() - 1).min(50 - channel_bits - accessor_bits);
         let (block_bits, ends) = (channel_shift + channel_bits, FxHashMap::default());
@@ -245,7 +248,9 @@ impl Epochs {
     fn end_of(&self, epoch: Epoch) -> (Thread, Time) {
         let (thread, time) = self.unpack(epoch);
         let (issuer, Channel::Mbarriers) = self.issuer(thread) else { return (thread, time) };
-        self.ends.get(&(issuer.block, time)).map_or((issuer, time), |&(block, phase)| (Thread { block, number: 0 }, phase))
+        self.ends
+            .get(&(issuer.block, time))
+            .map_or((issuer, time), |&(block, phase)| (Thread { block, number: 0 }, phase))
     }
 
     pub(super) fn accessors(&self) -> impl Iterator<Item = &Accessor> {
@@ -257,7 +262,10 @@ impl Epochs {
     pub(super) fn pack(&self, accessor: &Accessor, thread: Thread, time: Time) -> Epoch {
         let who =
             (u64::from(time) << self.block_bits | thread.block) << THREAD_BITS | u64::from(thread.number);
-        Epoch((who << self.accessor_bits | u64::from(self.numbers[accessor.pc.index()][accessor.side()])) & !UNANIMOUS)
+        Epoch(
+            (who << self.accessor_bits | u64::from(self.numbers[accessor.pc.index()][accessor.side()]))
+                & !UNANIMOUS,
+        )
     }
 
     /// The same access by the thread so many further on.
@@ -300,7 +308,8 @@ impl Visit<'_> {
         let (theirs, mine, when) =
             (self.epochs.accessor(earlier), self.accessor, self.epochs.unpack(earlier));
         // Whoever can reach a block's shared memory is served by the same banks.
-        let is_near = self.epochs.issuer(when.0).0.block == self.thread.block || self.space == MemorySpace::Shared;
+        let is_near =
+            self.epochs.issuer(when.0).0.block == self.thread.block || self.space == MemorySpace::Shared;
         let reaches = |scope: Scope| is_near || levels(scope) > 1;
         let is_morally_strong = theirs.scope.is_some_and(reaches) && mine.scope.is_some_and(reaches);
         Some(match (theirs.deed, mine.deed) {

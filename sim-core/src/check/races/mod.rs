@@ -89,7 +89,16 @@ impl Races {
         let has_fences = fences(subject).next().is_some();
         let (global, signals, blocks, shared, clusters) = Default::default();
         let has_cluster_barrier = crate::cluster::has_barrier(subject.kernel());
-        Self { epochs: Epochs::new(subject), global, signals, blocks, shared, clusters, has_cluster_barrier, has_fences }
+        Self {
+            epochs: Epochs::new(subject),
+            global,
+            signals,
+            blocks,
+            shared,
+            clusters,
+            has_cluster_barrier,
+            has_fences,
+        }
     }
 
     pub(super) fn event(&mut self, event: &Event, subject: &Subject, log: &mut Log) {
@@ -100,7 +109,10 @@ impl Races {
                 let (warps, mbarriers) = (subject.warps().count(), FxHashMap::default());
                 let (commits, turns) = (vec![Commits::default(); warps], vec![Default::default(); warps]);
                 self.blocks.insert(actor.block, Box::new(Block { order, mbarriers, commits, turns }));
-                self.shared.insert(actor.block, Box::new(Shared { shadow: Shadow::dense(), loads: Loads::default() }));
+                self.shared.insert(
+                    actor.block,
+                    Box::new(Shared { shadow: Shadow::dense(), loads: Loads::default() }),
+                );
             }
             EventKind::BlockEnd => {
                 self.blocks.remove(&actor.block);
@@ -113,8 +125,12 @@ impl Races {
                 self.access(actor, (actor.block, access), subject, log)
             }
             EventKind::RemoteAccess { owner, access } => self.access(actor, (*owner, access), subject, log),
-            EventKind::Async { pc, lanes, event } => _ = self.asynchronous((actor, *pc, *lanes), event, subject, log),
-            EventKind::MatrixRead { pc, lanes, read } => _ = self.read_matrices((actor, *pc, *lanes), read, subject, log),
+            EventKind::Async { pc, lanes, event } => {
+                _ = self.asynchronous((actor, *pc, *lanes), event, subject, log)
+            }
+            EventKind::MatrixRead { pc, lanes, read } => {
+                _ = self.read_matrices((actor, *pc, *lanes), read, subject, log)
+            }
             &EventKind::ClusterBarrier { waiting } => self.leave_cluster_barrier(actor, waiting, subject),
             &EventKind::Sync { lanes, kind, .. } => self.synchronise(actor, lanes, kind, subject),
             &EventKind::Barrier { number, waiting, .. } => self
@@ -150,7 +166,13 @@ impl Races {
     }
 
     /// `owner` is the block whose shared memory it reaches, if it does.
-    fn access(&mut self, actor: &Actor, (owner, access): (u64, &MemoryAccess), subject: &Subject, log: &mut Log) {
+    fn access(
+        &mut self,
+        actor: &Actor,
+        (owner, access): (u64, &MemoryAccess),
+        subject: &Subject,
+        log: &mut Log,
+    ) {
         let Some(Block { order, .. }) = self.blocks.get_mut(&actor.block).map(Box::as_mut) else { return };
         let warp = actor.warp as usize;
         order.settle(warp, &self.signals, false);
@@ -163,11 +185,14 @@ impl Races {
             None => Some(&mut self.global),
             Some(None) => None,
             Some(Some(shared)) if owner != actor.block => Some(shared.changed_from_outside()),
-            Some(Some(shared)) => (!shared.loads.is_repeat(warp, access, order.now)).then_some(&mut shared.shadow),
+            Some(Some(shared)) => {
+                (!shared.loads.is_repeat(warp, access, order.now)).then_some(&mut shared.shadow)
+            }
         };
         let found = |earlier, later, address: u64, conflict| {
             let is_there = |&lane: &usize| address.wrapping_sub(access.addresses[lane]) < access.bytes.into();
-            let is_crowded = || accessor.deed == Deed::Write && access.lanes.lanes().filter(is_there).count() > 1;
+            let is_crowded =
+                || accessor.deed == Deed::Write && access.lanes.lanes().filter(is_there).count() > 1;
             let place = (access.space, address, access.bytes);
             report((subject, &self.epochs), [earlier, later], place, (conflict, is_crowded()), log)
         };
@@ -242,7 +267,14 @@ fn visit(
                 loaded = [loaded[1], if accessor.deed == Deed::Read { address } else { u64::MAX }];
                 continue;
             };
-            let visit = Visit { epochs, order, accessor, thread: Thread::of(actor, lane), epoch, space: access.space };
+            let visit = Visit {
+                epochs,
+                order,
+                accessor,
+                thread: Thread::of(actor, lane),
+                epoch,
+                space: access.space,
+            };
             for (index, history) in cells.iter_mut().enumerate().skip(settled) {
                 let address = address + index as u64 * u64::from(size);
                 history.visit(&visit, value(index), |earlier, conflict| {
@@ -271,7 +303,9 @@ fn report(
             [Channel::Products, _] => Remedy::WaitForProduct,
             [Channel::Groups | Channel::Mbarriers, _] => Remedy::WaitForCopy,
             [_, Channel::Groups | Channel::Mbarriers] => Remedy::WaitBeforeCopy,
-            _ if space == MemorySpace::Shared && threads[0].block != threads[1].block => Remedy::ClusterBarrier,
+            _ if space == MemorySpace::Shared && threads[0].block != threads[1].block => {
+                Remedy::ClusterBarrier
+            }
             _ => remedy(subject, epochs, accessors, threads, is_crowded),
         };
         (DefectKind::Unordered(conflict, remedy), sites, Variable::at(space, address, bytes))

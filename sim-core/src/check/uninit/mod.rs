@@ -79,7 +79,8 @@ impl Uninit {
             EventKind::RemoteAccess { owner, access } => {
                 if let [Some(own), Some(other)] = self.blocks.get_disjoint_mut([&actor.block, owner]) {
                     let (pc, registers) = (access.pc, &mut own.warps[actor.warp as usize]);
-                    let mut step = Step { subject, actor, pc, instruction: subject.instruction(pc), registers, log };
+                    let mut step =
+                        Step { subject, actor, pc, instruction: subject.instruction(pc), registers, log };
                     step.access(access, &mut other.memory, global);
                 }
                 return;
