@@ -59,7 +59,7 @@ impl Mbarrier {
             );
         } else if arrivals > pending {
             return Err(format!(
-                "gets {arrivals} more arrivals in a phase that lacks only {pending} of its {expected}"
+                "gets too many arrivals: {arrivals} more, with {pending} of {expected} pending"
             ));
         } else if transactions.unsigned_abs() > Self::MOST.into() {
             return Err(format!("would count {transactions} transactions, and the limit is {}", Self::MOST));

@@ -101,21 +101,23 @@ pub(crate) struct Ready<'a> {
     name: String,
     kernel: Kernel,
     parameters: Vec<u8>,
+    /// Where each parameter starts, if any is large enough to be aligned in a way that differs between cards.
+    offsets: Vec<u32>,
     required_cluster: Option<isa::Dim3>,
 }
 
 impl Ready<'_> {
     pub(crate) fn queue(&self) -> Result<()> {
         let Launch { grid, cluster, block, shared_bytes, .. } = *self.launch;
-        self.kernel.launch_in_clusters((grid, cluster, block), shared_bytes, &self.parameters).map_err(
-            |failure| {
+        self.kernel
+            .launch_in_clusters((grid, cluster, block), shared_bytes, &self.parameters, &self.offsets)
+            .map_err(|failure| {
                 let problem = format!(
                     "the driver would not launch `{}` as {grid} blocks of {block} threads",
                     self.name
                 );
                 self.launch.error(format_args!("{problem}: {failure}")).into()
-            },
-        )
+            })
     }
 
     /// Its record, but for the time.
@@ -206,8 +208,15 @@ impl<'a> RealGpu<'a> {
             module.kernel(&signature.name)?,
             launch.parameter_bytes_with(signature, addresses, |map| self.encode_map(map))?,
         );
+        let has_large = signature.parameters.iter().any(|parameter| parameter.bytes >= 32);
         let ready = Ready {
             launch,
+            offsets: signature
+                .parameters
+                .iter()
+                .filter(|_| has_large)
+                .map(|parameter| parameter.offset)
+                .collect(),
             name: assembler::demangle(&signature.name),
             kernel,
             parameters,

@@ -332,23 +332,30 @@ impl Kernel {
 
     /// Queues a launch with its parameters laid out as the kernel's signature says.
     pub(crate) fn launch(&self, grid: Dim3, block: Dim3, shared_bytes: u32, parameters: &[u8]) -> Call<()> {
-        self.launch_in_clusters((grid, None, block), shared_bytes, parameters)
+        self.launch_in_clusters((grid, None, block), shared_bytes, parameters, &[])
     }
 
     /// The same, with a size for its clusters. Only a driver that knows clusters may be given one.
+    ///
+    /// Given the offset of each parameter, it leaves their layout to the driver.
     pub(crate) fn launch_in_clusters(
         &self,
         (grid, cluster, block): (Dim3, Option<Dim3>, Dim3),
         shared_bytes: u32,
         parameters: &[u8],
+        offsets: &[u32],
     ) -> Call<()> {
         // CU_LAUNCH_PARAM_BUFFER_POINTER, _BUFFER_SIZE and _END. In this form the driver knows where the bytes end.
         let (marker, mut size) = (std::ptr::without_provenance_mut::<c_void>, parameters.len());
         let mut extra =
             [marker(1), parameters.as_ptr().cast_mut().cast(), marker(2), (&raw mut size).cast(), marker(0)];
-        let extra = if parameters.is_empty() { null_mut() } else { extra.as_mut_ptr() };
+        let extra =
+            if parameters.is_empty() || !offsets.is_empty() { null_mut() } else { extra.as_mut_ptr() };
+        let place = |&offset: &u32| parameters[offset as usize..].as_ptr().cast_mut().cast();
+        let mut each: Vec<*mut c_void> = offsets.iter().map(place).collect();
+        let each = if each.is_empty() { null_mut() } else { each.as_mut_ptr() };
         let (Dim3 { x, y, z }, kernel) = (grid, self.handle);
-        // SAFETY: the driver copies `size` bytes before it returns, and a kernel cannot reach the host's memory.
+        // SAFETY: the driver copies the parameters before it returns, and a kernel cannot reach the host's memory.
         // Zeros are a valid attribute and a valid configuration.
         checked(unsafe {
             if let Some(cluster) = cluster {
@@ -361,7 +368,7 @@ impl Kernel {
                 (config.blockDimX, config.blockDimY, config.blockDimZ) = (block.x, block.y, block.z);
                 (config.sharedMemBytes, config.attrs, config.numAttrs) =
                     (shared_bytes, &raw mut attribute, 1);
-                sys::cuLaunchKernelEx(&raw const config, kernel, null_mut(), extra)
+                sys::cuLaunchKernelEx(&raw const config, kernel, each, extra)
             } else {
                 sys::cuLaunchKernel(
                     kernel,
@@ -373,7 +380,7 @@ impl Kernel {
                     block.z,
                     shared_bytes,
                     null_mut(),
-                    null_mut(),
+                    each,
                     extra,
                 )
             }

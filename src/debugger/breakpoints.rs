@@ -47,7 +47,9 @@ impl Breakpoint {
             {
                 step.active
             }
-            Target::Memory { .. } => self.access(step)?.1,
+            Target::Memory { .. } => {
+                self.access(step).map(|(_, lanes)| lanes).or_else(|| Some(self.copy(step)?.1))?
+            }
             _ => return None,
         };
         self.condition.select((step.actor.block, step.actor.warp), lanes, scene).lanes().next()
@@ -65,6 +67,28 @@ impl Breakpoint {
         };
         let lanes = access.lanes & LaneMask::from_fn(|lane| overlaps(access.addresses[lane]));
         Some((access, lanes)).filter(|_| !lanes.is_empty())
+    }
+
+    /// What the copies that a step asks for will do to the watched place, and the lanes that ask.
+    fn copy(&self, step: &Step) -> Option<(&'static str, LaneMask)> {
+        let Target::Memory { place, reads, writes, block } = self.target else { return None };
+        let covers = |(space, address): (MemorySpace, u64), bytes: u32, owner: u64| {
+            let is_shared = space == MemorySpace::Shared;
+            let start = if is_shared { address % (1 << isa::abi::RANK_SHIFT) } else { address };
+            space == place.space
+                && block.is_none_or(|block| block == owner)
+                && start < place.address + place.format.bytes()
+                && place.address < start + u64::from(bytes)
+        };
+        let (mut readers, mut writers) = (LaneMask::NONE, LaneMask::NONE);
+        for &(owner, part) in &step.copies {
+            if writes && covers(part.to, part.bytes, owner) {
+                writers |= LaneMask::lane(part.lane);
+            } else if reads && part.from.is_some_and(|from| covers(from, part.bytes, step.actor.block)) {
+                readers |= LaneMask::lane(part.lane);
+            }
+        }
+        [("written", writers), ("read", readers)].into_iter().find(|(_, lanes)| !lanes.is_empty())
     }
 
     fn name(&self) -> String {
@@ -184,7 +208,9 @@ impl Debugger<'_> {
                 (&Target::Memory { place, .. }, Some((access, _))) => {
                     self.describe_access(place, access, lane)?
                 }
-                _ => String::new(),
+                _ => breakpoint
+                    .copy(&step)
+                    .map_or_else(String::new, |(deed, _)| format!(": to be {deed} by an asynchronous copy")),
             };
             let _ = writeln!(said, "{}{detail}", breakpoint.name());
             self.breakpoints.retain(|one| !one.is_temporary || one.number != breakpoint.number);

@@ -10,7 +10,8 @@ use isa::{BranchKind, LaneMask, Op, Pc, WARP_SIZE};
 use report::{KernelDefect, KernelFault};
 use sim_core::check::{Checker, Severity};
 use sim_core::{
-    Actor, Address, Cycle, Event, EventKind, Interests, MemoryAccess, Probe, Profile, Progress, SyncKind,
+    Actor, Address, AsyncEvent, CopyPart, Cycle, Event, EventKind, Interests, MemoryAccess, Probe, Profile,
+    Progress, SyncKind,
 };
 
 use super::replay::{Moment, Replay};
@@ -38,6 +39,8 @@ pub(super) struct Step {
     pub ends_warp: bool,
     /// Each with the block whose shared memory it reaches, or else its own.
     pub accesses: Vec<(u64, MemoryAccess)>,
+    /// What the asynchronous copies that it asks for will move, each with the block that it writes to.
+    pub copies: Vec<(u64, CopyPart)>,
     pub output: String,
     pub defects: Vec<KernelDefect>,
 }
@@ -192,6 +195,7 @@ impl Recorder {
             depth,
             ends_warp: false,
             accesses,
+            copies: Vec::new(),
             output,
             defects,
         });
@@ -245,6 +249,9 @@ impl Probe for Recorder {
             }
             EventKind::RemoteAccess { owner, access } => {
                 self.steps[last].accesses.push((*owner, MemoryAccess::clone(access)))
+            }
+            EventKind::Async { event, .. } if let AsyncEvent::Copy { parts, block, .. } = &**event => {
+                self.steps[last].copies.extend(parts.iter().map(|&part| (*block, part)))
             }
             EventKind::Output(text) => self.steps[last].output.push_str(text),
             &EventKind::Sync { lanes, kind: SyncKind::Exit, .. } => {

@@ -2,7 +2,8 @@
 //
 //     nvcc -O2 -gencode arch=compute_90a,code=sm_90a copies.cu -o copies && ./copies
 //
-// Each line is in cycles, for data that L2 holds: the mean of a block's last rounds, and then its first round.
+// Each line is in cycles, for data that L2 holds: the mean of the blocks' last rounds, and then of their first.
+// There are several blocks, since the way to L2 differs from SM to SM.
 // `warpsim exec copies.cu` prints the model's figures.
 #include <cuda.h>
 
@@ -10,7 +11,7 @@
 #include <string>
 
 using u64 = unsigned long long;
-constexpr int ROUNDS = 12, SHARED = 160 << 10, ROW = 1024, ROWS = 8192;
+constexpr int ROUNDS = 8, MOST_BLOCKS = 132, SHARED = 160 << 10, ROW = 1024, ROWS = 8192;
 
 struct Lab {
     unsigned tile, barrier, parity;
@@ -38,7 +39,7 @@ struct Lab {
     __device__ void wait() const { wait(barrier, parity); }
 };
 
-#define EACH(count) _Pragma("unroll 1") for (int i = 0; i < (count); i++)
+#define EACH(count) _Pragma("unroll 4") for (int i = 0; i < (count); i++)
 #define UNROLLED(count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 #define TEST(name) struct name { static __device__ void run(const Lab &l); }; __device__ void name::run(const Lab &l)
 #define COPY(kind, size, to, from) asm volatile("cp.async." kind ".shared.global [%0], [%1], " #size ";" ::"r"(to), "l"(from) : "memory")
@@ -116,7 +117,7 @@ TEST(TensorLoad) {
 }
 TEST(TensorStore) {
     EACH(l.a) asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%1, {%2, %3}], [%0];"
-                           ::"r"(l.tile), "l"(l.map), "r"(i % 4 * 128), "r"(0) : "memory");
+                           ::"r"(l.tile), "l"(l.map), "r"(i % 4 * 128), "r"(blockIdx.x * 256) : "memory");
     COMMIT_AND_WAIT("");
 }
 
@@ -126,14 +127,15 @@ template <class Test> __global__ void measure(const __grid_constant__ CUtensorMa
     Lab l{start, start + SHARED - 1024, 0, __cvta_generic_to_global(data + blockIdx.x % 64 * 131072), &map, a, b};
     if (threadIdx.x == 0) EACH(34) asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(l.barrier + 8 * i), "r"(i < 2 ? 1 : 1000000) : "memory");
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-    EACH(ROUNDS) {
+#pragma unroll 1
+    for (int i = 0; i < ROUNDS; i++) {
         __syncthreads();
         long long before = clock64();
         Test::run(l);
         __syncthreads();
         long long after = clock64();
         COMMIT_AND_WAIT("");
-        if (threadIdx.x == 0 && blockIdx.x == 0) cycles[i] = after - before;
+        if (threadIdx.x == 0) cycles[blockIdx.x * ROUNDS + i] = after - before;
         l.parity ^= 1;
     }
 }
@@ -142,28 +144,31 @@ char *data;
 long long *cycles;
 CUtensorMap map;
 
-template <class Test> void show(const std::string &name, int threads, int a, int b, int blocks = 1) {
+template <class Test> void show(const std::string &name, int threads, int a, int b, int blocks = 8) {
     cudaFuncSetAttribute(measure<Test>, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED);
-    cudaMemset(data, 0, blocks > 1 ? ROW * ROWS : 1 << 19);
+    cudaMemset(data, 0, blocks > 8 ? ROW * ROWS : 1 << 21);
     measure<Test><<<blocks, threads, SHARED>>>(map, data, a, b, cycles);
-    long long host[ROUNDS], sum = 0;
+    long long host[MOST_BLOCKS][ROUNDS], sum = 0, first = 0;
     cudaError_t error = cudaMemcpy(host, cycles, sizeof host, cudaMemcpyDeviceToHost);
-    for (int round = 4; round < ROUNDS; round++) sum += host[round];
-    printf("%-24s blocks %3d threads %4d a %4d b %6d: %7lld %7lld %s\n", name.c_str(), blocks, threads, a, b, sum / (ROUNDS - 4), host[0],
-           error ? cudaGetErrorName(error) : "");
+    for (int block = 0; block < blocks; block++) {
+        first += host[block][0];
+        for (int round = 4; round < ROUNDS; round++) sum += host[block][round];
+    }
+    printf("%-24s blocks %3d threads %4d a %4d b %6d: %7lld %7lld %s\n", name.c_str(), blocks, threads, a, b,
+           sum / (ROUNDS - 4) / blocks, first / blocks, error ? cudaGetErrorName(error) : "");
     fflush(stdout);
 }
 #define SHOW(Test, ...) show<Test>(#Test, __VA_ARGS__)
 
 int main() {
-    cudaMalloc(&data, ROW * ROWS), cudaMalloc(&cycles, 8 * ROUNDS);
+    cudaMalloc(&data, ROW * ROWS), cudaMalloc(&cycles, 8 * ROUNDS * MOST_BLOCKS);
     SHOW(Nothing, 1, 0, 0), SHOW(Nothing, 512, 0, 0), SHOW(Load, 1, 0, 0), SHOW(EmptyGroups, 32, 0, 0);
     for (int threads : {1, 32}) SHOW(CopyCg, threads, 1, 16), SHOW(CopyCa, threads, 1, 16);
     for (int threads : {32, 128, 512}) for (int a : {8, 16}) SHOW(CopyCg, threads, a, 16), SHOW(CopyCa, threads, a, 16);
     SHOW(CopyCg, 32, 128, 16), SHOW(CopyWords, 512, 16, 4), SHOW(CopyWords, 512, 32, 4);
     for (int b : {32, 64, 128}) SHOW(CopyCg, 512, 16, b), SHOW(CopyCa, 512, 16, b), SHOW(CopyRows, 256, 32, b);
     for (int b : {0, 1}) SHOW(CopyBesideLoads, 512, 16, b);
-    SHOW(CopyCg, 512, 16, 16, 132), SHOW(CopyThenArrive, 1, 0, 0);
+    SHOW(CopyCg, 512, 16, 16, MOST_BLOCKS), SHOW(CopyThenArrive, 1, 0, 0);
     SHOW(ArriveChain, 1, 0, 0), SHOW(Arrives, 1, 0, 0), SHOW(TimeLimit, 1, 0, 0), SHOW(PingPong, 64, 0, 0);
     for (int threads : {32, 512}) {
         SHOW(Arrives, threads, 0, 0), SHOW(Arrives, threads, 8, 0), SHOW(TestChain, threads, 0, 0);
@@ -173,7 +178,7 @@ int main() {
         SHOW(BulkLoad, 1, 1, b), SHOW(BulkStoreIssue, 1, 1, b), SHOW(BulkStoreRead, 1, 1, b), SHOW(BulkStore, 1, 1, b), SHOW(BulkAdd, 1, 1, b);
     }
     for (int b : {16, 512, 2048}) for (int a : {8, 64}) SHOW(BulkLoad, 1, a, b), SHOW(BulkStoreIssue, 1, a, b), SHOW(BulkStore, 1, a, b);
-    SHOW(BulkLoad, 1, 8, 16384), SHOW(BulkLoad, 1, 8, 16384, 132);
+    SHOW(BulkLoad, 1, 8, 16384), SHOW(BulkLoad, 1, 8, 16384, MOST_BLOCKS);
     void *encode = nullptr;
     cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &encode, 12000, cudaEnableDefault, nullptr);
     for (unsigned width : {16, 32, 64, 128, 256}) for (unsigned rows : {1, 64}) {
@@ -187,6 +192,6 @@ int main() {
             show<TensorLoad>("TensorLoad" + shape, 1, a, rows * width);
             show<TensorStore>("TensorStore" + shape, 1, a, rows * width);
         }
-        if (width == 128 && rows == 64) show<TensorLoad>("TensorLoad" + shape, 1, 16, rows * width, 132);
+        if (width == 128 && rows == 64) show<TensorLoad>("TensorLoad" + shape, 1, 16, rows * width, MOST_BLOCKS);
     }
 }

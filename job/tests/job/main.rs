@@ -4,6 +4,7 @@ mod arguments;
 mod checks;
 mod files;
 mod mutations;
+mod tensor_maps;
 mod workloads;
 
 use std::path::Path;

@@ -61,6 +61,13 @@ proptest! {
     }
 
     #[test]
+    fn tensor_maps(bytes in mutated(crate::tensor_maps::SAMPLE.into())) {
+        if let Err(error) = workload(&String::from_utf8_lossy(&bytes)) {
+            prop_assert!(error.to_string().contains("w.ron"), "{error}");
+        }
+    }
+
+    #[test]
     fn arrays(bytes in mutated(npy("'>i2'", "True", "(2, 3, 2)", &[7; 24]))) {
         match files::read(&bytes) {
             Ok(data) => prop_assert!(data.len() < bytes.len()),

@@ -202,10 +202,10 @@ impl Follower<'_> {
         let ResidentWarp { grid, block, .. } = *self.resident;
         let mut ranked: Vec<_> = steps.iter().filter(|step| !step.enabled.is_empty()).collect();
         ranked.sort_by_key(|step| {
-            let read = if let Some(Wait::Change { space, address, .. }) = step.read {
-                Some((space != MemorySpace::Global, address))
-            } else {
-                None
+            let read = match step.read {
+                Some(Wait::Change { space, address, .. }) => Some((space != MemorySpace::Global, address)),
+                Some(Wait::Mbarrier { address, .. }) => Some((true, address.into())),
+                _ => None,
             };
             let is_branch = matches!(grid.kernel().code[step.pc.index()].op, Op::Branch(_));
             (read.is_none(), read, !is_branch, std::cmp::Reverse(step.pc), step.enabled.0)
