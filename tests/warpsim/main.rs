@@ -6,6 +6,7 @@ mod browser;
 mod clusters;
 mod debugger;
 mod diff;
+mod examples;
 #[cfg(target_os = "linux")]
 mod exec;
 mod explain;

@@ -292,10 +292,12 @@ settings! {
         write_back_cycles: u32 = 0..=1000,
         /// Passes of the data banks that a shared atomic takes for each round of conflicts.
         atomic_passes: u32 = 1..=1000,
-        /// Cycles that a fence takes once the warp's writes are done, within the block.
+        /// Cycles that a fence within the block takes.
         block_fence_cycles: u32 = 1..=100_000,
-        /// The same, for a fence over the whole GPU.
+        /// Cycles that a fence over the whole GPU takes, unless the SM's earlier writes take longer.
         gpu_fence_cycles: u32 = 1..=100_000,
+        /// Likewise for a fence over the whole system.
+        system_fence_cycles: u32 = 1..=100_000,
     }
 
     /// Asynchronous copies and mbarriers.

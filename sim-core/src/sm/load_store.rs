@@ -1,7 +1,7 @@
 //! The front of the load-store unit: where a warp's access takes its passes of the data banks and, if it is global
 //! or local, joins the queue for L1.
 
-use isa::{AtomicOp, LaneMask, Pc, WARP_SIZE, Width};
+use isa::{AtomicOp, LaneMask, Pc, Space, WARP_SIZE, Width};
 
 use super::banks::{Passes, Sharing, passes};
 use super::plan::{Plan, Unit};
@@ -107,8 +107,8 @@ impl Sm {
                     &footprint.low,
                     lanes,
                     op.width,
-                    // Only shared memory merges the groups of a wide load.
-                    if space == MemorySpace::Global && sharing == Sharing::Broadcast {
+                    // Only a load that names shared memory merges its groups.
+                    if op.space != Space::Shared && sharing == Sharing::Broadcast {
                         Sharing::Merged
                     } else {
                         sharing

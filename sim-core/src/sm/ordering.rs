@@ -156,16 +156,9 @@ impl Sm {
         match self.slots[id.index()].state {
             State::Leaving => self.retire(id, context),
             State::AtFence => {
-                let fences = &mut self.ordering.fences;
-                let fence =
-                    fences.iter().position(|fence| fence.slot == id).map(|index| fences.remove(index));
+                self.ordering.fences.retain(|fence| fence.slot != id);
                 self.l1.invalidate();
-                self.resume(
-                    id,
-                    context.now + fence.map_or(Cycles(0), |fence| fence.latency),
-                    Stall::Membar,
-                    context,
-                );
+                self.resume(id, context.now.next(), Stall::Membar, context);
             }
             _ => {
                 self.pipeline(id, context).await_operands();
@@ -206,14 +199,24 @@ impl Sm {
     /// Starts a fence or, with no scope, the invalidation that ends an acquire.
     ///
     /// The warps of an SM share L1 and its queue, so a fence within the block has nothing to wait for. A wider one
-    /// waits for every earlier write of the SM, since a barrier may have ordered other warps' writes before it.
+    /// waits for every earlier write of the SM, since a barrier may have ordered other warps' writes before it. It
+    /// travels behind them, so their times overlap.
     pub(super) fn fence(&mut self, id: SlotId, scope: Option<Scope>, context: &mut Context<'_>) {
         let config = &context.world.kernel(self.slots[id.index()].stream).grid.config.sm.load_store;
-        if scope == Some(Scope::Cta) {
-            return self.resume(id, context.now + config.block_fence_cycles.into(), Stall::Membar, context);
-        }
-        let (waits_for_writes, latency) =
-            (scope.is_some(), scope.map_or(1, |_| config.gpu_fence_cycles).into());
+        let cycles = match scope {
+            None => 1,
+            Some(Scope::Cta) => {
+                return self.resume(
+                    id,
+                    context.now + config.block_fence_cycles.into(),
+                    Stall::Membar,
+                    context,
+                );
+            }
+            Some(Scope::Sys) => config.system_fence_cycles,
+            Some(_) => config.gpu_fence_cycles,
+        };
+        let (waits_for_writes, latency) = (scope.is_some(), (cycles - 1).into());
         self.ordering.fences.push(Fence {
             slot: id,
             waits_for_writes,
@@ -247,7 +250,8 @@ impl Sm {
                 if fence.waits_for_writes { self.misses.writes.released_before(end) } else { passed };
             if written < Cycle::NEVER {
                 fence.is_timed = true;
-                self.ordering.set_timer(id, written.max(passed).max(slot.loaded_at));
+                let end = written.max(passed + fence.latency).max(slot.loaded_at);
+                self.ordering.set_timer(id, end);
             }
         }
     }

@@ -166,6 +166,20 @@ fn l1_is_stale_until_a_fence() {
 }
 
 #[test]
+fn a_fence_takes_its_own_time_or_that_of_earlier_writes() {
+    let time = |before: &str, fence: &str, cycles: u32| {
+        let rig = Rig::new(&format!("mov.b64 r2:3, out; {before}; fence.{fence}; nop;"));
+        rig.set("sm.load_store.gpu_fence_cycles", cycles)
+            .set("sm.load_store.system_fence_cycles", 900)
+            .run()
+            .between(2, 3)
+    };
+    let store = "st.global.u32 [r2:3], 1";
+    assert_eq!([time("nop", "gpu", 500), time(store, "gpu", 500), time(store, "sys", 500)], [501, 501, 901]);
+    assert!(time("nop", "gpu", 10) == 11 && time(store, "gpu", 10) > 80);
+}
+
+#[test]
 fn a_store_overtakes_no_load_of_its_own_sm() {
     let body =
         "mov.b64 r2:3, out; ld.global.u32 r0, [r2:3]; st.global.u32 [r2:3], 5; ld.global.u32 r1, [r2:3];

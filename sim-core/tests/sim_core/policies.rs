@@ -1,10 +1,9 @@
-//! Policies from outside the crate. The book shows this code.
+//! Policies from outside the crate.
 
 use warpsim_sim_core::policy::{CacheAccess, CachePolicy, Pick, Policies, ReadyWarps, WarpScheduler};
 
 use crate::rig::Rig;
 
-// ANCHOR: policies
 /// Always issues the oldest ready warp.
 struct OldestFirst;
 
@@ -30,7 +29,6 @@ fn policies() -> Policies {
     policies.caches.register("bypass", |_config| Box::new(Bypass));
     policies
 }
-// ANCHOR_END: policies
 
 #[test]
 fn a_registered_scheduler_decides_the_order() {

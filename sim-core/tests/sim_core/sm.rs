@@ -115,6 +115,16 @@ fn a_bank_conflict_adds_a_cycle_for_each_further_word() {
 }
 
 #[test]
+fn a_wide_load_of_one_element_merges_its_passes_unless_its_address_is_generic() {
+    let passes = |load: &str| {
+        let window = isa::abi::SHARED_WINDOW >> 32;
+        let rig = Rig::new(&format!("mov.u32 r2, tile; mov.u32 r3, {window:#x}; {load};"));
+        rig.run().profile.total().traffic.wavefronts
+    };
+    assert_eq!(["ld.shared.b128 r4:7, [r2]", "ld.b128 r4:7, [r2:3]"].map(passes), [2, 4]);
+}
+
+#[test]
 fn a_full_queue_throttles_shared_accesses() {
     let loads: String = (1..5).map(|to| format!("ld.shared.u32 r{to}, [r0 + tile];")).collect();
     let rig = Rig::new(&format!("mov.u32 r0, %laneid; mul.lo.u32 r0, r0, 128; {loads}"));
