@@ -152,11 +152,12 @@ impl<'a> Study<'a> {
 
 /// Refuses a metric that is not among `known`, the figures of any timed run.
 pub(crate) fn check_metric(name: &str, known: &Figures) -> Result<()> {
-    // A pipe's utilisation is there only if the kernel uses the pipe.
+    // A pipe's utilisation is there only if the kernel uses the pipe, and a policy's counter if the config names it.
     let is_pipe = name.strip_prefix("utilisation.").is_some_and(|pipe| {
         Config::default().settings().iter().any(|(path, _)| *path == format!("sm.pipes.{pipe}.interval"))
     });
-    if is_pipe || name == SPEEDUP || PROGRAM_FIGURES.contains(&name) || known.contains_key(name) {
+    let is_policys = name.starts_with(Config::POLICY_PREFIX);
+    if is_pipe || is_policys || name == SPEEDUP || PROGRAM_FIGURES.contains(&name) || known.contains_key(name) {
         return Ok(());
     }
     let names = || known.keys().map(String::as_str);
