@@ -1,7 +1,8 @@
 //! The 64 bits of an mbarrier.
 //!
 //! PTX calls them opaque, but ptxas builds them and takes them apart with plain arithmetic, so they are laid out as on
-//! the card. All three counts are kept negated, and count up to zero.
+//! the card. All three counts are kept negated, and count up to zero. Of the state that an arrival returns, the card
+//! defines only the upper word.
 
 /// An mbarrier's state. A phase ends when no arrival is pending and no transaction is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

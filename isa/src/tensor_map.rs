@@ -127,6 +127,9 @@ impl MapField {
     pub const SWIZZLE: Self = Self::at(8, 13, 2);
     pub const FILL: Self = Self::at(8, 15, 1);
     pub const L2_PROMOTION: Self = Self::at(8, 17, 2);
+    /// The driver adds these two, which follow from the others and which `tensormap.replace` leaves as they were.
+    const BOX_BYTES: Self = Self::at(64, 0, 32);
+    const PATTERN_BYTES: Self = Self::at(72, 0, 32);
 
     /// The low and the high part of the stride of dimension `k + 1`, in units of 16 bytes.
     pub const fn stride(k: u32) -> [Self; 2] {
@@ -217,6 +220,9 @@ impl TensorMap {
         put(MapField::SWIZZLE, number(&Self::SWIZZLES, self.swizzle));
         put(MapField::L2_PROMOTION, number(&Self::L2_PROMOTIONS, self.l2_promotion));
         put(MapField::FILL, self.fills_nan.into());
+        let spans = self.dimensions.iter().map(|one| u64::from(one.box_size / one.element_stride));
+        put(MapField::BOX_BYTES, spans.product::<u64>() * u64::from(self.element.bytes()));
+        put(MapField::PATTERN_BYTES, (8 * self.swizzle).max(16).into());
         for (dimension, k) in self.dimensions.iter().zip(0..Self::MOST_DIMENSIONS as u32) {
             put(MapField::size(k), dimension.size.wrapping_sub(1));
             put(MapField::box_size(k), dimension.box_size.wrapping_sub(1).into());

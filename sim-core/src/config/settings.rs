@@ -302,9 +302,9 @@ settings! {
 
     /// Asynchronous copies and mbarriers.
     pub struct CopiesConfig {
-        /// Cycles from the end of a group of copies until a warp that waits for it goes on.
-        group_wake_cycles: u32 = 1..=100_000,
-        /// Instructions on mbarriers. The interval is between warps over the whole SM.
+        /// Cycles from closing an empty group of copies until a warp that waits for it goes on.
+        commit_cycles: u32 = 1..=100_000,
+        /// Instructions on mbarriers. The interval is over the whole SM, for each mbarrier that the warp names.
         mbarrier: PipeConfig,
         /// Cycles from the end of a phase until a warp that is suspended at the mbarrier goes on.
         mbarrier_wake_cycles: u32 = 1..=100_000,
@@ -312,16 +312,16 @@ settings! {
         suspend_cycles: u32 = 1..=100_000_000,
         /// Cycles that a proxy fence takes, beside the memory fence before it.
         proxy_fence_cycles: u32 = 1..=100_000,
-        /// Cycles from the issue of a bulk or tensor copy until the copy unit can start on it.
+        /// Cycles from the issue of a bulk copy until the copy unit can start on it.
         bulk_start_cycles: u32 = 1..=100_000,
+        /// The same for a tensor copy.
+        tensor_start_cycles: u32 = 1..=100_000,
         /// The least cycles from the unit's start on one copy to the next.
         bulk_interval_cycles: u32 = 0..=100_000,
         /// Cycles between the unit's requests, each of which is for at most one line.
         bulk_request_cycles: f64 = 1..=100_000,
-        /// Cycles from the time at which a load's last bytes could be used until the unit tells its mbarrier.
-        bulk_finish_cycles: u32 = 1..=100_000,
-        /// Cycles that a tensor load takes longer than a bulk load.
-        tensor_cycles: u32 = 0..=100_000,
+        /// The copies that can wait for the unit. A warp that asks for one more is throttled.
+        bulk_queue_entries: u32 = 1..=1024,
         /// The tensor maps that the unit keeps. It reads any other from L2 first.
         cached_maps: u32 = 1..=1024,
     }

@@ -4,7 +4,7 @@ use isa::{AtomicOp, Route, TensorElement, TensorMap};
 
 use super::Execution;
 use super::delivery::{CHUNK_BYTES, Tile};
-use super::transfer::{Extent, Run, TensorSource, reduction};
+use super::transfer::{Extent, Run, TensorSource, is_mapped, reduction};
 use crate::Address;
 
 /// What a box's address in shared memory must be a multiple of.
@@ -65,13 +65,24 @@ impl Execution<'_> {
             reduction(op, ty, matches!(element, TensorElement::F32Ftz | TensorElement::Tf32Ftz))
         };
         let tile = Tile { start: 0, rows: rows as u32, row_bytes, pitch, swizzle: map.swizzle };
+        let runs = runs(&map, &corner, tile);
         Ok(Extent {
-            runs: runs(&map, &corner, tile),
+            runs: if route == Route::Store { self.in_whole_chunks(runs) } else { runs },
             tile,
             alignment: TILE_ALIGNMENT,
             reduction: op.map(reduced).transpose()?,
             tensor: Some(TensorSource { map: address, element, fills_nan: map.fills_nan }),
         })
+    }
+
+    /// A store clips only whole chunks, and so writes past a row that ends within one. A card's buffers are padded, so
+    /// that is no fault.
+    fn in_whole_chunks(&self, mut runs: Vec<Run>) -> Vec<Run> {
+        for run in runs.iter_mut().filter(|run| !run.bytes.is_multiple_of(CHUNK_BYTES)) {
+            let whole = Run { bytes: run.bytes.next_multiple_of(CHUNK_BYTES), ..*run };
+            *run = if is_mapped(whole, self.memory) { whole } else { *run };
+        }
+        runs
     }
 
     fn tensor_map(&self, address: Address) -> Result<TensorMap, String> {

@@ -285,7 +285,7 @@ impl Execution<'_> {
     }
 }
 
-fn is_mapped(run: Run, memory: &GlobalMemory) -> bool {
+pub(super) fn is_mapped(run: Run, memory: &GlobalMemory) -> bool {
     let (mut address, end) = (run.address.0, run.address.0.saturating_add(run.bytes.into()));
     while address < end && GlobalMemory::ADDRESSES.contains(&address) {
         let line = Line::holding(Address(address));

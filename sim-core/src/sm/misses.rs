@@ -157,6 +157,11 @@ impl MissUnit {
         }
     }
 
+    /// When all that has been sent has passed the port.
+    pub(super) fn all_sent_at(&self) -> Cycle {
+        self.send.free_at.cycle()
+    }
+
     /// Has a stalled tag stage try again once it has what it lacks.
     #[inline(always)]
     pub(super) fn schedule_retry(&mut self) {

@@ -102,7 +102,7 @@ impl Sm {
             return;
         }
         let (id, has_result) = (access.slot, access.has_result());
-        if has_result && !(self.ordering.copies.is_some() && self.take_fetched(number, context)) {
+        if has_result && !(self.ordering.copies.is_some() && self.take_fetched(number)) {
             let access = &self.misses.accesses[number];
             let (slot, ready) = (&mut self.slots[id.index()], access.ready + access.filter_latency.into());
             (slot.loads, slot.loaded_at) = (slot.loads - 1, slot.loaded_at.max(ready));
@@ -180,12 +180,9 @@ impl Sm {
         self.settle(context);
     }
 
-    /// Tells the dispatcher of the blocks whose writes are known to be done, and likewise the bulk unit of its stores.
+    /// Tells the dispatcher of the blocks whose writes are known to be done.
     #[inline(always)]
     pub(super) fn settle(&mut self, context: &mut Context<'_>) {
-        if self.ordering.copies.is_some() {
-            self.time_bulk_stores();
-        }
         while let Some(&Debt { stream, earliest, end }) = self.ordering.debts.front() {
             let sent = earliest.max(self.misses.writes.released_before(end));
             if sent >= Cycle::NEVER {

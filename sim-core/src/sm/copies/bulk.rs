@@ -2,7 +2,7 @@
 //!
 //! It takes transfers in order and turns each into requests of at most a line, which go round L1 but take its entries
 //! and the SM's ports. A load's data is written to shared memory, and its mbarrier told, once all of it has come. A store
-//! reads shared memory when the unit starts on it, and is done once L2 has acknowledged it all.
+//! reads shared memory when the unit starts on it, and is done once all of it has left the SM.
 
 use std::collections::VecDeque;
 
@@ -13,7 +13,7 @@ use super::{Due, Fetch};
 use crate::copies::{Run, Transfer};
 use crate::global::LINE_BYTES;
 use crate::pool::Pool;
-use crate::{Address, Cycle, Cycles, GlobalMemory, LaunchId};
+use crate::{Address, Cycle, Cycles, GlobalMemory, LaunchId, Stall};
 
 /// The requests that are sent in one step, which spares the host some steps.
 const BATCH: usize = 4;
@@ -26,8 +26,6 @@ pub(super) struct BulkUnit {
     /// The transfers that have requests left to send, each with the cycle in which it reaches the unit.
     queue: VecDeque<(Cycle, u32)>,
     free_at: Cycle,
-    /// Stores that have been sent, each with the first write entry that came after it, and the cycle of that.
-    stores: VecDeque<(u32, u32, Cycle)>,
     /// The cached tensor maps, the least recently used first, each with whether it has arrived.
     maps: VecDeque<(u64, bool)>,
     maps_of: LaunchId,
@@ -41,6 +39,8 @@ struct Job {
     pc: Pc,
     /// For a store, its number in its warp's queue.
     item: Option<u64>,
+    /// Whether its warp waits for it to find room in the queue.
+    holds_warp: bool,
     array: Vec<u8>,
     /// Once it has started: the requests to be sent, the last first.
     unsent: Option<Vec<Run>>,
@@ -67,7 +67,10 @@ impl Sm {
         transfer: Transfer,
         context: &mut Context<'_>,
     ) {
-        let arrival = context.now + self.config_of(id, context).bulk_start_cycles.into();
+        let config = self.config_of(id, context);
+        let arrival = context.now
+            + if transfer.tensor.is_some() { config.tensor_start_cycles } else { config.bulk_start_cycles }
+                .into();
         self.count_transfer(id, &transfer, context);
         self.start_flight(id);
         let item = (transfer.route == Route::Store).then(|| self.copies_of(id).queue.push_bulk());
@@ -78,6 +81,7 @@ impl Sm {
             warp: id,
             pc,
             item,
+            holds_warp: false,
             array: Vec::new(),
             unsent: None,
             outstanding: 1,
@@ -87,6 +91,14 @@ impl Sm {
         if unit.queue.len() == 1 {
             self.schedule_first_transfer();
         }
+    }
+
+    /// Says whether the latest transfer has found the queue full. If so, its warp is resumed once there is room.
+    pub(super) fn must_wait_for_room(&mut self, id: SlotId, context: &mut Context<'_>) -> bool {
+        let (room, unit) = (self.config_of(id, context).bulk_queue_entries, &mut self.copies().bulk);
+        let latest =
+            unit.queue.back().map(|&(_, number)| number).filter(|_| unit.queue.len() > room as usize);
+        latest.map(|number| unit.job(number).holds_warp = true).is_some()
     }
 
     fn schedule_first_transfer(&mut self) {
@@ -127,7 +139,7 @@ impl Sm {
             }
         };
         let is_sent = job.unsent.as_ref().is_some_and(Vec::is_empty);
-        let (is_store, end) = (job.item.is_some(), self.misses.writes.next);
+        let end = job.item.map(|_| self.misses.all_sent_at());
         let unit = &mut self.copies().bulk;
         unit.jobs[number] = Some(job);
         let Some(next) = next else { return };
@@ -136,12 +148,12 @@ impl Sm {
         }
         unit.queue.pop_front();
         unit.free_at = unit.free_at.max(next);
-        if is_store {
-            unit.stores.push_back((number, end, next));
-            self.time_bulk_stores();
-        } else {
-            self.count_off(number, next, context);
+        let admitted = unit.queue.get(config.bulk_queue_entries as usize - 1).map(|&(_, number)| number);
+        if let Some(job) = admitted.map(|number| unit.job(number)).filter(|job| job.holds_warp) {
+            let id = job.warp;
+            self.resume(id, now.next(), Stall::MioThrottle, context);
         }
+        self.count_off(number, end.map_or(next, |end| end.max(next)));
         self.schedule_first_transfer();
     }
 
@@ -171,13 +183,7 @@ impl Sm {
     }
 
     /// Takes in the bytes of a request, from the staging row that they were loaded into.
-    pub(super) fn take_run(
-        &mut self,
-        number: u32,
-        run: Run,
-        (ready, row): (Cycle, Option<u16>),
-        context: &mut Context<'_>,
-    ) {
+    pub(super) fn take_run(&mut self, number: u32, run: Run, (ready, row): (Cycle, Option<u16>)) {
         let id = self.copies().bulk.job(number).warp;
         if let Some(row) = row {
             let line = self.slots[id.index()].warp.rows[usize::from(row)];
@@ -185,29 +191,15 @@ impl Sm {
             let job = self.copies().bulk.job(number);
             job.transfer.take_in(&mut job.array, run, &bytemuck::bytes_of(&line)[run.in_line()]);
         }
-        self.count_off(number, ready, context);
+        self.count_off(number, ready);
     }
 
-    fn count_off(&mut self, number: u32, ready: Cycle, context: &mut Context<'_>) {
+    fn count_off(&mut self, number: u32, ready: Cycle) {
         let job = self.copies().bulk.job(number);
         (job.outstanding, job.ready) = (job.outstanding - 1, job.ready.max(ready));
         if job.outstanding == 0 {
-            let (id, ready, is_tensor) = (job.warp, job.ready, job.transfer.tensor.is_some());
-            let config = self.config_of(id, context);
-            let latency = config.bulk_finish_cycles + if is_tensor { config.tensor_cycles } else { 0 };
-            self.schedule(ready + latency.into(), Due::Transfer(number));
-        }
-    }
-
-    /// Sets the end of each store whose last acknowledgement has become known.
-    pub(in crate::sm) fn time_bulk_stores(&mut self) {
-        while let Some(&(number, end, sent)) = self.copies().bulk.stores.front() {
-            let written = self.misses.writes.released_before(end);
-            if written >= Cycle::NEVER {
-                break;
-            }
-            self.copies().bulk.stores.pop_front();
-            self.schedule(written.max(sent), Due::Transfer(number));
+            let ready = job.ready;
+            self.schedule(ready, Due::Transfer(number));
         }
     }
 

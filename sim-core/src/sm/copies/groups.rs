@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use isa::{Access, AsyncOp, Pc, Scope, Space};
 
 use super::super::plan::Plan;
-use super::super::{Context, Kernel, SlotId, Sm};
+use super::super::{Context, Kernel, SlotId, Sm, State};
 use super::{Due, Fetch};
-use crate::Stall;
 use crate::copies::{Delivery, ThreadCopy};
 use crate::decode::MemoryOp;
+use crate::{Cycle, Stall};
 
 #[derive(Default)]
 pub(super) struct CopyQueue {
@@ -19,6 +19,8 @@ pub(super) struct CopyQueue {
     /// The groups that end among them, and how many of those the warp waits for there to be at most.
     groups: u32,
     awaited: Option<u32>,
+    /// When the latest group has ended if it is empty.
+    closed_at: Cycle,
 }
 
 enum Item {
@@ -78,8 +80,9 @@ impl Sm {
     }
 
     pub(super) fn commit(&mut self, id: SlotId, context: &mut Context<'_>) {
+        let closed_at = context.now + self.config_of(id, context).commit_cycles.into();
         let queue = &mut self.copies_of(id).queue;
-        queue.groups += 1;
+        (queue.groups, queue.closed_at) = (queue.groups + 1, closed_at);
         queue.push(Item::EndOfGroup);
         self.retire_items(id, context);
     }
@@ -94,11 +97,12 @@ impl Sm {
         self.retire_items(id, context);
     }
 
-    /// Says whether more than so many groups are unfinished. If so, the warp is resumed once they no longer are.
-    pub(super) fn must_wait_for_groups(&mut self, id: SlotId, most: u32) -> bool {
+    /// Has a warp wait until at most so many groups are unfinished. Gives the state from which it is then resumed, if
+    /// more are now, and the least time until which it waits.
+    pub(super) fn wait_for_groups(&mut self, id: SlotId, most: u32) -> (Option<State>, Cycle) {
         let queue = &mut self.copies_of(id).queue;
         queue.awaited = (queue.groups > most).then_some(most);
-        queue.awaited.is_some()
+        (queue.awaited.map(|_| State::Blocked), if most == 0 { queue.closed_at } else { Cycle(0) })
     }
 
     pub(super) fn finish_item(&mut self, id: SlotId, number: u64, context: &mut Context<'_>) {
@@ -131,8 +135,7 @@ impl Sm {
         }
         let queue = &mut self.copies_of(id).queue;
         if queue.awaited.take_if(|most| queue.groups <= *most).is_some() {
-            let wake = self.config_of(id, context).group_wake_cycles;
-            self.resume(id, context.now + wake.into(), Stall::LongScoreboard, context);
+            self.resume(id, context.now.next(), Stall::LongScoreboard, context);
         }
     }
 }

@@ -144,13 +144,13 @@ impl Sm {
         .run()?;
         slot.warp.paths.advance();
         if plan.unit == Unit::Shared {
-            self.pass_shared_queue(id, (kernel, plan), instruction.op, context);
+            self.pass_shared_queue(id, (kernel, plan), (instruction.op, lanes), context);
         }
-        let (block, mut rest) = (self.slots[id.index()].block, None);
+        let (block, mut rest, mut closed) = (self.slots[id.index()].block, None, now);
         match effect {
             Effect::Copy(copy) => self.start_thread_copy(id, at, instruction.op, copy, context),
             Effect::Commit => self.commit(id, context),
-            Effect::Wait(groups) if self.must_wait_for_groups(id, groups) => rest = Some(State::Blocked),
+            Effect::Wait(groups) => (rest, closed) = self.wait_for_groups(id, groups),
             Effect::Signalled { ended, remote } => {
                 ended.into_iter().for_each(|address| self.end_phase(block, address, pc, context));
                 remote.into_iter().for_each(|delivery| self.deliver(id, delivery, context));
@@ -160,11 +160,12 @@ impl Sm {
             Effect::Unfinished(test) => rest = self.fail_test(id, (pc, instruction.op), test, context),
             Effect::Sleep(nanoseconds) => rest = self.sleep_at_mbarrier(id, nanoseconds, context),
             Effect::Transfers(all) => {
-                all.into_iter().for_each(|one| self.ask_for_transfer(id, pc, one, context))
+                all.into_iter().for_each(|one| self.ask_for_transfer(id, pc, one, context));
+                rest = self.must_wait_for_room(id, context).then_some(State::Blocked);
             }
             Effect::FetchMap(address) => self.prefetch_map(id, pc, address, context),
             Effect::ForgetMap(address) => self.copies().bulk.forget_map(address),
-            Effect::Done | Effect::Wait(_) => {}
+            Effect::Done => {}
         }
 
         let mut pipeline = self.pipeline(id, context);
@@ -173,6 +174,7 @@ impl Sm {
         }
         pipeline.slot.pc = pc.next();
         pipeline.charge(Stall::Wait, now + plan.stall.onwards.into());
+        pipeline.charge(Stall::LongScoreboard, closed);
         if instruction.op == AsyncOp::ProxyFence {
             pipeline.charge(Stall::Membar, now + kernel.grid.config.sm.copies.proxy_fence_cycles.into());
         }
@@ -188,7 +190,7 @@ impl Sm {
         &mut self,
         id: SlotId,
         (kernel, plan): (&Kernel, &Plan),
-        op: AsyncOp,
+        (op, lanes): (AsyncOp, LaneMask),
         context: &mut Context<'_>,
     ) {
         let (config, now) = (&kernel.grid.config.sm.copies, context.now);
@@ -196,16 +198,23 @@ impl Sm {
         if matches!(op, AsyncOp::Init | AsyncOp::Update { .. } | AsyncOp::Test { .. }) {
             let free_at = &mut self.copies().mbarriers_free_at;
             start = start.max(*free_at);
+            let mbarriers =
+                crate::warp::paths::groups(lanes, |lane| context.outbox.footprint.low.0[lane]).count() as u32;
+            start = start + ((mbarriers - 1) * config.mbarrier.interval).into();
             *free_at = start + config.mbarrier.interval.into();
         }
         let mut pipeline = self.pipeline(id, context);
         pipeline.counters.other_wavefronts += 1;
         pipeline.core.enqueue_shared(plan, start, now);
         pipeline.hold_operands(plan, start);
-        pipeline
-            .slot
-            .scoreboard
-            .hold(plan.dependences.write, Readiness::long(start + config.mbarrier.latency.into()));
+        // A test's outcome is there to steer a branch.
+        let guard = if matches!(op, AsyncOp::Test { .. }) {
+            kernel.grid.config.sm.branch.guard_latency_cycles
+        } else {
+            0
+        };
+        let ready = start + (config.mbarrier.latency + guard).into();
+        pipeline.slot.scoreboard.hold(plan.dependences.write, Readiness::long(ready));
     }
 
     /// Hands something from a warp's block to the block that it is for.
@@ -279,16 +288,18 @@ impl Sm {
 
     /// Takes over an access whose time has become known, if it is a copy's. Says whether it is.
     #[inline(never)]
-    pub(super) fn take_fetched(&mut self, number: u32, context: &mut Context<'_>) -> bool {
+    pub(super) fn take_fetched(&mut self, number: u32) -> bool {
         let Some(fetch) = self.copies().fetches.get_mut(number as usize).and_then(Option::take) else {
             return false;
         };
         let access = &self.misses.accesses[number];
         let (id, ready, row) = (access.slot, access.ready, access.op.and_then(|op| op.destination));
+        // What the bulk unit asks for does not pass through L1.
+        let arrival = ready - self.misses.hit_latency;
         match fetch {
             Fetch::Item(item) => self.schedule(ready, Due::Item(id.number, item)),
-            Fetch::Run(transfer, run) => self.take_run(transfer, run, (ready, row), context),
-            Fetch::Map(address) => self.schedule(ready, Due::Map(id.number, address)),
+            Fetch::Run(transfer, run) => self.take_run(transfer, run, (arrival, row)),
+            Fetch::Map(address) => self.schedule(arrival, Due::Map(id.number, address)),
         }
         true
     }

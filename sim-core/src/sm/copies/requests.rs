@@ -10,7 +10,7 @@ use crate::decode::MemoryOp;
 use crate::global::{LINE_BYTES, SECTOR_BYTES};
 use crate::memory::crossbar::{AtomicWork, Body, Requests, SectorWrite};
 use crate::policy::{CacheAccess, CacheLevel};
-use crate::warp::access::Charge;
+use crate::warp::access::{Charge, Footprint};
 use crate::warp::lanes::AtomicLane;
 use crate::{AccessKind, Cycle, Line, Sectors};
 
@@ -106,8 +106,9 @@ impl Sm {
         *bytes += transfer.runs.iter().map(|run| u64::from(run.bytes)).sum::<u64>();
     }
 
-    /// Counts a `cp.async` as the load that it is to L1, and gives its passes of the data banks. It reads and writes in the
-    /// same passes, so the side with more conflicts decides.
+    /// Counts a `cp.async` as the load that it is to L1, and gives its passes of the data banks. Through L1 it
+    /// reads and then writes. Round L1 the reply is written straight to shared memory, sector by sector, unless it must be
+    /// taken apart.
     pub(super) fn count_copy_traffic(
         &self,
         id: SlotId,
@@ -120,13 +121,28 @@ impl Sm {
         let banks = config.sm.shared_memory.banks;
         let writing =
             passes(&mut context.outbox.banks, banks, &copy.offsets, copy.lanes, copy.width, Sharing::Merged);
-        let taken = reading.max(if config.ideal.conflict_free_banks { writing.ideal } else { writing.taken });
+        let writing = if config.ideal.conflict_free_banks { writing.ideal } else { writing.taken };
+        let taken = match load.strong {
+            None => reading + writing,
+            Some(_) => reading.max(writing).max(parted_lanes(copy, &context.outbox.footprint)),
+        };
         let ledger = &mut context.outbox.ledgers[self.slots[id.index()].stream.index()];
         ledger.instructions[pc.index()].traffic.wavefronts += u64::from(taken - reading);
         ledger.sm.other_wavefronts += u64::from(taken - reading);
         ledger.sm.copies.thread_copies += 1;
         taken
     }
+}
+
+/// The lanes that share a sector with their neighbour, and do not put their half beside the other.
+fn parted_lanes(copy: &ThreadCopy, source: &Footprint) -> u32 {
+    let (from, to) = (&source.low.0, &copy.offsets.0);
+    let is_parted = |lane: usize| {
+        source.global.contains(lane ^ 1)
+            && from[lane] ^ from[lane ^ 1] == SECTOR_BYTES / 2
+            && to[lane].abs_diff(to[lane ^ 1]) != SECTOR_BYTES / 2
+    };
+    (source.global & LaneMask::from_fn(is_parted)).count()
 }
 
 /// Gives the body of a store, and its length on the crossbar.
