@@ -42,7 +42,7 @@ pub(crate) fn run(function: &mut Function, is_kernel: bool) {
                 instruction.opcode = Op::Atomic(Atomic { op: AtomicOp::Count, ..atomic }).into();
                 instruction.sources[3] = Word::ZERO.into();
                 warp.code.push(instruction);
-            } else if !one_address || instruction.guard.is_some() || atomic.space == Space::Generic {
+            } else if !one_address || instruction.guard.is_some() {
                 warp.code.push(instruction);
             } else if scales {
                 warp.add_once(instruction);
