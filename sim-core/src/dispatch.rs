@@ -215,7 +215,8 @@ impl Dispatcher {
             peers.iter_mut().zip(sms).for_each(|(peer, sm)| *peer = sm as u16);
         }
         let arrival = now.cycle() + self.latency;
-        self.free_at = now + self.interval.times(blocks);
+        // Finding room for a cluster takes a turn of its own.
+        self.free_at = now + self.interval.times(blocks + u32::from(blocks > 1));
         for sm in peers[..blocks as usize].iter().map(|&sm| usize::from(sm)) {
             let launch = &mut self.launches[index];
             let (block, start) =

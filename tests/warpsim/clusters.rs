@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
+use warpsim::load_config;
+use warpsim::sim_core::{BlockDemand, Occupancy};
 
 use crate::{ENGINES, Folder, Outcome};
 
@@ -61,6 +63,22 @@ fn a_cluster_starts_at_once_on_different_sms_of_one_gpc() {
 }
 
 #[test]
+fn as_many_clusters_fit_as_on_the_card() {
+    // What `workloads/hardware/clusters.cu` printed on an H100, for sizes from 1.
+    let measured = [
+        (204_800, [132, 66, 39, 30, 22, 17, 15, 15, 9, 7, 7, 7, 7, 7, 7, 7]),
+        (102_400, [264, 132, 79, 62, 47, 39, 32, 30, 23, 21, 16, 16, 14, 14, 14, 14]),
+        (16_384, [1056, 528, 327, 248, 193, 163, 139, 124, 102, 88, 81, 74, 67, 65, 58, 58]),
+    ];
+    let config = load_config("h100", &[]).unwrap().config;
+    for (shared_bytes, counts) in measured {
+        let demand = BlockDemand { threads: 256, registers_per_thread: 16, shared_bytes, barriers: 0 };
+        let occupancy = Occupancy::of(&config, demand);
+        assert_eq!(std::array::from_fn(|index| occupancy.active_clusters(&config, index as u32 + 1)), counts);
+    }
+}
+
+#[test]
 fn a_remote_load_takes_the_networks_latency_each_way_and_its_bytes_the_ports_time() {
     let loads = "mov.u32 %x, tile; xor.b32 %y, %rank, 1; mapa.shared::cluster.u32 %x, %x, %y; mad.lo.u32 %x, %t, 4, %x;"
         .to_owned()
@@ -75,7 +93,7 @@ fn a_remote_load_takes_the_networks_latency_each_way_and_its_bytes_the_ports_tim
     };
     assert_eq!(cycles("--set cluster.latency_cycles=70") - cycles(""), 10 * 2 * 50);
     assert_eq!(cycles("--set cluster.barrier_latency_cycles=70") - cycles(""), 2 * 50);
-    assert!(cycles("--set cluster.bytes_per_cycle=1") - cycles("") >= 10 * 96);
+    assert!(cycles("--set cluster.send_bytes_per_cycle=1") - cycles("") >= 10 * 96);
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl Runtime<'_> {
             WIDTH..NON_PORTABLE => {
                 require(
                     !is_fixed,
-                    Code::NotPermitted,
+                    Code::InvalidValue,
                     "the kernel was compiled with the size of its clusters",
                 )?;
                 attributes.required[(number - WIDTH) as usize] = value as u32;
@@ -116,8 +116,7 @@ impl Runtime<'_> {
     }
 
     fn largest_cluster(&mut self, [out, stub, config, ..]: Words) -> Answer {
-        let (counts, required) = (self.clusters_that_fit(stub, config)?.1, self.cluster_size(stub, None)?);
-        let largest = counts.partition_point(|&count| count > 0) as u32;
-        self.put(out, required.map_or(largest, |size| size.count() as u32))
+        let (_, counts) = self.clusters_that_fit(stub, config)?;
+        self.put(out, counts.partition_point(|&count| count > 0) as u32)
     }
 }

@@ -12,8 +12,20 @@ pub(crate) struct Gpcs {
     next: usize,
 }
 
+/// Gives each GPC a TPC in turn, until all have their sizes.
+fn deal(sizes: &[u32], sms: &mut impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
+    let mut members = vec![Vec::new(); sizes.len()];
+    for dealt in (0..sizes.iter().copied().max().unwrap_or(0)).step_by(SMS_PER_TPC as usize) {
+        for (gpc, size) in members.iter_mut().zip(sizes) {
+            gpc.extend(sms.take(size.saturating_sub(dealt).min(SMS_PER_TPC) as usize));
+        }
+    }
+    members
+}
+
 impl Gpcs {
-    /// TPCs are dealt to the GPCs in turn. The list of sizes is repeated, or left part empty, to fit `sm_count`.
+    /// SMs are numbered as on the card, where TPCs that stand alone come last. The list of sizes is repeated or cut to
+    /// fit `sm_count`.
     pub(crate) fn new(config: &Config) -> Self {
         let (sizes, mut members) = (&config.cluster.gpc_sms, Vec::new());
         let mut sms = (0..config.sm_count as usize).peekable();
@@ -26,13 +38,9 @@ impl Gpcs {
                 size
             };
             let sizes: Vec<_> = sizes.iter().map(&mut take).filter(|&size| size > 0).collect();
-            let mut round = vec![Vec::new(); sizes.len()];
-            for dealt in (0..sizes.iter().copied().max().unwrap_or(0)).step_by(SMS_PER_TPC as usize) {
-                for (gpc, size) in round.iter_mut().zip(&sizes) {
-                    gpc.extend(sms.by_ref().take(size.saturating_sub(dealt).min(SMS_PER_TPC) as usize));
-                }
+            for alike in sizes.chunk_by(|a, b| (*a > SMS_PER_TPC) == (*b > SMS_PER_TPC)) {
+                members.extend(deal(alike, &mut sms));
             }
-            members.append(&mut round);
         }
         Self { members, next: 0 }
     }

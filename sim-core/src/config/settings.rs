@@ -135,6 +135,8 @@ settings! {
         allocation_unit: u32 = 1..=8192,
         /// Whether the warps of a block can hand registers to each other, by `setmaxnreg`.
         resizable: bool,
+        /// Cycles that this takes once the registers are there.
+        resize_cycles: u32 = 0..=10_000,
         /// Banks in each sub-core. Register n is in bank n mod banks.
         banks: u32 = 1..=8,
         /// Registers that a bank can read in a cycle.
@@ -384,10 +386,10 @@ settings! {
         gpc_sms: Vec<u32> = 1..=4096,
         /// Cycles from one SM to another.
         latency_cycles: u32 = 1..=100_000,
-        /// What an SM can send to the others in a cycle, and receive from them.
-        bytes_per_cycle: f64 = 0.1..=1_000_000,
-        /// What a request, or a reply with data, takes of that besides its data.
-        header_bytes: u32 = 0..=1024,
+        /// What an SM can send to the others in a cycle. A request without data counts as one sector.
+        send_bytes_per_cycle: f64 = 0.1..=1_000_000,
+        /// What it can receive from them.
+        receive_bytes_per_cycle: f64 = 0.1..=1_000_000,
         /// Cycles from the arrival of a block's last warp at the cluster barrier until the blocks hear of it.
         barrier_latency_cycles: u32 = 1..=100_000,
     }

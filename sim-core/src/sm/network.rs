@@ -34,7 +34,7 @@ pub(crate) struct Packet {
     block: (LaunchId, u64),
     stream: Stream,
     /// What it takes of a port.
-    bytes: u32,
+    flits: u32,
     payload: Payload,
 }
 
@@ -49,6 +49,7 @@ enum Payload {
 
 struct Transaction {
     access: RemoteAccess,
+    flits: Flits,
     /// The warp that waits for it, with its block.
     slot: SlotId,
     block: u64,
@@ -66,6 +67,8 @@ pub(super) struct Network {
     /// When each port is free.
     sending: Time,
     receiving: Time,
+    /// Of what has been sent. No packet overtakes another.
+    last_arrival: Cycle,
 }
 
 impl Config {
@@ -75,21 +78,55 @@ impl Config {
     }
 }
 
-/// Books a port, and gives the cycle in which the last of the bytes starts through it.
-fn pass(port: &mut Time, now: Cycle, bytes: u32, config: &Config) -> Cycle {
-    let time = |bytes: u32| Ticks::from_cycles(f64::from(bytes) / config.cluster.bytes_per_cycle);
+/// Books a port, and gives the cycle in which the last flit starts through it.
+fn pass(port: &mut Time, now: Cycle, flits: u32, bytes_per_cycle: f64) -> Cycle {
+    let time = |flits: u32| Ticks::from_cycles(f64::from(flits * SECTOR_BYTES) / bytes_per_cycle);
     let start = now.time().max(*port);
-    *port = start + time(bytes);
-    (start + time(bytes.saturating_sub(SECTOR_BYTES))).cycle()
+    *port = start + time(flits);
+    (start + time(flits.saturating_sub(1))).cycle()
 }
 
-/// The data of an access as it travels: in the sectors that it touches, and an atomic's lane by lane.
-fn data_bytes(access: &RemoteAccess) -> u32 {
-    let mut sectors: Vec<_> = access.parts.iter().map(|part| part.offset / SECTOR_BYTES).collect();
-    sectors.sort_unstable();
-    sectors.dedup();
-    let packed = if access.atomic.is_some() { access.lanes.count() * access.width.bytes() } else { 0 };
-    (sectors.len() as u32 * SECTOR_BYTES).max(packed.next_multiple_of(SECTOR_BYTES))
+/// What an access takes of the network, in flits that each hold a sector.
+#[derive(Clone, Copy, Default)]
+struct Flits {
+    request: u32,
+    reply: u32,
+    sectors: u32,
+}
+
+impl Flits {
+    /// An access goes line by line. A load sends the line's address. An atomic sends that and its sectors, once for
+    /// each lane at the most crowded address. A store's sectors carry their own addresses, but one that is partly
+    /// filled needs a second flit for its mask. One lane's data always fits beside its address.
+    fn of(access: &RemoteAccess) -> Self {
+        let mut offsets: Vec<_> = access.parts.iter().map(|part| part.offset).collect();
+        offsets.sort_unstable();
+        if access.kind != AccessKind::Atomic {
+            offsets.dedup();
+        }
+        let (mut flits, lanes_per_sector) = (Self::default(), (SECTOR_BYTES / access.width.bytes()) as usize);
+        for line in offsets.chunk_by(|a, b| a / LINE_BYTES as u32 == b / LINE_BYTES as u32) {
+            let by_sector = line.chunk_by(|a, b| a / SECTOR_BYTES == b / SECTOR_BYTES);
+            let sectors = by_sector.clone().count() as u32;
+            let masks = by_sector.filter(|lanes| (2..lanes_per_sector).contains(&lanes.len())).count() as u32;
+            let rounds = line.chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap_or(1) as u32;
+            let (request, reply) = match access.kind {
+                AccessKind::Load => (1, sectors),
+                AccessKind::Store => (sectors + masks, 0),
+                AccessKind::Atomic => (rounds * (u32::from(line.len() > 1) + sectors), sectors),
+            };
+            flits = Self {
+                request: flits.request + request,
+                reply: flits.reply + reply,
+                sectors: flits.sectors + sectors,
+            };
+        }
+        flits
+    }
+
+    fn bytes(self) -> u64 {
+        u64::from(self.sectors * SECTOR_BYTES)
+    }
 }
 
 impl Sm {
@@ -114,7 +151,7 @@ impl Sm {
     fn send(
         &mut self,
         (to, block): (u32, u64),
-        (stream, ready, bytes): (Stream, Cycle, u32),
+        (stream, ready, flits): (Stream, Cycle, u32),
         payload: Payload,
         context: &mut Context<'_>,
     ) -> Cycle {
@@ -124,16 +161,17 @@ impl Sm {
             Payload::Arrived(..) => settings.barrier_latency_cycles,
             _ => settings.latency_cycles,
         };
-        let left = pass(&mut network.sending, ready, bytes, &grid.config);
+        let left = pass(&mut network.sending, ready, flits, settings.send_bytes_per_cycle);
         network.packets_sent += 1;
-        let (arrival, from) = (left + latency.into(), (self.id, network.packets_sent));
+        network.last_arrival = network.last_arrival.max(left + latency.into());
+        let (arrival, from) = (network.last_arrival, (self.id, network.packets_sent));
         context.outbox.packets.push(Packet {
             to,
             arrival,
             from,
             block: (grid.id, block),
             stream,
-            bytes,
+            flits,
             payload,
         });
         left
@@ -186,12 +224,12 @@ impl Sm {
             let block = &self.blocks[slot.block].block;
             let if_exited =
                 *slot.warp.fault(grid, block, pc, (access.lanes.first(), exited(grid, block, access.rank)));
-            let data = if access.kind == AccessKind::Load { 0 } else { data_bytes(&access) };
-            context.outbox.ledgers[stream.index()].sm.remote_bytes_written += u64::from(data);
-            let to = self.peer(id, grid, access.rank);
-            let request = Transaction { access, slot: id, block: block.number, counter, if_exited };
-            let bytes = grid.config.cluster.header_bytes + data;
-            left = self.send(to, (stream, ready, bytes), Payload::Request(request.into()), context);
+            let (to, flits) = (self.peer(id, grid, access.rank), Flits::of(&access));
+            if access.kind != AccessKind::Load {
+                context.outbox.ledgers[stream.index()].sm.remote_bytes_written += flits.bytes();
+            }
+            let request = Transaction { access, flits, slot: id, block: block.number, counter, if_exited };
+            left = self.send(to, (stream, ready, flits.request), Payload::Request(request.into()), context);
         }
         // A full queue at the port holds up the load-store unit.
         let backlog = (left - ready).0.saturating_sub(grid.config.crossbar.queue_cycles.into());
@@ -206,8 +244,8 @@ impl Sm {
         // L2's replies to a multicast are copied on their way, and take no SM's port for sending.
         let data = if delivery.is_multicast() { 0 } else { delivery.bytes().next_multiple_of(SECTOR_BYTES) };
         context.outbox.ledgers[stream.index()].sm.remote_bytes_written += u64::from(data);
-        let bytes = grid.config.cluster.header_bytes + data;
-        self.send(to, (stream, context.now, bytes), Payload::Delivery((delivery, if_exited).into()), context);
+        let flits = (data / SECTOR_BYTES).max(1);
+        self.send(to, (stream, context.now, flits), Payload::Delivery((delivery, if_exited).into()), context);
     }
 
     /// Takes the first packet, which arrives now.
@@ -222,7 +260,12 @@ impl Sm {
         };
         let member =
             network.members.iter().find(|(block, _)| *block == packet.block).map(|&(_, index)| index);
-        let received = pass(&mut network.receiving, context.now, packet.bytes, &grid.config);
+        let received = pass(
+            &mut network.receiving,
+            context.now,
+            packet.flits,
+            grid.config.cluster.receive_bytes_per_cycle,
+        );
         match (packet.payload, member) {
             (Payload::Arrived(rank, phases), Some(index)) => {
                 let resident = &mut self.blocks[index];
@@ -274,12 +317,11 @@ impl Sm {
         let (model, banks) = (&mut context.outbox.banks, config.sm.shared_memory.banks);
         let taken = passes(model, banks, &access.addresses(), access.lanes, access.width, sharing).taken;
         let ready = self.data_banks.book(taken, context.now).max(received) + (taken - 1).into();
-        let data = if access.destination.is_some() { data_bytes(access) } else { 0 };
         let counters = &mut context.outbox.ledgers[stream.index()].sm;
         counters.other_wavefronts += u64::from(taken);
-        counters.remote_bytes_read += u64::from(data);
-        let bytes = if data == 0 { 0 } else { config.cluster.header_bytes + data };
-        self.send((sender, request.block), (stream, ready, bytes), Payload::Reply(request), context);
+        let flits = request.flits.reply;
+        counters.remote_bytes_read += u64::from(flits * SECTOR_BYTES);
+        self.send((sender, request.block), (stream, ready, flits), Payload::Reply(request), context);
     }
 
     fn take_reply(

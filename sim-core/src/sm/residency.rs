@@ -4,7 +4,7 @@ use isa::{BarrierMode, Pc};
 
 use super::scoreboard::Scoreboard;
 use super::{Context, SlotId, Sm, State};
-use crate::block::{Arrival, Block, Release, bits};
+use crate::block::{Arrival, Block, REGISTER_POOL, Release, bits};
 use crate::dispatch::{News, Notice};
 use crate::policy::WarpId;
 use crate::{Actor, Cycle, Cycles, EventKind, Interests, Stall};
@@ -95,7 +95,14 @@ impl Sm {
         } else {
             self.pipeline(id, context).suspend(State::Blocked);
         }
-        self.open_barrier(id, release, counted, context);
+        let opened = match arrival.number {
+            REGISTER_POOL => {
+                let config = &context.world.kernel(self.slots[id.index()].stream).grid.config;
+                counted + config.sm.register_file.resize_cycles.into()
+            }
+            _ => counted,
+        };
+        self.open_barrier(id, release, opened, context);
         self.tell_cluster(id, counted, context);
     }
 
@@ -111,7 +118,9 @@ impl Sm {
             self.tell(opener, EventKind::barrier(&release), context);
         }
         // Opening takes a turn of the barrier unit too.
-        self.barrier_free_at = self.barrier_free_at.max(counted) + self.barrier_interval;
+        if release.number != REGISTER_POOL {
+            self.barrier_free_at = self.barrier_free_at.max(counted) + self.barrier_interval;
+        }
         let block = self.slots[opener.index()].block;
         for warp in bits(release.waiting.into()) {
             let id = self.blocks[block].slots[warp];
