@@ -4,7 +4,8 @@
 
 use std::time::{Duration, Instant};
 
-use warpsim::{Options, Plan, Probe, Profile, Result, Simulation};
+use warpsim::sim_core::Profile;
+use warpsim::{Options, Plan, Probe, Result, Simulation};
 
 const SIZE: u32 = 2048;
 const WORKLOADS: [&str; 3] = ["matmul-wmma", "matmul-mma", "matmul-wgmma"];

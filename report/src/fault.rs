@@ -49,6 +49,8 @@ impl KernelFault {
             FaultKind::Async { .. } => "invalid_async",
             FaultKind::Cluster(_) => "invalid_cluster_access",
             FaultKind::Resize { .. } => "invalid_setmaxnreg",
+            FaultKind::Descriptor { .. } => "invalid_descriptor",
+            FaultKind::PartialWarpGroup { .. } => "partial_warp_group",
             FaultKind::Deadlock(_) => "deadlock",
             FaultKind::Hang { .. } => "hang",
             FaultKind::Interrupted(_) => "interrupted",

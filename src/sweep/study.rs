@@ -157,7 +157,8 @@ pub(crate) fn check_metric(name: &str, known: &Figures) -> Result<()> {
         Config::default().settings().iter().any(|(path, _)| *path == format!("sm.pipes.{pipe}.interval"))
     });
     let is_policys = name.starts_with(Config::POLICY_PREFIX);
-    if is_pipe || is_policys || name == SPEEDUP || PROGRAM_FIGURES.contains(&name) || known.contains_key(name) {
+    if is_pipe || is_policys || name == SPEEDUP || PROGRAM_FIGURES.contains(&name) || known.contains_key(name)
+    {
         return Ok(());
     }
     let names = || known.keys().map(String::as_str);

@@ -26,6 +26,7 @@ mod races;
 mod reports;
 mod results;
 mod sweep;
+mod tensor_cores;
 mod trace;
 mod uninit;
 mod validation;

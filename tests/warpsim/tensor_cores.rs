@@ -5,7 +5,8 @@ use crate::{ENGINES, Folder, Outcome, kernel};
 const REGISTERS: &str = ".reg .b32 %d<4>, %f<4>, %s;";
 const MMA: &str = "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 \
                    {%d0,%d1,%d2,%d3}, {%f0,%f1,%f2,%f3}, {%t,%t}, {%d0,%d1,%d2,%d3};";
-const WGMMA: &str = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%d0,%d1,%d2,%d3}, %a, %b, 0, 1, 1, 0, 0;";
+const WGMMA: &str =
+    "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%d0,%d1,%d2,%d3}, %a, %b, 0, 1, 1, 0, 0;";
 const FINISH: &str = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;";
 /// Both factors at the start of `tile`, with no swizzle: A takes its first 2 KiB, and B 256 bytes.
 const DESCRIPTORS: &str = "mov.u64 %a, 0x1000080040; mov.u64 %b, %a; mov.u32 %s, tile;";
@@ -28,7 +29,8 @@ fn a_gpu_refuses_by_name_what_it_lacks() {
     let fp8 = MMA.replace("k16", "k32").replace("bf16", "e4m3");
     run(&fp8, "--config a100").exits(2, &["mma.m16n8k32.f32.e4m3.e4m3", "`.e4m3`"]);
     run(&fp8, "--config rtx4090").succeeds();
-    run(&format!("{DESCRIPTORS}{WGMMA}{FINISH}"), "--config a100").exits(2, &["wgmma.m64n8k16", "only Hopper"]);
+    run(&format!("{DESCRIPTORS}{WGMMA}{FINISH}"), "--config a100")
+        .exits(2, &["wgmma.m64n8k16", "only Hopper"]);
 }
 
 #[test]
@@ -43,9 +45,12 @@ fn a_form_that_does_not_exist_or_is_left_out_is_named() {
 #[test]
 fn a_malformed_descriptor_names_the_instruction_and_the_cause() {
     for engine in ENGINES {
-        let with = |change: &str| run(&format!("{DESCRIPTORS}{change}\n{WGMMA}{FINISH}"), &format!("{engine} --json"));
+        let with = |change: &str| {
+            run(&format!("{DESCRIPTORS}{change}\n{WGMMA}{FINISH}"), &format!("{engine} --json"))
+        };
         with("").succeeds();
-        let outside = with("add.u64 %b, %b, 128;").exits(1, &["wgmma.m64n8k16", "for B", "reaches 0xc00", "k.ptx:9"]);
+        let outside =
+            with("add.u64 %b, %b, 128;").exits(1, &["wgmma.m64n8k16", "for B", "reaches 0xc00", "k.ptx:9"]);
         assert_eq!(outside.json()["fault"]["kind"], "invalid_descriptor");
         with("or.b64 %a, %a, 0x4000;").exits(1, &["for A", "reserved bits 0x4000"]);
         with("or.b64 %a, %a, 0x2000000000000;").exits(1, &["base offset but no swizzle"]);
@@ -56,8 +61,10 @@ fn a_malformed_descriptor_names_the_instruction_and_the_cause() {
 fn a_warp_group_must_be_whole() {
     for engine in ENGINES {
         let product = format!("{DESCRIPTORS}{WGMMA}{FINISH}");
-        run(&product, &format!("--block 96 {engine}")).exits(1, &["warp group of 128 threads", "block of 96"]);
-        run(&format!("setp.ge.u32 %p, %t, 96; @%p ret; {product}"), engine).exits(1, &["deadlock", "96 of the warp group's 128"]);
+        run(&product, &format!("--block 96 {engine}"))
+            .exits(1, &["warp group of 128 threads", "block of 96"]);
+        run(&format!("setp.ge.u32 %p, %t, 96; @%p ret; {product}"), engine)
+            .exits(1, &["deadlock", "96 of the warp group's 128"]);
     }
 }
 
@@ -65,9 +72,14 @@ fn a_warp_group_must_be_whole() {
 fn rows_of_tiles_are_checked_and_conflict_in_the_banks() {
     let load = |pitch: u32| {
         let address = format!("and.b32 %x, %t, 7; mov.u32 %s, tile; mad.lo.u32 %s, %x, {pitch}, %s;");
-        run(&format!("{address} ldmatrix.sync.aligned.m8n8.x2.shared.b16 {{%d0,%d1}}, [%s];"), "--block 32 --json")
+        run(
+            &format!("{address} ldmatrix.sync.aligned.m8n8.x2.shared.b16 {{%d0,%d1}}, [%s];"),
+            "--block 32 --json",
+        )
     };
-    let wavefronts = |pitch| load(pitch).succeeds().json()["kernels"][0]["metrics"]["l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum"].as_f64();
+    let wavefronts = |pitch| {
+        load(pitch).succeeds().json()["kernels"][0]["metrics"]["l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum"].as_f64()
+    };
     assert_eq!([16, 32, 128, 144].map(wavefronts), [2.0, 4.0, 16.0, 2.0].map(Some));
     load(8).exits(1, &["misaligned"]);
     load(512).exits(1, &["`tile`"]);

@@ -430,7 +430,8 @@ fn wgmma_cases(cases: &mut Vec<Case>) {
                 ("shifted", descriptor(384, 2048, group, swizzle)),
                 ("based", descriptor(384, 2048, group, swizzle) | 3 << 49),
             ];
-            for (variant, descriptor) in variants {
+            // Only a swizzle has a base offset.
+            for (variant, descriptor) in variants.into_iter().take(if swizzle == 16 { 4 } else { 5 }) {
                 let case = wgmma_case(80, [sum, ty, ty], "", false, rest);
                 cases.push(Case {
                     name: format!("{}.swizzle{swizzle}.{variant}", case.name),

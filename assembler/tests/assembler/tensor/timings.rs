@@ -76,7 +76,12 @@ fn mma_timings(cases: &mut Vec<Case>) {
             cases.extend(timed(&format!("{name}.{kind}"), ty, warps, &setup, &round, &kept))
         };
         add("chain", &[1], step(sums[0]).repeat(16));
-        add("rate", &[1, 4, 8, 16], sums.map(step).concat().repeat(4));
+        // The largest fragments leave no room for more warps.
+        add(
+            "rate",
+            &[1, 4, 8, 16][..if a.count * a.bytes > 32 { 3 } else { 4 }],
+            sums.map(step).concat().repeat(4),
+        );
         if [m, k, bits(ty), bits(sum)] == [16, 16, 16, 32] && ty == "f16" {
             add("then_add", &[1], (step(sums[0]) + "add.f32 d3, d3, 0f3f800000;\n").repeat(16));
             for ((kind, other), count) in
@@ -181,6 +186,15 @@ fn wgmma_timings(cases: &mut Vec<Case>) {
                 {
                     add(&format!("beside_{count}_{kind}"), &[4, 8], group(4, &others(other, count), 0));
                 }
+            }
+            for count in [2, 4, 8] {
+                let copy =
+                    |index| format!("cp.async.cg.shared.global [s+{0}], [at+{0}], 16;\n", 4096 * index);
+                let copies: String = (0..count).map(copy).collect();
+                let beside = format!(
+                    "mad.wide.u32 at, tid, 16, pb;\n{copies}cp.async.commit_group; cp.async.wait_group 3;\n"
+                );
+                add(&format!("beside_{count}_copies"), &[8], group(4, &beside, 1));
             }
             // Leaving out the time of the wait shows for how long a warp is held at the group's issue.
             for count in [1, 2, 3, 4, 8] {
