@@ -4,6 +4,7 @@ mod asynchronous_races;
 mod book;
 mod browser;
 mod clusters;
+mod copies;
 mod debugger;
 mod diff;
 mod examples;

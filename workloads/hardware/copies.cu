@@ -3,6 +3,7 @@
 //     nvcc -O2 -gencode arch=compute_90a,code=sm_90a copies.cu -o copies && ./copies
 //
 // Each line is in cycles, for data that L2 holds: the mean of the blocks' last rounds, and then of their first.
+// With several warps it is the first one that is timed, since the card reads the clock without waiting at the barrier.
 // There are several blocks, since the way to L2 differs from SM to SM.
 // `warpsim exec copies.cu` prints the model's figures.
 #include <cuda.h>

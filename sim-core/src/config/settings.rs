@@ -314,17 +314,17 @@ settings! {
         suspend_cycles: u32 = 1..=100_000_000,
         /// Cycles that a proxy fence takes, beside the memory fence before it.
         proxy_fence_cycles: u32 = 1..=100_000,
-        /// Cycles from the issue of a bulk copy until the copy unit can start on it.
+        /// Cycles from the issue of a bulk or tensor copy until the copy unit can start on it.
         bulk_start_cycles: u32 = 1..=100_000,
-        /// The same for a tensor copy.
-        tensor_start_cycles: u32 = 1..=100_000,
+        /// Cycles that the unit takes to get a tensor map that is one of the kernel's parameters.
+        parameter_map_cycles: u32 = 1..=100_000,
         /// The least cycles from the unit's start on one copy to the next.
         bulk_interval_cycles: u32 = 0..=100_000,
         /// Cycles between the unit's requests, each of which is for at most one line.
         bulk_request_cycles: f64 = 1..=100_000,
         /// The copies that can wait for the unit. A warp that asks for one more is throttled.
         bulk_queue_entries: u32 = 1..=1024,
-        /// The tensor maps that the unit keeps. It reads any other from L2 first.
+        /// The tensor maps that the unit keeps. It must first get any other from L2, or from the parameters.
         cached_maps: u32 = 1..=1024,
     }
 

@@ -14,6 +14,9 @@ use crate::fault::LaneFault;
 use crate::global::LINE_BYTES;
 use crate::{AccessKind, Address, AddressProblem, BadAddress, GlobalMemory, Line, MemorySpace};
 
+/// The card counts the chunks of a copy in 16 bits.
+const MOST_BYTES: u32 = u16::MAX as u32 * CHUNK_BYTES;
+
 /// Consecutive bytes of global memory, and their offset in the transfer's array.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Run {
@@ -204,7 +207,9 @@ impl Execution<'_> {
     ) -> Result<Extent, String> {
         let bytes = if in_units { (self.word(0, lane) & 0xffff) * CHUNK_BYTES } else { self.word(0, lane) };
         let address = (route != Route::Peer).then(|| Address(self.pair(1, lane)));
-        if !bytes.is_multiple_of(CHUNK_BYTES) {
+        if bytes > MOST_BYTES {
+            return Err(format!("the size of {bytes} bytes is more than the limit of {MOST_BYTES}"));
+        } else if !bytes.is_multiple_of(CHUNK_BYTES) {
             return Err(format!("the size of {bytes} bytes is not a multiple of {CHUNK_BYTES}"));
         } else if let Some(address) = address.filter(|address| !address.0.is_multiple_of(CHUNK_BYTES.into()))
         {

@@ -19,6 +19,8 @@ pub(crate) struct Ticket {
     pub sm: u16,
     /// Whether the reply carries data, so that this is a miss entry and not a write entry.
     pub returns_data: bool,
+    /// Whether it is a read of the copy unit's, which shares no other SM's answer.
+    pub is_bulk: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -235,21 +235,23 @@ impl Slices {
             (arrival.near.slice == arrival.home.slice, &mut self.slices[usize::from(arrival.near.slice)]);
         let busy = |sectors: Sectors| costs.read_sector.times(sectors.count()).max(costs.tag);
         let lookup = near.cache.read(arrival.near.set, access, false, &mut self.write_backs);
-        progress.served = match near.coalescer.join(access.line, access.sectors, now) {
-            Some(served) => served.max(now + costs.tag),
-            None => {
-                counters.read_sectors += u64::from(access.sectors.count());
-                counters.hit_sectors += u64::from((access.sectors & !lookup.missing).count());
-                let served = near.book(now, busy(access.sectors)).max(near.input.pass(now, 1));
-                near.coalescer.open(
-                    access.line,
-                    access.sectors,
-                    [served, served + costs.latency],
-                    costs.coalesced_reads - 1,
-                );
-                served
-            }
-        };
+        let may_join = !arrival.request.ticket.is_bulk;
+        progress.served =
+            match may_join.then(|| near.coalescer.join(access.line, access.sectors, now)).flatten() {
+                Some(served) => served.max(now + costs.tag),
+                None => {
+                    counters.read_sectors += u64::from(access.sectors.count());
+                    counters.hit_sectors += u64::from((access.sectors & !lookup.missing).count());
+                    let served = near.book(now, busy(access.sectors)).max(near.input.pass(now, 1));
+                    near.coalescer.open(
+                        access.line,
+                        access.sectors,
+                        [served, served + costs.latency],
+                        costs.coalesced_reads - 1,
+                    );
+                    served
+                }
+            };
         (progress.fetch, progress.data_way) = (lookup.fetch, costs.link_round_trip.times((!is_home).into()));
         if lookup.missing.is_empty() {
             return;

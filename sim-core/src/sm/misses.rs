@@ -210,7 +210,7 @@ impl MissUnit {
     ) {
         let (sent, flits) = (context.now, if charge == Charge::Free { 0 } else { flits });
         let number = miss.unwrap_or_else(|| self.writes.take(sent));
-        let ticket = Ticket { number, sm: access.sm, returns_data: miss.is_some() };
+        let ticket = Ticket { number, sm: access.sm, returns_data: miss.is_some(), is_bulk: false };
         if charge != Charge::Free {
             (if miss.is_some() { &mut self.reads } else { &mut self.writes }).pay(number);
         }

@@ -105,7 +105,7 @@ fn transactions(l: &mut Lowering, space: Option<Space>, change: Change) -> Resul
     Ok(())
 }
 
-fn wait(l: &mut Lowering, space: Option<Space>, suspends: bool) -> Result<()> {
+fn wait<'s>(l: &mut Lowering<'_, 's>, space: Option<Space>, suspends: bool) -> Result<()> {
     let (by_parity, acquires) = (l.has("parity"), wide_ordering(l, "acquire"));
     let ([d, a, phase], limit) = l.operands_and(suspends && l.instruction.operands.len() > 3)?;
     let address = shared_address(l, a, space)?;
@@ -116,15 +116,24 @@ fn wait(l: &mut Lowering, space: Option<Space>, suspends: bool) -> Result<()> {
         l.read(phase, B64)?.high()
     };
     let limit = limit.map(|limit| l.read(limit, U32)).transpose()?;
-    let [mut is_over] = at_mbarrier(l, AsyncOp::Test { suspends }, address, token);
-    if let Some(limit) = limit {
-        l.effect::<0>(Op::Async(AsyncOp::Sleep), &[limit]);
-        [is_over] = at_mbarrier(l, AsyncOp::Test { suspends: false }, address, token);
+    let test = |l: &mut Lowering<'_, 's>, suspends| {
+        let [is_over] = at_mbarrier(l, AsyncOp::Test { suspends }, address, token);
+        l.write(d, Pred, is_over).map(|()| is_over)
+    };
+    match limit {
+        None => test(l, suspends).map(drop)?,
+        Some(limit) => l.branching_on_guard(|l| {
+            let is_over = test(l, suspends)?;
+            l.only_if(!is_over, |l| {
+                l.effect::<0>(Op::Async(AsyncOp::Sleep), &[limit]);
+                test(l, false).map(drop)
+            })
+        })?,
     }
     if acquires {
         l.effect::<0>(Op::InvalidateL1, &[]);
     }
-    l.write(d, Pred, is_over)
+    Ok(())
 }
 
 fn pending_count(l: &mut Lowering, _: Option<Space>) -> Result<()> {

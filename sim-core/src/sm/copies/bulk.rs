@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use isa::{Pc, Route, TensorMap};
+use isa::{Pc, Route, TensorMap, abi};
 
 use super::super::{Context, SlotId, Sm};
 use super::{Due, Fetch};
@@ -67,10 +67,7 @@ impl Sm {
         transfer: Transfer,
         context: &mut Context<'_>,
     ) {
-        let config = self.config_of(id, context);
-        let arrival = context.now
-            + if transfer.tensor.is_some() { config.tensor_start_cycles } else { config.bulk_start_cycles }
-                .into();
+        let arrival = context.now + self.config_of(id, context).bulk_start_cycles.into();
         self.count_transfer(id, &transfer, context);
         self.start_flight(id);
         let item = (transfer.route == Route::Store).then(|| self.copies_of(id).queue.push_bulk());
@@ -236,9 +233,17 @@ impl Sm {
         let cached =
             unit.maps.iter().position(|&(cached, _)| cached == address).and_then(|at| unit.maps.remove(at));
         if cached.is_none() {
-            let run = Run { address: Address(address), offset: 0, bytes: TensorMap::ALIGNMENT as u32 };
-            let access = self.request_read((id, pc), run, false, context)?;
-            self.note_fetch(access, Fetch::Map(address));
+            let grid = &context.world.kernel(self.slots[id.index()].stream).grid;
+            if address.wrapping_sub(grid.launch_bank.0) < abi::BANK_BYTES.into() {
+                self.schedule(
+                    context.now + grid.config.sm.copies.parameter_map_cycles.into(),
+                    Due::Map(id.number, address),
+                );
+            } else {
+                let run = Run { address: Address(address), offset: 0, bytes: TensorMap::ALIGNMENT as u32 };
+                let access = self.request_read((id, pc), run, false, context)?;
+                self.note_fetch(access, Fetch::Map(address));
+            }
             self.start_flight(id);
         }
         let (maps, entry) = (&mut self.copies().bulk.maps, cached.unwrap_or((address, false)));

@@ -72,7 +72,7 @@ enum Fetch {
 #[derive(Default)]
 struct WarpCopies {
     queue: CopyQueue,
-    /// The last test that it failed.
+    /// Its last test, if it failed that.
     suspension: Option<Suspension>,
     /// The copies and fetches that keep it from retiring.
     in_flight: u32,
@@ -165,6 +165,9 @@ impl Sm {
             }
             Effect::FetchMap(address) => self.prefetch_map(id, pc, address, context),
             Effect::ForgetMap(address) => self.copies().bulk.forget_map(address),
+            Effect::Done if matches!(instruction.op, AsyncOp::Test { .. }) => {
+                self.copies_of(id).suspension = None
+            }
             Effect::Done => {}
         }
 

@@ -78,6 +78,9 @@ impl Sm {
         let entry =
             self.misses.take_miss(miss, if wants_bytes { request.sectors.count() } else { 0 }, context.now);
         self.misses.send(request, Some(entry), (Body::Read, 1), Charge::Own, context);
+        if let Some(sent) = context.requests.to[context.world.map.shard(request.line)].last_mut() {
+            sent.ticket.is_bulk = true;
+        }
         Some(number)
     }
 
