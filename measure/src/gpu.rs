@@ -159,7 +159,8 @@ impl Gpu {
 
     fn blank_record(&self, work: Work, options: &Options) -> Measurement {
         let mut record = Measurement::default();
-        (record.schema, record.version) = (Measurement::SCHEMA, env!("CARGO_PKG_VERSION").to_owned());
+        let stamp = Measurement::FORMAT.stamp();
+        (record.schema, record.version) = (stamp.schema, stamp.version.to_owned());
         record.date = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         (record.card, record.digest) = (self.card.clone(), JobDigest::of(work.job, &work.ptx.text));
         let method = &mut record.method;

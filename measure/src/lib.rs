@@ -5,6 +5,8 @@
 //!
 //! `driver`, `cupti` and `printf` hold all the unsafe code. `instruments` are our own small kernels, which flush the
 //! caches and read the clock, and `device` carries the job out with them.
+//!
+//! This crate is internal to `warpsim`. Any release may change what that crate does not re-export and document.
 
 mod card;
 mod cupti;
@@ -16,7 +18,6 @@ mod instruments;
 mod nsight;
 mod printf;
 mod stopwatch;
-mod tensor_map;
 
 pub use card::Limits;
 pub use device::Work;

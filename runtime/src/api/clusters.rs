@@ -3,7 +3,7 @@
 use isa::{Dim3, Kernel};
 use sim_core::Launch;
 
-use super::kernels::occupancy;
+use super::attributes::occupancy;
 use super::{Answer, Code, Runtime, Table, Words, require};
 
 /// The most blocks that a cluster may have unless its kernel has asked for more.
@@ -17,7 +17,7 @@ pub(super) const CALLS: Table = &[
     ("cudaOccupancyMaxPotentialClusterSize", |r, words| r.largest_cluster(words)),
 ];
 
-/// What `cudaFuncSetAttribute` has said of a kernel.
+/// What `cudaFuncSetAttribute` has said of a kernel's clusters.
 #[derive(Clone, Copy, Default)]
 pub(super) struct ClusterAttributes {
     required: [u32; 3],
@@ -43,7 +43,7 @@ impl Runtime<'_> {
             Code::InvalidValue,
             "the attribute cannot have this value",
         )?;
-        let attributes = &mut self.function(stub)?.cluster;
+        let attributes = &mut self.function(stub)?.attributes.cluster;
         match number {
             WIDTH..NON_PORTABLE => {
                 require(
@@ -62,7 +62,7 @@ impl Runtime<'_> {
     /// The size that a launch asks for, or else the one that its kernel requires.
     pub(super) fn cluster_size(&mut self, stub: u64, asked: Option<Dim3>) -> Answer<Option<Dim3>> {
         let compiled = self.compiled(stub)?;
-        let [_, x, y, z, ..] = self.function(stub)?.cluster.numbers(compiled.kernel());
+        let [_, x, y, z, ..] = self.function(stub)?.attributes.cluster.numbers(compiled.kernel());
         let required = Some(Dim3 { x, y, z }).filter(|&size| size != Dim3::default());
         // Libraries ask for clusters of one block on any card.
         let has_clusters = self.machine.config.cluster.max_blocks > 0;
@@ -90,7 +90,8 @@ impl Runtime<'_> {
 
     fn most_cluster_blocks(&mut self, stub: u64) -> Answer<u32> {
         let own = self.compiled(stub)?.kernel().signature.cluster.max_blocks.unwrap_or(u32::MAX);
-        let portable = if self.function(stub)?.cluster.allows_large { u32::MAX } else { PORTABLE_BLOCKS };
+        let portable =
+            if self.function(stub)?.attributes.cluster.allows_large { u32::MAX } else { PORTABLE_BLOCKS };
         Ok(self.machine.config.cluster.max_blocks.min(own).min(portable))
     }
 

@@ -4,11 +4,13 @@
 //! A call gives `cudaSuccess`, or an error code with a reason for the report, or it stops the program.
 
 mod arrays;
+mod attributes;
 mod clusters;
 mod copies;
 mod device;
 mod error;
 mod kernels;
+mod launches;
 mod memory;
 mod properties;
 mod streams;
@@ -19,7 +21,7 @@ use std::collections::BTreeMap;
 use bytemuck::{NoUninit, Pod};
 use report::Ending;
 use rustc_hash::FxHashMap;
-use sim_core::{Config, Probe};
+use sim_core::{Gpu, Probe};
 
 use crate::catalogue::Catalogue;
 use crate::host::{Halt, Host, Order, Served};
@@ -45,12 +47,14 @@ type Table = &'static [(&'static str, Handler)];
 
 /// Calls that need no working GPU, and so succeed after a fault.
 const FREE_OF_FAULTS: [Table; 3] = [device::QUERIES, kernels::REGISTRATIONS, properties::CALLS];
-const TABLES: [Table; 8] = [
+const TABLES: [Table; 10] = [
     arrays::CALLS,
+    attributes::CALLS,
     clusters::CALLS,
     copies::CALLS,
     device::CALLS,
     kernels::CALLS,
+    launches::CALLS,
     memory::CALLS,
     streams::CALLS,
     tensor_maps::CALLS,
@@ -83,6 +87,7 @@ struct Runtime<'a> {
     arrays: arrays::Arrays,
     device: device::Device,
     kernels: kernels::Kernels,
+    launches: launches::History,
     memory: memory::Allocations,
     streams: streams::Handles,
 }
@@ -90,18 +95,18 @@ struct Runtime<'a> {
 /// Answers the program's calls until there are no more.
 pub(crate) fn serve<'a>(
     binary: &Binary,
-    config: Config,
+    gpu: Gpu,
     options: &'a Options,
     host: &'a mut dyn Host,
     probe: &'a mut dyn Probe,
-) -> Result<Outcome, assembler::Diagnostic> {
+) -> Outcome {
     let stem = std::path::Path::new(&binary.name).file_stem().unwrap_or_default().to_string_lossy();
     let marked = |tables: &'static [Table], mark| {
         tables.iter().copied().flatten().map(move |&(name, handler)| (name, (handler, mark)))
     };
     let mut runtime = Runtime {
-        catalogue: Catalogue::new(&stem, config.target(), options),
-        machine: Machine::new(config, options, host, probe)?,
+        catalogue: Catalogue::new(&stem, options.compiling.clone()),
+        machine: Machine::new(gpu, options, host, probe),
         options,
         handlers: marked(&TABLES, true).chain(marked(&FREE_OF_FAULTS, false)).collect(),
         version: binary.version,
@@ -114,6 +119,7 @@ pub(crate) fn serve<'a>(
         arrays: Default::default(),
         device: Default::default(),
         kernels: Default::default(),
+        launches: Default::default(),
         memory: Default::default(),
         streams: Default::default(),
     };
@@ -122,7 +128,7 @@ pub(crate) fn serve<'a>(
             break halt;
         }
     };
-    Ok(runtime.outcome(halt))
+    runtime.outcome(halt)
 }
 
 impl Runtime<'_> {

@@ -1,12 +1,11 @@
 //! Has the driver encode a tensor map, which may hold more than warpsim knows of.
-#![allow(unsafe_code)]
 
 use std::ffi::c_void;
 
 use cudarc::driver::sys::{self, CUresult};
 use isa::{TensorElement, TensorMap};
 
-use crate::driver::{Context, checked};
+use super::{Context, checked};
 use crate::{Error, Result};
 
 #[repr(C, align(128))]
