@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use assembler::{Source, cuda};
+use assembler::{Assembler, Source, cuda};
 use isa::{Program, Target};
 use report::{Listing, Text};
 
@@ -46,11 +46,12 @@ impl Code {
     }
 
     /// The text behind a program that was assembled from this code.
-    pub fn listing(&self, program: &Program) -> Listing {
+    pub(crate) fn listing(&self, program: &Program, assembler: Option<Assembler>) -> Listing {
         Listing {
             assembled: Text::new(self.source.name.clone(), self.source.text.clone()),
             sources: program.files.iter().map(|file| self.find_source(&file.path)).collect(),
             compiler: self.compiler.clone(),
+            assembler: assembler.map(|assembler| assembler.to_string()),
             kernel_names: program
                 .kernels
                 .iter()

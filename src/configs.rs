@@ -50,9 +50,7 @@ fn load(name: &Path, from: &Path, depth: usize) -> Result<ConfigFile> {
     ConfigFile::parse(&source.text, |name| base(name).map_err(Mistake::InBase)).map_err(|mistake| {
         match mistake {
             Mistake::Here(error) => placed(&source, &error),
-            Mistake::InBase(Error::Input(error)) if depth == 0 => {
-                error.at(format_args!("the base of {}", source.name)).into()
-            }
+            Mistake::InBase(error) if depth == 0 => error.within(format_args!("the base of {}", source.name)),
             Mistake::InBase(error) => error,
         }
     })

@@ -8,11 +8,10 @@ use std::sync::atomic::AtomicI32;
 use assembler::cuda;
 use report::{KernelDefect, KernelFault, ProgramRun, Report};
 use runtime::Binary;
-use sim_core::check::Checks;
-use sim_core::{Config, FaultKind, GlobalMemory, MemorySpace, Probe};
+use sim_core::{Config, FaultKind, GlobalMemory, Gpu, MemorySpace, Probe};
 
 use crate::files::{folder_of, has_extension};
-use crate::{Code, Error, Options, Result};
+use crate::{Code, Error, Result};
 
 /// What nvcc compiles or links.
 const SOURCE_EXTENSIONS: [&str; 6] = ["cu", "cpp", "cc", "cxx", "c", "o"];
@@ -28,7 +27,6 @@ pub(crate) struct Program {
 
 /// What came of a program, however it ended.
 #[derive(Debug)]
-#[non_exhaustive]
 pub(crate) struct Execution {
     /// What it did. [`Report::program`] is set.
     pub report: Report,
@@ -70,16 +68,18 @@ impl Program {
     pub(crate) fn run(
         &self,
         arguments: &[OsString],
-        config: Config,
+        gpu: Gpu,
         options: &runtime::Options,
         probe: &mut dyn Probe,
         interrupt: &AtomicI32,
     ) -> Result<Execution> {
-        let outcome = runtime::run(&self.binary, arguments, config, options, probe, interrupt)?;
+        let outcome = runtime::run(&self.binary, arguments, gpu, options, probe, interrupt)?;
         let (mut report, mut warnings) = (outcome.report, outcome.warnings);
         let compiler = self.built.as_ref().map(|built| built.compiler.clone());
-        report.listing =
-            Arc::new(Code::new(outcome.ptx, compiler, folder_of(&self.name)).listing(&outcome.kernels));
+        report.listing = Arc::new(
+            Code::new(outcome.ptx, compiler, folder_of(&self.name))
+                .listing(&outcome.kernels, Some(options.compiling.assembler)),
+        );
         report.fault = outcome.fault.map(|(mut fault, kernel)| {
             warnings.extend(blame_host_pointer(&mut fault.kind));
             KernelFault {
@@ -99,23 +99,6 @@ impl Program {
             streams: outcome.streams,
         });
         Ok(Execution { report, refusal: outcome.refusal.map(Error::from) })
-    }
-}
-
-impl Options {
-    /// The same options, as far as they apply to whole programs.
-    pub(crate) fn for_programs(&self) -> runtime::Options {
-        let mut options = runtime::Options::default();
-        options.timed = if self.functional { runtime::Filter::NONE } else { runtime::Filter::default() };
-        (options.assembler, options.max_registers) = (self.assembler, self.max_registers);
-        (options.max_cycles, options.keep_launches) = (self.max_cycles, self.keep_launches);
-        (options.threads, options.window) = (self.threads, self.window);
-        (options.checks, options.policies) = (self.checks, self.policies.clone());
-        // Optimisation hides registers that were never set, and can be left out only where nothing is timed.
-        if self.functional && self.checks.contains(Checks::UNINIT) {
-            options.passes = crate::simulation::LITERAL_PASSES;
-        }
-        options
     }
 }
 

@@ -174,7 +174,7 @@ impl Simulation<'_> {
 }
 
 fn launch_cycles(run: Result<Report>) -> std::result::Result<Vec<Option<u64>>, String> {
-    let report = run.map_err(|error| error.message())?;
+    let report = run.map_err(|error| error.to_string())?;
     if let Some(failure) = report.failures().next() {
         return Err(failure);
     }

@@ -39,7 +39,7 @@ pub mod validation;
 
 pub use assembler::Assembler;
 pub use configs::{load_config, presets};
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use isa::{Dim3, LaneMask, Pc};
 pub use job::Parameters;
 pub use plan::{Plan, workloads};

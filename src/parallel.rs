@@ -27,3 +27,8 @@ pub(crate) fn map<T: Send>(count: usize, threads: usize, work: impl Fn(usize, us
     results.sort_by_key(|&(index, _)| index);
     results.into_iter().map(|(_, result)| result).collect()
 }
+
+/// The threads to use unless told otherwise.
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

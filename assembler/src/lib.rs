@@ -11,6 +11,8 @@
 //!
 //! PTX goes through `ptx` (syntax), `lower` (names, types and the meaning of each instruction) and
 //! `builtin` (the optimising compiler), or else through [`ptxas`].
+//!
+//! This crate is internal to `warpsim`. Any release may change what that crate does not re-export and document.
 
 mod builtin;
 pub mod cuda;

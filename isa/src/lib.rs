@@ -6,6 +6,8 @@
 //!
 //! An instruction is either [`Compute`], whose meaning on 32 lanes is declared here, or one of the other
 //! [`Op`]s, which touch memory or control flow and so are carried out by an engine.
+//!
+//! This crate is internal to `warpsim`. Any release may change what that crate does not re-export and document.
 
 pub mod abi;
 mod asynchronous;

@@ -93,6 +93,7 @@ pub struct CheckResult {
 
 /// A wrong element.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Mismatch {
     /// Its place in the flattened buffer.
     pub index: u64,

@@ -34,6 +34,7 @@ pub enum Element {
 /// The value of an element of any type.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
+#[non_exhaustive]
 pub enum Number {
     /// A whole number.
     Integer(i128),

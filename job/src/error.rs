@@ -22,6 +22,11 @@ impl Error {
         Self::new(message).at(path.display())
     }
 
+    /// A file or a folder could not be written.
+    pub fn cannot_write(path: &Path, error: std::io::Error) -> Self {
+        Self::new(format!("cannot write {}: {error}", path.display()))
+    }
+
     /// Puts a place, such as `FILE:LINE` or a flag, in front.
     pub fn at(self, place: impl Display) -> Self {
         Self(format!("{place}: {}", self.0))

@@ -7,10 +7,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Argument, Cache, Error, Job, Result, Role, Sample};
+use crate::{Cache, Error, Format, JobDigest, Result, Sample};
 
 /// What a real GPU did with a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,7 +67,7 @@ pub struct Method {
     pub timer: Timer,
     /// How often the job was run.
     pub repeats: u32,
-    /// Whether the job was [`warmed`](Job::warmed).
+    /// Whether the job was [`warmed`](crate::Job::warmed).
     pub warm: bool,
 }
 
@@ -126,22 +125,13 @@ pub struct MeasuredLaunch {
     pub counters: BTreeMap<String, f64>,
 }
 
-/// Checksums that show a record to be of another job, or of an earlier state of this one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct JobDigest {
-    /// Of the buffers' sizes and the launches.
-    pub launches: u32,
-    /// Of the PTX, apart from its comments, spacing and source lines.
-    pub code: u32,
-}
-
 impl Measurement {
-    /// The newest version of the format.
-    pub const SCHEMA: u32 = 1;
+    /// The format of a record, and of a file of several.
+    pub const FORMAT: Format = Format { noun: "record", version: 1 };
 
     /// Reads the text of the record at `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let record: Self = parse_record(path, text)?;
+        let record: Self = Self::FORMAT.read_json(path, text)?;
         record.check().map_err(|error| Error::in_file(path, error))?;
         Ok(record)
     }
@@ -158,26 +148,6 @@ impl Measurement {
     pub fn microseconds(&self) -> f64 {
         self.launches.iter().map(|launch| launch.time_ns.microseconds()).sum()
     }
-}
-
-/// Reads JSON whose `schema` is [`Measurement::SCHEMA`]. A newer file is refused before its contents are.
-pub fn parse_record<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Header {
-        schema: u32,
-    }
-    let text = text.trim_start_matches('\u{feff}');
-    let malformed = |error: serde_json::Error| {
-        let place = format!("{}:{}", path.display(), error.line());
-        Error::new(format!("not a record that warpsim measured: {error}")).at(place)
-    };
-    let Header { schema } = serde_json::from_str(text).map_err(malformed)?;
-    if schema != Measurement::SCHEMA {
-        let problem =
-            format!("this record has schema {schema}, but this warpsim reads {}", Measurement::SCHEMA);
-        return Err(Error::in_file(path, problem));
-    }
-    serde_json::from_str(text).map_err(malformed)
 }
 
 impl Card {
@@ -216,71 +186,5 @@ impl Spread {
     /// The median.
     pub fn microseconds(&self) -> f64 {
         self.median as f64 / 1e3
-    }
-}
-
-impl JobDigest {
-    /// The digest of a job whose kernels are in `ptx`.
-    pub fn of(job: &Job, ptx: &str) -> Self {
-        Self { launches: digest_launches(job), code: digest_code(ptx) }
-    }
-}
-
-fn digest_launches(job: &Job) -> u32 {
-    let mut digest = crc32fast::Hasher::new();
-    job.buffers.iter().for_each(|buffer| digest.update(&buffer.layout.bytes().to_le_bytes()));
-    job.buffers
-        .iter()
-        .filter_map(crate::Buffer::tensor_map)
-        .for_each(|map| digest.update(&map.fingerprint()));
-    for launch in &job.launches {
-        let (grid, block) = (launch.grid, launch.block);
-        let kind = [launch.cache == Cache::Cold, launch.role == Role::Timed].map(u32::from);
-        for word in
-            [grid.x, grid.y, grid.z, block.x, block.y, block.z, launch.shared_bytes].iter().chain(&kind)
-        {
-            digest.update(&word.to_le_bytes());
-        }
-        launch
-            .cluster
-            .iter()
-            .flat_map(|size| [size.x, size.y, size.z])
-            .for_each(|word| digest.update(&word.to_le_bytes()));
-        digest.update(launch.kernel.as_deref().unwrap_or_default().as_bytes());
-        for argument in &launch.arguments {
-            match argument {
-                Argument::Value(value) => digest.update(&value.bytes),
-                Argument::Buffer(id) => digest.update(&(id.0 as u64).to_le_bytes()),
-                Argument::TensorMap(map) => digest.update(&map.fingerprint()),
-            }
-        }
-    }
-    digest.finalize()
-}
-
-fn digest_code(ptx: &str) -> u32 {
-    let mut digest = crc32fast::Hasher::new();
-    for line in ptx.trim_start_matches('\u{feff}').lines() {
-        let mut words = line.split("//").next().unwrap_or_default().split_whitespace().peekable();
-        if !matches!(words.peek(), Some(&".loc" | &".file")) {
-            words.for_each(|word| digest.update(word.as_bytes()));
-        }
-    }
-    digest.finalize()
-}
-
-impl Job {
-    /// The launches that are timed.
-    pub fn timed_launches(&self) -> impl Iterator<Item = &crate::Launch> {
-        self.launches.iter().filter(|launch| launch.role == Role::Timed)
-    }
-
-    /// The job with its launches made a second time on warm caches, as a benchmark's loop makes them. The times
-    /// of the second round are the ones that count. It has no checks, since a kernel may change its own input.
-    pub fn warmed(&self) -> Self {
-        let mut warmed = Self { checks: Vec::new(), ..self.clone() };
-        let again = self.launches.iter().filter(|launch| launch.role != Role::Helper);
-        warmed.launches.extend(again.map(|launch| crate::Launch { cache: Cache::Warm, ..launch.clone() }));
-        warmed
     }
 }

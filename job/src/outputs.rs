@@ -1,9 +1,10 @@
 //! Files that appear whole and together, or not at all.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::{Error, Result};
 
@@ -12,62 +13,66 @@ use crate::{Error, Result};
 #[derive(Debug, Default)]
 pub struct Outputs {
     /// Each temporary file with its destination.
-    staged: Vec<(PathBuf, PathBuf)>,
+    staged: Vec<(TempPath, PathBuf)>,
 }
 
 impl Outputs {
     /// Refuses a folder that could not be made or written in, before a long run is spent on it.
     pub fn check_folder(folder: &Path) -> Result<()> {
         let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new(""));
-        let trial = existing.join(temporary_name());
-        let tried = File::create(&trial).and_then(|_| fs::remove_file(&trial));
-        tried.map_err(|error| cannot_write(folder, error))
+        temporary_in(existing).map(drop).map_err(|error| Error::cannot_write(folder, error))
+    }
+
+    /// Likewise a file.
+    pub fn check_file(path: &Path) -> Result<()> {
+        // Opening a pipe would tell its reader that all has been said.
+        let is_pipe = path.metadata().is_ok_and(|existing| !existing.is_file() && !existing.is_dir());
+        if is_pipe { Ok(()) } else { Self::default().create(path).map(drop) }
+    }
+
+    /// Makes a folder, with any above it.
+    pub fn create_folder(folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder).map_err(|error| Error::cannot_write(folder, error))
+    }
+
+    /// Writes one file.
+    pub fn write_one(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+        let mut outputs = Self::default();
+        outputs.write(path, contents)?;
+        outputs.commit()
     }
 
     /// Opens the file that will become `path`.
     pub fn create(&mut self, path: &Path) -> Result<File> {
+        let failed = |error| Error::cannot_write(path, error);
         // A link is written through, and a device or a pipe is written to rather than replaced.
-        let destination = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let is_special = path.metadata().is_ok_and(|existing| !existing.is_file());
-        if is_special {
-            return File::create(path).map_err(|error| cannot_write(path, error));
+        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return File::create(path).map_err(failed);
         }
-        let temporary = destination.with_file_name(temporary_name());
-        let file = File::create(&temporary).map_err(|error| cannot_write(path, error))?;
+        let destination = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let folder = destination.parent().unwrap_or(Path::new(""));
+        let (file, temporary) = temporary_in(folder).map_err(failed)?.into_parts();
         self.staged.push((temporary, destination));
         Ok(file)
     }
 
     /// Adds a file with these contents.
     pub fn write(&mut self, path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-        self.create(path)?.write_all(contents.as_ref()).map_err(|error| cannot_write(path, error))
+        self.create(path)?.write_all(contents.as_ref()).map_err(|error| Error::cannot_write(path, error))
     }
 
     /// Gives every file its name.
-    pub fn commit(mut self) -> Result<()> {
-        for (temporary, destination) in &self.staged {
-            fs::rename(temporary, destination).map_err(|error| cannot_write(destination, error))?;
-        }
-        self.staged.clear();
-        Ok(())
+    pub fn commit(self) -> Result<()> {
+        self.staged.into_iter().try_for_each(|(temporary, destination)| {
+            temporary
+                .persist(&destination)
+                .map_err(|failure| Error::cannot_write(&destination, failure.error))
+        })
     }
 }
 
-impl Drop for Outputs {
-    fn drop(&mut self) {
-        for (temporary, _) in &self.staged {
-            // The command is already failing, with a better message than this could give.
-            let _ = fs::remove_file(temporary);
-        }
-    }
-}
-
-/// A name that no other process or thread is using.
-fn temporary_name() -> String {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    format!(".warpsim-{}-{}.tmp", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
-}
-
-pub(crate) fn cannot_write(path: &Path, error: std::io::Error) -> Error {
-    Error::new(format!("cannot write {}: {error}", path.display()))
+/// A file with the usual permissions, whose name no other process is using, on this machine or on one that shares the
+/// folder.
+fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(".warpsim-").suffix(".tmp").make_in(folder, |path| File::create_new(path))
 }

@@ -8,8 +8,7 @@ use isa::TensorMap;
 
 use crate::buffer::{CHUNK_BYTES, Contents, pieces};
 use crate::check::Comparison;
-use crate::outputs::cannot_write;
-use crate::{Buffer, BufferId, Check, CheckResult, Error, Expected, Job, Launch, Outputs, Role, Sample, npy};
+use crate::{Buffer, BufferId, Check, CheckResult, Error, Expected, Job, Launch, Outputs, Sample, npy};
 
 /// Writes an array's next elements into each slice that it is given.
 pub type Filler<'a> = dyn FnMut(&mut [u8]) -> Result<(), Error> + 'a;
@@ -81,20 +80,21 @@ impl<'a, D: Device> Session<'a, D> {
     }
 
     /// Reads a buffer's bytes from `offset` on.
-    pub fn read(&mut self, buffer: BufferId, offset: u64, bytes: &mut [u8]) -> Result<(), D::Error> {
+    fn read(&mut self, buffer: BufferId, offset: u64, bytes: &mut [u8]) -> Result<(), D::Error> {
         self.device.read(self.addresses[buffer.0] + offset, bytes)
     }
 
     /// Writes each buffer to `folder/NAME.npy`.
     pub fn save(&mut self, folder: &Path, outputs: &mut Outputs) -> Result<(), D::Error> {
-        std::fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
+        Outputs::create_folder(folder)?;
         let mut chunk = vec![0; CHUNK_BYTES];
         for (index, buffer) in
             self.job.buffers.iter().enumerate().filter(|(_, buffer)| buffer.tensor_map().is_none())
         {
             let path = folder.join(format!("{}.npy", buffer.name));
             let mut file = outputs.create(&path)?;
-            let mut write = |bytes: &[u8]| file.write_all(bytes).map_err(|error| cannot_write(&path, error));
+            let mut write =
+                |bytes: &[u8]| file.write_all(bytes).map_err(|error| Error::cannot_write(&path, error));
             write(&npy::header(&buffer.layout))?;
             for (offset, length) in pieces(buffer.layout.bytes(), CHUNK_BYTES) {
                 self.read(BufferId(index), offset, &mut chunk[..length])?;
@@ -112,8 +112,8 @@ impl<'a, D: Device> Session<'a, D> {
     /// About `most` elements of each buffer that a kernel under test was given.
     pub fn sample(&mut self, most: u64) -> Result<Vec<Sample>, D::Error> {
         let job = self.job;
-        let launches = job.launches.iter().filter(|launch| launch.role != Role::Helper);
-        let given = launches
+        let given = job
+            .launches_under_test()
             .flat_map(|launch| &launch.arguments)
             .filter_map(|argument| Some(job.reached_by(argument)?.0));
         let given: BTreeSet<usize> = given.collect();

@@ -7,17 +7,15 @@ use sim_core::MemorySpace::{Global, Local, Shared};
 use sim_core::{Profile, Stall, Timing};
 
 use crate::lines::ranked_stalls;
-use crate::ratio;
 use crate::words::{awaited, percent};
+use crate::{SECTOR_BYTES, ratio};
 
 /// A resource this busy bounds a kernel. Nsight Compute's rules draw the line at the same share.
 pub(crate) const SATURATED: f64 = 0.6;
-const SECTOR_BYTES: u64 = 32;
 
 /// Something with a limited throughput.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Resource {
+pub(crate) enum Resource {
     /// The schedulers' issue slots.
     Issue,
     /// An execution pipe.
@@ -34,7 +32,7 @@ pub enum Resource {
 
 /// How busy a resource was while the kernel ran. An SM's resources count only while the SM held a block.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Utilisation {
+pub(crate) struct Utilisation {
     /// Which.
     pub resource: Resource,
     /// The share of its peak, from 0 to 1.
@@ -43,8 +41,7 @@ pub struct Utilisation {
 
 /// What sets a kernel's time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Bound {
+pub(crate) enum Bound {
     /// The launch's fixed cost is most of it.
     Launch,
     /// A resource is saturated.
@@ -58,7 +55,7 @@ pub enum Bound {
 
 impl Bound {
     /// What bounds a timed launch.
-    pub fn of(profile: &Profile) -> Option<Self> {
+    pub(crate) fn of(profile: &Profile) -> Option<Self> {
         let timing = profile.timing.as_ref()?;
         let busiest = *utilisations(profile).first()?;
         let sm = &timing.sm;
@@ -73,7 +70,7 @@ impl Bound {
     }
 
     /// A word for programs: `launch`, `backlog`, `latency` or a resource's name.
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Launch => "launch",
             Self::Throughput(utilisation) => utilisation.resource.name(),
@@ -85,7 +82,7 @@ impl Bound {
 
 impl Resource {
     /// A word for programs. A pipe has its name in the config.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Issue => "issue",
             Self::Pipe(pipe) => pipe.into(),
@@ -98,7 +95,7 @@ impl Resource {
 }
 
 /// How busy each resource was, busiest first; nothing for a launch that was not timed.
-pub fn utilisations(profile: &Profile) -> Vec<Utilisation> {
+pub(crate) fn utilisations(profile: &Profile) -> Vec<Utilisation> {
     let Some(timing) = &profile.timing else { return Vec::new() };
     let mut all = sm_utilisations(profile, timing);
     all.extend(memory_utilisations(profile, timing));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use sim_core::check::{Conflict, Deed, Defect, DefectKind, Remedy, Severity, Use, Variable};
 
 use crate::Listing;
-use crate::fault::{QUOTE_WIDTH, readable};
+use crate::fault::QUOTE_WIDTH;
+use crate::words::readable;
 
 /// A defect with what is needed to explain it. `Display` gives the whole message, without its severity.
 #[derive(Clone, Debug)]
@@ -199,10 +200,7 @@ impl fmt::Display for KernelDefect {
         for site in &self.defect.sites {
             let place = site.place;
             write!(f, "\n  {} block {}, thread {}", deed_words(site.deed).1, place.block, place.thread)?;
-            for line in [self.listing.source_line(place.origin), self.listing.assembled_line(place.origin)]
-                .into_iter()
-                .flatten()
-            {
+            for line in self.listing.lines_of(place.origin) {
                 write!(f, "\n      {line}: {}", line.excerpt(QUOTE_WIDTH))?;
             }
         }

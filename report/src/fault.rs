@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sim_core::{AddressProblem, Fault, FaultKind, Wait, WarpPath};
 
 use crate::Listing;
-use crate::words::counted;
+use crate::words::{counted, readable};
 
 const MOST_GROUPS_SHOWN: usize = 8;
 pub(crate) const QUOTE_WIDTH: usize = 100;
@@ -90,26 +90,12 @@ impl KernelFault {
     }
 }
 
-/// A variable's name without what C++ adds to one inside a function: `_ZZ6kernelE4tile` is `tile`.
-pub fn readable(name: &str) -> String {
-    let inner = name.strip_prefix("`_ZZ").and_then(|mangled| {
-        mangled.rmatch_indices('E').find_map(|(end, _)| {
-            let counted = &mangled[end + 1..];
-            let rest = counted.trim_start_matches(|c: char| c.is_ascii_digit());
-            let (own, suffix) = rest.split_at_checked(counted[..counted.len() - rest.len()].parse().ok()?)?;
-            suffix.chars().all(|c| c.is_ascii_digit() || "_`".contains(c)).then_some(own)
-        })
-    });
-    inner.map_or_else(|| name.to_owned(), |own| format!("`{own}`"))
-}
-
 impl fmt::Display for KernelFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}\n  in kernel `{}`", self.fault, self.kernel)?;
         if let Some(place) = self.fault.place {
             write!(f, ", block {}, thread {}", place.block, place.thread)?;
-            let lines = [self.listing.source_line(place.origin), self.listing.assembled_line(place.origin)];
-            for line in lines.into_iter().flatten() {
+            for line in self.listing.lines_of(place.origin) {
                 write!(f, "\n  --> {line}\n   | {}", line.excerpt(QUOTE_WIDTH))?;
             }
         }

@@ -24,11 +24,19 @@ pub struct Finding {
     /// The cause.
     pub kind: FindingKind,
     /// The instruction that shows it most.
+    #[doc(hidden)]
     pub origin: Option<Origin>,
     /// A rough share of the launch's time that it wastes.
     pub loss: f64,
     /// The evidence, then the usual remedy.
     pub message: String,
+}
+
+impl Finding {
+    /// The line of the PTX that shows it most, if it has a place.
+    pub fn line(&self) -> Option<u32> {
+        self.origin.map(|origin| origin.line).filter(|&line| line > 0)
+    }
 }
 
 /// A cause of lost time.
@@ -268,10 +276,6 @@ impl<'a> Rules<'a> {
         let last = self.timing.blocks.iter().map(|block| block.end.0).max().unwrap_or(0);
         (1.0 - ratio(last - first, running_cycles(self.timing))).max(0.0)
     }
-}
-
-pub(crate) fn is_branch(op: Op) -> bool {
-    matches!(op, Op::Branch(_) | Op::BranchIndirect(_))
 }
 
 fn is_atomic(op: Op) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use isa::{Dim3, Origin};
+use job::{Format, Stamp};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use sim_core::MemorySpace::{Global, Local};
@@ -16,27 +17,37 @@ use crate::{
     Bound, KernelDefect, KernelFault, LineCost, Listing, Report, findings, line_costs, ratio, utilisations,
 };
 
-pub(crate) const SCHEMA: u32 = 1;
+pub(crate) const FORMAT: Format = Format { noun: "report", version: 1 };
 
 /// Writes the report as one line of JSON.
-pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {
+pub fn json(report: &Report, out: impl io::Write) -> io::Result<()> {
+    json_with(report, Value::Null, &|_| Value::Null, out)
+}
+
+/// Likewise, with the fields of `more`, and for each launch those that `more_of_launch` gives for its number.
+pub fn json_with(
+    report: &Report,
+    more: Value,
+    more_of_launch: &dyn Fn(usize) -> Value,
+    mut out: impl io::Write,
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct Document<'a> {
-        schema: u32,
+        #[serde(flatten)]
+        stamp: Stamp,
         #[serde(flatten)]
         fields: Value,
         #[serde(skip_serializing_if = "Option::is_none")]
         program: &'a Option<crate::ProgramRun>,
-        #[serde(serialize_with = "kernels")]
-        kernels: &'a Report,
+        kernels: Launches<'a>,
     }
     let checks = report.checks.iter().map(|check| json!(check));
     let checks: Value = checks.chain(report.bounds.iter().map(|bound| json!(bound))).collect();
     let fields = json!({
-        "version": env!("CARGO_PKG_VERSION"),
         "passed": report.passed(),
         "source": report.listing.assembled.name(),
         "compiler": report.listing.compiler,
+        "assembler": report.listing.assembler,
         "config": *report.config,
         "overrides": report.overrides,
         "parameters": report.parameters,
@@ -48,31 +59,35 @@ pub fn json(report: &Report, mut out: impl io::Write) -> io::Result<()> {
         "output": report.output,
         "output_dropped": report.output_dropped,
     });
+    let (fields, kernels) = (merged(fields, more), Launches { report, more: more_of_launch });
     serde_json::to_writer(
         &mut out,
-        &Document {
-            schema: SCHEMA,
-            fields: without_nulls(fields),
-            program: &report.program,
-            kernels: report,
-        },
+        &Document { stamp: FORMAT.stamp(), fields, program: &report.program, kernels },
     )?;
     writeln!(out)
 }
 
 /// Launches and blocks can number millions, so each is written as soon as it is described.
-fn kernels<S: Serializer>(report: &&Report, serializer: S) -> Result<S::Ok, S::Error> {
-    #[derive(Serialize)]
-    struct Kernel<'a> {
-        #[serde(flatten)]
-        fields: Value,
-        #[serde(serialize_with = "blocks", skip_serializing_if = "<[_]>::is_empty")]
-        blocks: &'a [BlockSpan],
+struct Launches<'a> {
+    report: &'a Report,
+    more: &'a dyn Fn(usize) -> Value,
+}
+
+impl Serialize for Launches<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Launch<'a> {
+            #[serde(flatten)]
+            fields: Value,
+            #[serde(serialize_with = "blocks", skip_serializing_if = "<[_]>::is_empty")]
+            blocks: &'a [BlockSpan],
+        }
+        let profiles = self.report.launches.iter().flatten().enumerate();
+        serializer.collect_seq(profiles.map(|(number, profile)| Launch {
+            fields: merged(launch(profile, self.report), (self.more)(number)),
+            blocks: profile.timing.as_ref().map_or(&[], |timing| &timing.blocks),
+        }))
     }
-    serializer.collect_seq(report.launches.iter().flatten().map(|profile| Kernel {
-        fields: kernel(profile, &report.listing),
-        blocks: profile.timing.as_ref().map_or(&[], |timing| &timing.blocks),
-    }))
 }
 
 fn blocks<S: Serializer>(blocks: &&[BlockSpan], serializer: S) -> Result<S::Ok, S::Error> {
@@ -116,15 +131,26 @@ fn place(origin: Option<Origin>, listing: &Listing) -> Value {
     })
 }
 
-fn kernel(profile: &Profile, listing: &Listing) -> Value {
-    let (total, branches, timed) = (profile.total(), profile.branches(), profile.timing.is_some());
+fn launch(profile: &Profile, report: &Report) -> Value {
+    let (listing, timed) = (&report.listing, profile.timing.is_some());
     let findings = findings(profile).into_iter().map(|finding| {
         merged(json!({"kind": finding.kind, "message": finding.message}), place(finding.origin, listing))
     });
     let lines = line_costs(profile, |origin| Some(origin.line));
-    let mut fields = json!({
+    let fields = json!({
         "name": profile.kernel().signature.name,
-        "source_name": listing.kernel_names[profile.kernel_index],
+        "source_name": report.kernel_name(profile),
+        "findings": findings.collect::<Value>(),
+        "lines": lines.iter().map(|cost| line(cost, listing, timed)).collect::<Value>(),
+    });
+    merged(fields, counts(profile))
+}
+
+/// The fields of a launch that need no listing. They hold all its [`figures`](crate::figures()).
+pub(crate) fn counts(profile: &Profile) -> Value {
+    let (total, branches) = (profile.total(), profile.branches());
+    let fields = json!({
+        "cluster": profile.cluster.map(axes),
         "grid": axes(profile.grid),
         "block": axes(profile.block),
         "registers_per_thread": profile.demand.registers_per_thread,
@@ -136,12 +162,7 @@ fn kernel(profile: &Profile, listing: &Listing) -> Value {
         "branches": branches.executed,
         "divergent_branches": branches.divergent,
         "metrics": profile.metrics(),
-        "findings": findings.collect::<Value>(),
-        "lines": lines.iter().map(|cost| line(cost, listing, timed)).collect::<Value>(),
     });
-    if let Some(size) = profile.cluster {
-        fields["cluster"] = json!(axes(size));
-    }
     merged(fields, profile.timing.as_ref().map_or(Value::Null, |timing| time(profile, timing)))
 }
 

@@ -1,172 +1,49 @@
 //! What a run found, for people and for programs.
 //!
-//! A [`Report`] gathers the [`Profile`]s of a run with its checks and its fault. [`text`] and [`json`] show it,
+//! A [`Report`] gathers the profiles of a run with its checks and its fault. [`text`] and [`json`] show it,
 //! and so does [`html`], with what a [`Recorder`] saw. A [`Trace`] is written during the run, and a [`Diff`] after two.
-//! What they share is worked out from a profile alone: the [`Bound`], the [`Finding`]s and the [`LineCost`]s.
+//! What they share is worked out from a profile alone: what bounds it, the [`Finding`]s and the [`LineCost`]s.
+//!
+//! This crate is internal to `warpsim`. Any release may change what that crate does not re-export and document.
 
 mod bound;
-mod calculator;
 pub mod chart;
 mod defect;
 mod diff;
 mod fault;
+mod figures;
 mod findings;
 mod html;
 mod json;
 mod lines;
 mod listing;
+mod occupancy;
 mod program;
+mod run;
 mod text;
 mod trace;
 mod view;
 mod words;
 
-use std::sync::Arc;
-
-use job::{CheckResult, CounterResult, Parameters};
-use sim_core::check::Checks;
-use sim_core::{Config, Profile};
-
-pub use bound::{Bound, Resource, Utilisation, utilisations};
-pub use calculator::Calculation;
+use bound::{Bound, utilisations};
 pub use defect::KernelDefect;
 pub use diff::{Diff, SavedRun};
-pub use fault::{KernelFault, readable};
+pub use fault::KernelFault;
+pub use figures::{ELAPSED, Figures, figure_names, figures};
 pub use findings::{Finding, FindingKind, findings};
 pub use html::{Recorder, html};
-pub use json::json;
+pub use json::{json, json_with};
 pub use lines::{LineCost, line_costs};
 pub use listing::{Listing, Quote, Text};
-pub use program::{Activity, Ending, ProgramRun, Span, Streams, Total, program_text};
-pub use text::{kernels_text, text};
+pub use occupancy::Calculation;
+pub use program::{Activity, Ending, ProgramRun, Span, Streams, Total};
+pub use run::{KernelTotals, Report};
+pub use text::{kernels_text, program_text, text};
 pub use trace::Trace;
 pub use view::View;
-pub use words::{awaited, grouped, wrapped};
+pub use words::{awaited, counted, grouped, readable, wrapped};
 
-/// Everything that came of a run.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Report {
-    /// The GPU, with every override applied.
-    pub config: Arc<Config>,
-    /// The overrides, as `PATH=VALUE`.
-    pub overrides: Vec<String>,
-    /// The workload's parameters.
-    pub parameters: Parameters,
-    /// The text that the kernels came from.
-    pub listing: Arc<Listing>,
-    /// Each kernel that ran, in the order of first launches.
-    pub kernels: Vec<KernelTotals>,
-    /// Every launch that finished. `None` keeps only the totals, so that memory does not grow with the launches.
-    pub launches: Option<Vec<Profile>>,
-    /// What the checks found. There are none after a fault.
-    pub checks: Vec<CheckResult>,
-    /// How the counters compare with their bounds. There are none after a fault, or without timing.
-    pub bounds: Vec<CounterResult>,
-    /// What the checkers were asked to look for.
-    pub checked: Checks,
-    /// What they found.
-    pub defects: Vec<KernelDefect>,
-    /// What ended the run early.
-    pub fault: Option<KernelFault>,
-    /// What the kernels printed.
-    pub output: String,
-    /// The calls of `printf` that came past the limit, and are not in `output`.
-    pub output_dropped: u64,
-    /// What else a whole program did.
-    pub program: Option<ProgramRun>,
-}
-
-/// The launches of one kernel together.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct KernelTotals {
-    /// How many there were.
-    pub launches: u64,
-    /// How many of them were timed.
-    pub timed_launches: u64,
-    /// Their cycles, if any was timed.
-    pub cycles: Option<u64>,
-    /// Their warp instructions.
-    pub warp_instructions: u64,
-    /// The one that took longest.
-    pub longest: Profile,
-}
-
-impl Report {
-    /// A report of nothing yet, which will keep every launch.
-    pub fn new(config: Arc<Config>, listing: Arc<Listing>) -> Self {
-        Self {
-            config,
-            overrides: Vec::new(),
-            parameters: Parameters::new(),
-            listing,
-            kernels: Vec::new(),
-            launches: Some(Vec::new()),
-            checks: Vec::new(),
-            bounds: Vec::new(),
-            checked: Checks::empty(),
-            defects: Vec::new(),
-            fault: None,
-            output: String::new(),
-            output_dropped: 0,
-            program: None,
-        }
-    }
-
-    /// Adds a launch of one of the listing's kernels.
-    pub fn record(&mut self, profile: Profile) {
-        let (cycles, warp_instructions) = length(&profile);
-        if let Some(launches) = &mut self.launches {
-            launches.push(profile.clone());
-        }
-        let same_kernel = |totals: &&mut KernelTotals| totals.longest.kernel_index == profile.kernel_index;
-        let Some(totals) = self.kernels.iter_mut().find(same_kernel) else {
-            return self.kernels.push(KernelTotals {
-                launches: 1,
-                timed_launches: cycles.is_some().into(),
-                cycles,
-                warp_instructions,
-                longest: profile,
-            });
-        };
-        totals.launches += 1;
-        totals.timed_launches += u64::from(cycles.is_some());
-        totals.cycles = totals.cycles.into_iter().chain(cycles).reduce(|sum, more| sum + more);
-        totals.warp_instructions += warp_instructions;
-        if (cycles, warp_instructions) > length(&totals.longest) {
-            totals.longest = profile;
-        }
-    }
-
-    /// The cycles of all the timed launches, if there were any.
-    pub fn cycles(&self) -> Option<u64> {
-        self.kernels.iter().filter_map(|totals| totals.cycles).reduce(|sum, more| sum + more)
-    }
-
-    /// Whether the run ended without a fault or a defect, and every check passed.
-    pub fn passed(&self) -> bool {
-        self.failures().next().is_none()
-    }
-
-    /// A message for each defect that is an error, for the fault, and for each check that failed.
-    pub fn failures(&self) -> impl Iterator<Item = String> {
-        let checks = self.checks.iter().filter(|check| !check.passed).map(ToString::to_string);
-        let bounds = self.bounds.iter().filter(|bound| !bound.passed).map(ToString::to_string);
-        let defects = self.defects.iter().filter(|defect| defect.is_error()).map(ToString::to_string);
-        defects.chain(self.fault.iter().map(ToString::to_string)).chain(checks).chain(bounds)
-    }
-
-    /// A message for each defect that is only a warning.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.defects.iter().filter(|defect| !defect.is_error()).map(ToString::to_string)
-    }
-}
-
-/// A launch's cycles and warp instructions, which say which of two is the longer.
-fn length(profile: &Profile) -> (Option<u64>, u64) {
-    (profile.timing.as_ref().map(|timing| timing.cycles.0), profile.total().executed)
-}
+const SECTOR_BYTES: u64 = 32;
 
 /// A ratio of nothing is zero.
 fn ratio(part: u64, whole: u64) -> f64 {

@@ -14,6 +14,8 @@ pub struct Listing {
     pub sources: Vec<Option<Text>>,
     /// The compiler that made the PTX, if that was part of this run.
     pub compiler: Option<String>,
+    /// What made machine code of it, unless it was that already.
+    pub assembler: Option<String>,
     /// The name of each of the program's kernels as it is in the source.
     pub kernel_names: Vec<String>,
 }
@@ -74,9 +76,14 @@ impl Listing {
         self.sources.get(source.file as usize)?.as_ref()?.quote(source.line)
     }
 
+    /// Both of those, as far as they are at hand: the source's first.
+    pub fn lines_of(&self, origin: Origin) -> impl Iterator<Item = Quote<'_>> {
+        self.source_line(origin).into_iter().chain(self.assembled_line(origin))
+    }
+
     /// The line that the kernel's author wrote: the source's where it is at hand.
     pub fn written_line(&self, origin: Origin) -> Option<Quote<'_>> {
-        self.source_line(origin).or_else(|| self.assembled_line(origin))
+        self.lines_of(origin).next()
     }
 }
 

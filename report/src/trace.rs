@@ -14,7 +14,7 @@ use sim_core::counters::{DramCounters, L2Counters};
 use sim_core::{Actor, Event, EventKind, Interests, LaunchId, Probe, Profile, Progress};
 
 use crate::program::stream_name;
-use crate::{Report, View, ratio};
+use crate::{Report, SECTOR_BYTES, View, ratio};
 
 /// The process of what belongs to no SM. SM `n` is process `n + 1`.
 const GPU: u32 = 0;
@@ -265,7 +265,7 @@ impl Running {
         [
             ("IPC an SM", ratio(change(|sample| sample.issued), cycles * u64::from(config.sm_count))),
             ("resident blocks", self.blocks.len() as f64),
-            ("L2 GB/s", bandwidth(32 * sectors)),
+            ("L2 GB/s", bandwidth(SECTOR_BYTES * sectors)),
             ("L2 hit %", 100.0 * ratio(change(|sample| sample.l2.hit_sectors), sectors)),
             ("DRAM read GB/s", bandwidth(change(|sample| sample.dram.read_bytes))),
             ("DRAM write GB/s", bandwidth(change(|sample| sample.dram.write_bytes))),
@@ -334,7 +334,7 @@ impl<W: Write> Probe for Trace<W> {
                 running.issued += 1;
                 self.slice(actor, pc, cycle.0..cycle.0 + 1, None, Some(active.count()));
             }
-            EventKind::Stall { pc, reason, start, length } => {
+            EventKind::Stall { pc, reason, start, length, .. } => {
                 self.slice(actor, pc, start.0..start.0 + length.0, Some(reason.name()), None);
             }
             EventKind::BlockStart => running.blocks.extend([(actor.block, (actor.sm, cycle.0))]),

@@ -12,7 +12,7 @@ pub fn grouped(count: u64) -> String {
 }
 
 /// A count and its noun, whose plural adds an s.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
@@ -86,4 +86,23 @@ pub fn wrapped(text: &str, width: usize) -> Vec<String> {
         }
     }
     lines
+}
+
+/// A variable's name without what C++ adds to one inside a function: `_ZZ6kernelE4tile` is `tile`.
+pub fn readable(name: &str) -> String {
+    let inner = name.strip_prefix("`_ZZ").and_then(|mangled| {
+        mangled.rmatch_indices('E').find_map(|(end, _)| {
+            let counted = &mangled[end + 1..];
+            let rest = counted.trim_start_matches(|c: char| c.is_ascii_digit());
+            let (own, suffix) = rest.split_at_checked(counted[..counted.len() - rest.len()].parse().ok()?)?;
+            suffix.chars().all(|c| c.is_ascii_digit() || "_`".contains(c)).then_some(own)
+        })
+    });
+    inner.map_or_else(|| name.to_owned(), |own| format!("`{own}`"))
+}
+
+/// Paragraphs of lines with a blank line between. Those that have no lines are left out.
+pub(crate) fn paragraphs(paragraphs: impl IntoIterator<Item = Vec<String>>) -> String {
+    let filled = paragraphs.into_iter().filter(|lines| !lines.is_empty());
+    filled.map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
 }

@@ -68,11 +68,6 @@ impl Binary {
         }
         Ok(Self { version: runtime_version(&path, name)?, path, name: name.to_owned(), calls })
     }
-
-    /// Where it is.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
 }
 
 pub(crate) fn lacks_ptx(what: &str) -> Diagnostic {

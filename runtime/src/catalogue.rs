@@ -9,7 +9,7 @@ use assembler::{Diagnostic, Source};
 use isa::{Kernel, Program, SourceFile};
 use sim_core::{Address, Gpu, ModuleId};
 
-use crate::{Options, binary, fatbin};
+use crate::{binary, fatbin};
 
 /// A kernel that is added to each file, so that its variables can be compiled without any of its own.
 const PLACEHOLDER: &str = "warpsim_placeholder";
@@ -57,15 +57,9 @@ pub(crate) struct Catalogue {
 }
 
 impl Catalogue {
-    pub(crate) fn new(name: &str, target: isa::Target, options: &Options) -> Self {
-        let Options { assembler, max_registers, passes, .. } = *options;
+    pub(crate) fn new(name: &str, options: assembler::Options) -> Self {
         Self {
-            options: assembler::Options {
-                assembler,
-                max_registers,
-                passes,
-                ..assembler::Options::new(target)
-            },
+            options,
             files: Vec::new(),
             ptx: Source::new(format!("{name}.ptx"), ""),
             kernels: Program::default(),

@@ -3,6 +3,8 @@
 //! The program is a child process, in which a thin shim stands in for `libcudart` and passes each call on (`process`).
 //! The calls are answered here (`api`), by a GPU with streams and copy engines on a simulated clock (`machine`),
 //! with kernels that are compiled when first used (`catalogue`). Nothing happens between calls, so a run repeats.
+//!
+//! This crate is internal to `warpsim`. Any release may change what that crate does not re-export and document.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has programs to serve"))]
 
 mod api;
@@ -19,40 +21,29 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::sync::atomic::AtomicI32;
 
-use assembler::{Assembler, Diagnostic, Passes, Source};
+use assembler::{Diagnostic, Source};
 use report::{Ending, Report, Streams};
 use sim_core::check::{Checks, Defect};
-use sim_core::{Config, Fault, Probe};
+use sim_core::{Fault, Gpu, Probe};
 
 pub use binary::Binary;
 pub use pipeline::{Step, run_pipeline};
 
 /// How to simulate a program.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
+#[derive(Clone, Debug)]
 pub struct Options {
     /// Which launches are timed.
     pub timed: Filter,
-    /// What turns PTX into machine code.
-    pub assembler: Assembler,
-    /// The most registers that the compiler may give a thread.
-    pub max_registers: Option<u32>,
+    /// How its kernels are compiled.
+    pub compiling: assembler::Options,
     /// The most cycles that a launch may take or, without timing, instructions that a warp may execute.
     pub max_cycles: Option<u64>,
-    /// The host threads to use. Results never depend on it.
-    pub threads: usize,
-    /// The most cycles that units run between exchanges of messages. Results never depend on it.
-    pub window: Option<u64>,
     /// Whether the report keeps each launch, rather than totals for each kernel.
     pub keep_launches: bool,
     /// What to check the kernels for.
     pub checks: Checks,
-    /// The optimisations of the built-in compiler.
-    pub passes: Passes,
     /// Whether the program gets no input, and its output is dropped.
     pub silent: bool,
-    /// The policies that the config may name.
-    pub policies: sim_core::policy::Policies,
 }
 
 /// The launches that are timed. The rest only compute their results, and take no time.
@@ -100,20 +91,20 @@ pub struct Outcome {
     pub refusal: Option<Diagnostic>,
 }
 
-/// Runs a program to its end, or until `interrupt` holds the number of a signal, which is passed on to it.
+/// Runs a program on a fresh GPU to its end, or until `interrupt` holds the number of a signal, which is passed on to it.
 pub fn run(
     binary: &Binary,
     arguments: &[OsString],
-    config: Config,
+    gpu: Gpu,
     options: &Options,
     probe: &mut dyn Probe,
     interrupt: &AtomicI32,
 ) -> Result<Outcome, Diagnostic> {
     #[cfg(target_os = "linux")]
-    return process::run(binary, arguments, config, options, probe, interrupt);
+    return process::run(binary, arguments, gpu, options, probe, interrupt);
     #[cfg(not(target_os = "linux"))]
     {
-        let _ = (binary, arguments, config, options, probe, interrupt);
+        let _ = (binary, arguments, gpu, options, probe, interrupt);
         Err(needs_linux())
     }
 }

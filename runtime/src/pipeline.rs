@@ -5,7 +5,7 @@ use std::sync::Arc;
 use assembler::Diagnostic;
 use isa::Program;
 use report::{Ending, ProgramRun, Report};
-use sim_core::{Address, Config, Gpu, Launch, ModuleId};
+use sim_core::{Address, Gpu, Launch, ModuleId};
 
 use crate::Options;
 use crate::catalogue::Compiled;
@@ -26,14 +26,14 @@ pub enum Step {
 /// Deals chunks to `streams` streams in turn, and waits for them all. `prepare` is given the GPU with `program`
 /// loaded, sets up its memory at no cost, and gives each chunk's steps.
 pub fn run_pipeline<E: From<Diagnostic>>(
-    config: Config,
+    gpu: Gpu,
     options: &Options,
     program: &Arc<Program>,
     streams: u32,
     prepare: impl FnOnce(&mut Gpu, ModuleId) -> Result<Vec<Vec<Step>>, E>,
 ) -> Result<Report, E> {
     let (mut host, mut probe) = (Nobody, ());
-    let mut machine = Machine::new(config, options, &mut host, &mut probe)?;
+    let mut machine = Machine::new(gpu, options, &mut host, &mut probe);
     let module = machine.gpu.load(Arc::clone(program)).map_err(|error| Diagnostic::new(error.to_string()))?;
     let chunks = prepare(&mut machine.gpu, module)?;
     let streams: Vec<_> = (0..streams.max(1)).map(|_| machine.create_stream(StreamKind::default())).collect();

@@ -2,6 +2,8 @@
 //!
 //! A [`Gpu`] is made from a [`Config`], loads programs, and runs each [`Launch`] to a [`Profile`]. A [`Probe`]
 //! can watch. This crate touches no file, clock or driver.
+//!
+//! This crate is internal to `warpsim`. Any release may change what that crate does not re-export and document.
 
 mod block;
 pub mod check;

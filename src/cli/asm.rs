@@ -1,10 +1,8 @@
 //! `warpsim asm`.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
-use job::Role;
 
 use super::flags::{GpuFlags, JobFlags};
 use super::{Verdict, deliver};
@@ -27,14 +25,7 @@ pub(super) struct Asm {
 
 impl Asm {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let (target, plan) = (self.gpu.load()?.config.target(), self.job.plan_without_launch()?);
-        let launched = plan.job.launches.iter().filter(|launch| launch.role != Role::Helper);
-        let names = match &self.job.kernel {
-            Some(name) => BTreeSet::from([Some(name.as_str())]),
-            None => launched.map(|launch| launch.kernel.as_deref()).collect(),
-        };
-        let options = self.job.assembler_options(target.clone());
-        let Kernels { program, listing, .. } = Kernels::compile(&plan.code(&target)?, names, options)?;
+        let (_, Kernels { program, listing, .. }) = self.job.compile(self.gpu.load()?.target())?;
 
         let text = isa::text::print_annotated(&program, |kernel, pc| {
             let line_at = |index: usize| listing.written_line(*kernel.origins.get(index)?);

@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Parser};
 use job::Measurement;
 
-use super::card::{CardFlags, ModelFlags};
-use super::flags::JobFlags;
+use super::flags::{CardFlags, EngineFlags, JobFlags, ModelFlags};
 use super::progress::Watcher;
-use super::run::EngineFlags;
-use super::{Verdict, deliver, json_text, tell};
+use super::{Verdict, deliver, json_text, warn};
 use crate::files::has_extension;
 use crate::validation::{Comparison, Suite, comparison_text};
 use crate::{Error, Plan, Result};
@@ -50,7 +48,7 @@ impl Compare {
         if has_extension(&self.job.input, "json") {
             self.adopt_recorded_job()?;
         }
-        let (plan, options) = (self.job.plan()?, self.engine.options(&self.job));
+        let (plan, options) = (self.job.plan()?, self.engine.options(self.job.compiler));
         if options.functional {
             return Err(Error::new("--functional gives no time to compare"));
         }
@@ -69,7 +67,7 @@ impl Compare {
         let mut comparison =
             Comparison::new(&plan, config, &options, &measured, &mut Watcher::new(&plan.job, false))?;
         comparison.warnings.extend(warning);
-        comparison.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+        comparison.warnings.iter().for_each(warn);
         deliver(&if self.json { json_text(&comparison)? } else { comparison_text(&comparison) }, None)
     }
 
@@ -91,7 +89,7 @@ impl Compare {
         let mut job = Recorded::try_parse_from(&measured.arguments)
             .map_err(|_| blame("its `arguments` name no job"))?
             .job;
-        job.assembler = self.job.assembler;
+        job.compiler.assembler = self.job.compiler.assembler;
         (self.job, self.record) = (job, Some(path));
         Ok(())
     }

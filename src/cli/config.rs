@@ -6,10 +6,10 @@ use clap::{ArgGroup, Args};
 use job::Measurement;
 use report::grouped;
 
-use super::card::{open_gpu, profile};
+use super::flags::{open_gpu, profile};
 use super::{Verdict, check_destination, deliver, tell};
 use crate::validation::{config_from_gpu, nearest_preset};
-use crate::{Options, Result, load_config, presets};
+use crate::{Options, Result, load_config, parallel, presets};
 
 /// List the presets, or print a config in full with the meaning and the source of each setting
 #[derive(Args)]
@@ -49,8 +49,7 @@ impl Config {
         let gpu = open_gpu(self.device, None)?;
         let base = named.map_or_else(|| load_config(nearest_preset(gpu.card())?, &self.overrides), Ok)?;
         tell(format_args!("fitting `{}` to the {}", base.config.name, gpu.card().name));
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        let options = Options { threads, ..Options::default() };
+        let options = Options { threads: parallel::cores(), ..Options::default() };
         let add_duration = |measured: &mut Measurement| {
             let command = ["measure".to_owned(), format!("--device={}", self.device)];
             let words = command.into_iter().chain(measured.arguments.clone()).map(Into::into);

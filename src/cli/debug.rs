@@ -11,13 +11,11 @@ use rustyline::history::DefaultHistory;
 use rustyline::{Context, Editor};
 use sim_core::check::Checks;
 
-use super::flags::{GpuFlags, JobFlags};
-use super::progress::catch_interrupt;
-use super::run::EngineFlags;
-use super::{Verdict, print_with, tell};
+use super::flags::{EngineFlags, GpuFlags, JobFlags};
+use super::{Verdict, print_with, tell, warn};
 use crate::debugger::{Debugger, PROMPT, UNOPTIMISED, completions, repeats};
 use crate::files::{Files, has_extension};
-use crate::interrupt::take_interrupt;
+use crate::interrupt::{catch_interrupt, take_interrupt};
 use crate::{Error, Options, Result, Simulation};
 
 /// Step through a kernel, forwards and backwards, with gdb's commands
@@ -52,7 +50,7 @@ pub(super) struct DebugCommand {
 impl DebugCommand {
     pub(super) fn execute(self) -> Result<Verdict> {
         let (config, plan, options) =
-            (self.gpu.load()?.config, self.job.plan()?, self.engine.options(&self.job));
+            (self.gpu.load()?, self.job.plan()?, self.engine.options(self.job.compiler));
         let scripts = self.files.iter().map(|file| Files::Disk.read(file)).collect::<Result<Vec<_>>>()?;
         let passes = match (self.optimised, options.checks.contains(Checks::UNINIT)) {
             (true, _) => Passes::ALL,
@@ -60,7 +58,7 @@ impl DebugCommand {
             (false, false) => UNOPTIMISED,
         };
         let simulation = Simulation::new(&plan, config, Options { passes, ..options })?;
-        simulation.warnings().for_each(|warning| tell(format_args!("warning: {warning}")));
+        simulation.warnings().for_each(warn);
         let mut debugger = Debugger::new(&simulation, !has_extension(&self.job.input, "ptx"))?;
         catch_interrupt();
 
@@ -132,7 +130,7 @@ fn answer(outcome: Result<String>) -> Result<()> {
     match outcome {
         Ok(text) => print_with(|out| out.write_all(text.as_bytes())),
         Err(error) => {
-            tell(error);
+            tell(format_args!("error: {error}"));
             Ok(())
         }
     }

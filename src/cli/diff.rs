@@ -6,8 +6,8 @@ use clap::Args;
 use report::{Diff, SavedRun};
 
 use super::{Verdict, print_with};
+use crate::Result;
 use crate::files::Files;
-use crate::{Error, Result};
 
 /// Show what changed between two runs that `run --json` reported
 #[derive(Args)]
@@ -38,9 +38,5 @@ impl DiffCommand {
 }
 
 fn read(path: &Path) -> Result<SavedRun> {
-    let source = Files::Disk.read(path)?;
-    SavedRun::parse(source.text.trim_start_matches('\u{feff}')).map_err(|error| {
-        let place = if error.line() > 0 { format!("{}:{}", source.name, error.line()) } else { source.name };
-        Error::new(format!("{place}: not a report from `warpsim run --json`, in UTF-8: {error}"))
-    })
+    Ok(SavedRun::parse(path, &Files::Disk.read(path)?.text)?)
 }

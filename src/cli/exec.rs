@@ -2,21 +2,15 @@
 
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use assembler::Assembler;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory};
 use job::Outputs;
 use report::{Ending, Report};
-use runtime::Filter;
 
-use super::flags::GpuFlags;
-use super::pictures::{PictureFlags, cannot_write};
-use super::run::EngineFlags;
-use super::{Command, Verdict, check_destination, tell};
+use super::flags::{CompilerFlags, EngineFlags, GpuFlags, PictureFlags, ProgramFlags};
+use super::{Command, Verdict, check_destination, judge, tell, warn};
 use crate::{Error, Options, Program, Result};
 
 const EXAMPLES: &str = "\
@@ -37,13 +31,8 @@ pub(super) struct Exec {
     program: PathBuf,
     #[command(flatten)]
     flags: ProgramFlags,
-    /// What compiles PTX: warpsim itself, or NVIDIA's ptxas, which gives the card's own code
-    #[arg(long, value_name = "NAME", default_value_t, help_heading = "Programs")]
-    #[arg(value_parser = PossibleValuesParser::new(["builtin", "ptxas"]).try_map(|name| name.parse::<Assembler>()))]
-    assembler: Assembler,
-    /// The most registers that the compiler may give a thread
-    #[arg(long, value_name = "N", help_heading = "Programs", value_parser = clap::value_parser!(u32).range(1..=255))]
-    max_registers: Option<u32>,
+    #[command(flatten)]
+    compiler: CompilerFlags,
 
     /// Write the report to a file instead
     #[arg(long, value_name = "FILE", help_heading = "Results")]
@@ -60,48 +49,6 @@ pub(super) struct Exec {
     gpu: GpuFlags,
     #[command(flatten)]
     engine: EngineFlags,
-}
-
-/// How to build and run a program, for every command that takes one.
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Programs")]
-pub(super) struct ProgramFlags {
-    /// Pass a source or a flag to nvcc
-    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
-    pub(super) nvcc: Vec<OsString>,
-    /// Time only kernels whose names contain this; the rest run without timing, and faster
-    #[arg(long = "time-kernel", value_name = "NAME", conflicts_with = "functional")]
-    names: Vec<String>,
-    /// Of those kernels' launches, counted from 0, time only N, or from FROM up to but not including TO
-    #[arg(long = "time-launches", value_name = "N|FROM..TO", conflicts_with = "functional", value_parser = launches)]
-    launches: Option<Range<u64>>,
-    /// The program's arguments
-    #[arg(id = "program_arguments", last = true, value_name = "ARGS")]
-    pub(super) arguments: Vec<OsString>,
-}
-
-fn launches(text: &str) -> std::result::Result<Range<u64>, String> {
-    match text.trim().parse::<u64>() {
-        Ok(one) => Ok(one..one.saturating_add(1)),
-        Err(_) => super::pictures::range(text, "2..5", "launches"),
-    }
-}
-
-impl ProgramFlags {
-    pub(super) fn are_given(&self) -> bool {
-        !(self.nvcc.is_empty()
-            && self.names.is_empty()
-            && self.launches.is_none()
-            && self.arguments.is_empty())
-    }
-
-    pub(super) fn options(&self, simulator: &Options) -> runtime::Options {
-        let chosen =
-            Filter { names: self.names.clone(), launches: self.launches.clone().unwrap_or(0..u64::MAX) };
-        let mut options = simulator.for_programs();
-        options.timed = if simulator.functional { options.timed } else { chosen };
-        options
-    }
 }
 
 /// A command line in which each word of `exec` that is for nvcc says so. Any other command's is left as it is.
@@ -140,7 +87,7 @@ pub(super) fn with_nvcc_words_marked(words: Vec<OsString>) -> Vec<OsString> {
 impl Exec {
     pub(super) fn execute(self) -> Result<Verdict> {
         runtime::check_system()?;
-        let config = self.gpu.load()?.config;
+        let config = self.gpu.load()?;
         self.check_destinations()?;
         let view = self.pictures.view_of(&config, u64::MAX)?;
         let interrupt = runtime::catch_signals();
@@ -151,14 +98,14 @@ impl Exec {
         let program = program?;
         program.warnings().lines().for_each(tell);
 
-        let simulator = Options {
-            keep_launches: self.json.is_some(),
-            ..self.engine.options_with(self.assembler, self.max_registers)
+        let simulator = Options { keep_launches: self.json.is_some(), ..self.engine.options(self.compiler) };
+        let options = runtime::Options {
+            timed: self.flags.timed(&simulator),
+            ..simulator.for_programs(config.target())
         };
-        let (options, mut pictures, mut refusal) =
-            (self.flags.options(&simulator), self.pictures.open(&view)?, None);
+        let (gpu, mut pictures, mut refusal) = (simulator.gpu(&config)?, self.pictures.open(&view)?, None);
         let mut report = pictures.watch_with(&mut (), |probe| {
-            let execution = program.run(&self.flags.arguments, config, &options, probe, interrupt)?;
+            let execution = program.run(&self.flags.arguments, gpu, &options, probe, interrupt)?;
             refusal = execution.refusal;
             Ok(execution.report)
         })?;
@@ -217,14 +164,8 @@ impl Exec {
                 report::grouped(report.output_dropped)
             )
         });
-        run.warnings
-            .iter()
-            .cloned()
-            .chain(unmatched)
-            .chain(dropped)
-            .chain(report.warnings())
-            .for_each(|warning| tell(format_args!("warning: {warning}")));
-        report.failures().for_each(|failure| tell(format_args!("error: {failure}")));
+        run.warnings.iter().cloned().chain(unmatched).chain(dropped).for_each(warn);
+        judge(report);
         if let Some(path) = &self.json {
             write_json(report, path, &mut outputs)?;
         }
@@ -234,5 +175,6 @@ impl Exec {
 
 fn write_json(report: &Report, path: &Path, outputs: &mut Outputs) -> Result<()> {
     let mut file = BufWriter::new(outputs.create(path)?);
-    report::json(report, &mut file).and_then(|()| file.flush()).map_err(|error| cannot_write(path, &error))
+    let written = report::json(report, &mut file).and_then(|()| file.flush());
+    Ok(written.map_err(|error| job::Error::cannot_write(path, error))?)
 }

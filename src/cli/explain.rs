@@ -1,19 +1,16 @@
 //! `warpsim explain`.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use clap::Args;
 use indicatif::ProgressBar;
 use report::grouped;
-use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::flags::{GpuFlags, JobFlags};
+use super::flags::{EngineFlags, GpuFlags, JobFlags};
 use super::progress::Watcher;
-use super::run::EngineFlags;
-use super::{Verdict, print_with, tell};
+use super::{Verdict, judge, print_with, warn};
 use crate::explain::{Cost, WhatIf};
 use crate::{Error, Report, Result, Simulation};
 
@@ -36,35 +33,32 @@ pub(super) struct Explain {
 impl Explain {
     pub(super) fn execute(self) -> Result<Verdict> {
         let (config, mut plan, options) =
-            (self.gpu.load()?.config, self.job.plan()?, self.engine.options(&self.job));
-        if options.functional || plan.job.launches.iter().all(|launch| launch.role != job::Role::Timed) {
+            (self.gpu.load()?, self.job.plan()?, self.engine.options(self.job.compiler));
+        if options.functional || plan.job.timed_launches().next().is_none() {
             return Err(Error::new("explain compares times, so it needs a launch that is not functional"));
         }
         // A kernel that misses its bounds is just the one to explain.
         plan.job.bounds.clear();
         let simulation = Simulation::new(&plan, config, options)?;
-        simulation.warnings().for_each(|warning| tell(format_args!("warning: {warning}")));
+        simulation.warnings().for_each(warn);
         let mut report = simulation.run(&mut Watcher::new(&plan.job, false))?;
         report.overrides = self.gpu.overrides;
         if !self.json && !report.kernels.is_empty() {
             print_with(|out| write!(out, "{}", report::text(&report)))?;
         }
 
-        let failure = report.failures().next();
-        let answers =
-            if failure.is_none() { with_spinner(|| simulation.explain(&report)) } else { Vec::new() };
+        let answers = if report.passed() { with_spinner(|| simulation.explain(&report)) } else { Vec::new() };
         if self.json {
             print_with(|out| write_json(&report, &answers, out))?;
-        } else if failure.is_none() {
+        } else if report.passed() {
             print_with(|out| write!(out, "\n{}", text(&report, &answers)))?;
         }
         for WhatIf { cost, launches, .. } in &answers {
             if let Err(why) = launches {
-                tell(format_args!("warning: the run without {} failed: {why}", cost.describe()));
+                warn(format_args!("the run without {} failed: {why}", cost.describe()));
             }
         }
-        failure.iter().for_each(|failure| tell(format_args!("error: {failure}")));
-        Ok(if failure.is_none() { Verdict::Done } else { Verdict::KernelAtFault })
+        Ok(judge(&report))
     }
 }
 
@@ -99,25 +93,16 @@ fn text(report: &Report, answers: &[WhatIf]) -> String {
     text + "Each row removes one cost alone. Costs hide one another, so the savings do not add up.\n"
 }
 
-/// `run`'s JSON, with `what_if` for the whole run and for each launch. The other fields stay as text.
+/// `run`'s JSON, with `what_if` for the whole run and for each launch.
 fn write_json(report: &Report, answers: &[WhatIf], out: &mut dyn Write) -> io::Result<()> {
-    type Object = BTreeMap<String, Box<RawValue>>;
-    let mut plain = Vec::new();
-    report::json(report, &mut plain)?;
-    let mut document: Object = serde_json::from_slice(&plain)?;
-    let kernels = document.get("kernels").map_or("[]", |kernels| kernels.get());
-    let mut kernels: Vec<Object> = serde_json::from_str(kernels)?;
-    for (index, kernel) in kernels.iter_mut().enumerate() {
+    let of_launch = |index: usize| {
         let entries = answers.iter().filter_map(|answer| {
             Some(json!({"kind": answer.cost, "cycles": (*answer.launches.as_ref().ok()?.get(index)?)?}))
         });
-        kernel.insert("what_if".to_owned(), to_raw_value(&entries.collect::<Value>())?);
-    }
+        json!({"what_if": entries.collect::<Value>()})
+    };
     let entries = answers.iter().filter_map(|answer| {
         Some(json!({"kind": answer.cost, "cycles": answer.cycles()?, "overrides": answer.overrides}))
     });
-    document.insert("what_if".to_owned(), to_raw_value(&entries.collect::<Value>())?);
-    document.insert("kernels".to_owned(), to_raw_value(&kernels)?);
-    serde_json::to_writer(&mut *out, &document)?;
-    writeln!(out)
+    report::json_with(report, json!({"what_if": entries.collect::<Value>()}), &of_launch, out)
 }

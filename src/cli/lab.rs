@@ -1,14 +1,14 @@
 //! `warpsim lab`.
 
 use std::io::{self, IsTerminal};
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressFinish};
 use job::Outputs;
 
-use super::{Verdict, deliver, tell};
+use super::flags::ThreadFlags;
+use super::progress;
+use super::{Verdict, deliver, tell, write_copies};
 use crate::files::folder_of;
 use crate::lab::{Findings, Lab, labs};
 use crate::sweep::{Failure, Sweep};
@@ -46,9 +46,8 @@ pub(super) struct LabCommand {
     /// Change a setting, a parameter or one of the lab's definitions in every plot
     #[arg(long = "set", value_name = "PATH=VALUE", requires = "which")]
     overrides: Vec<String>,
-    /// Host threads; results never depend on it [default: the cores there are]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZero<usize>>,
+    #[command(flatten)]
+    threads: ThreadFlags,
 }
 
 impl LabCommand {
@@ -81,9 +80,8 @@ impl LabCommand {
             deliver(&solution, None)?;
         }
 
-        let mut sweep = Sweep::default();
-        sweep.threads = self.threads.map_or(sweep.threads, NonZero::get);
-        let bar = ProgressBar::new(lab.runs.len() as u64).with_finish(ProgressFinish::AndClear);
+        let sweep = Sweep { threads: self.threads.count(), store: None };
+        let bar = progress::bar(lab.runs.len() as u64, "runs, {eta} left");
         let outcomes = sweep.run_watched(lab.runs.len(), |run| Ok(lab.runs[run].clone()), |_, _| bar.inc(1));
         drop(bar);
         let mut figures = Vec::new();
@@ -130,33 +128,14 @@ fn ask() -> Option<f64> {
     None
 }
 
-/// The copy is there to be edited, so one that differs is never replaced.
 fn copy(name: &Path, file: &Path) -> Result<Verdict> {
     let lab = Lab::load(name, &[])?;
     let companions = lab.companions()?.into_iter().map(|(name, text)| (folder_of(file).join(name), text));
-    let copies: Vec<_> = companions.chain([(file.to_owned(), lab.text.clone())]).collect();
-    let differs = |(file, text): &&(PathBuf, String)| {
-        std::fs::read(file).is_ok_and(|existing| existing != text.as_bytes())
-    };
-    if let Some((file, _)) = copies.iter().find(differs) {
-        return Err(Error::new(format!(
-            "{} exists and differs; move it, or choose another name",
-            file.display()
-        )));
-    }
-    let mut outputs = Outputs::default();
-    for (copy, text) in &copies {
-        if copy != file {
-            std::fs::create_dir_all(folder_of(copy)).map_err(|error| job::Error::in_file(copy, error))?;
-        }
-        outputs.write(copy, text)?;
-    }
-    outputs.commit()?;
-    Ok(Verdict::Done)
+    write_copies(&companions.chain([(file.to_owned(), lab.text.clone())]).collect::<Vec<_>>())
 }
 
 fn save(files: Vec<(String, String)>, folder: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder).map_err(|error| job::Error::in_file(folder, error))?;
+    Outputs::create_folder(folder)?;
     let mut outputs = Outputs::default();
     files.iter().try_for_each(|(name, text)| outputs.write(&folder.join(name), text))?;
     Ok(outputs.commit()?)

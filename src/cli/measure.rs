@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use job::Outputs;
 
-use super::card::CardFlags;
-use super::flags::JobFlags;
+use super::flags::{CardFlags, JobFlags};
 use super::{Verdict, check_destination, deliver, json_text};
 use crate::Result;
 use crate::validation::measurement_text;

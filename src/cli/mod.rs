@@ -3,7 +3,6 @@
 // A file for each command, and `flags` for what they share.
 
 mod asm;
-mod card;
 mod compare;
 mod completions;
 mod config;
@@ -15,7 +14,6 @@ mod flags;
 mod lab;
 mod measure;
 mod occupancy;
-mod pictures;
 mod progress;
 mod run;
 mod sweep;
@@ -24,14 +22,15 @@ mod workloads;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use job::Outputs;
 
+use crate::files::folder_of;
 use crate::policy::Policies;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Report, Result};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -110,8 +109,8 @@ fn exit_code(verdict: Result<Verdict>) -> ExitCode {
         Ok(Verdict::KernelAtFault) => ExitCode::from(1),
         Ok(Verdict::Exit(code)) => ExitCode::from(code as u8),
         Err(error) => {
-            tell(&error);
-            let code = if matches!(error, Error::Kernel(_)) { 1 } else { 2 };
+            tell(format_args!("error: {error}"));
+            let code = if error.kind() == ErrorKind::Kernel { 1 } else { 2 };
             ExitCode::from(if crate::is_interrupted() { 130 } else { code })
         }
     }
@@ -120,6 +119,17 @@ fn exit_code(verdict: Result<Verdict>) -> ExitCode {
 /// Writes a message to stderr. If that fails there is nobody left to tell.
 fn tell(message: impl Display) {
     let _ = writeln!(io::stderr(), "{message}");
+}
+
+fn warn(message: impl Display) {
+    tell(format_args!("warning: {message}"));
+}
+
+/// Tells what went wrong in a run, and whether that counts against it.
+fn judge(report: &Report) -> Verdict {
+    report.warnings().for_each(warn);
+    report.failures().for_each(|failure| tell(format_args!("error: {failure}")));
+    if report.passed() { Verdict::Done } else { Verdict::KernelAtFault }
 }
 
 /// Writes to stdout. A reader that stops early, as `head` does, is no error.
@@ -135,21 +145,36 @@ fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()
 
 /// Writes a command's result to a file, whole or not at all, or else to stdout.
 fn deliver(text: &str, file: Option<&Path>) -> Result<Verdict> {
-    if let Some(file) = file {
-        let mut outputs = Outputs::default();
-        outputs.write(file, text)?;
-        outputs.commit()?;
-    } else {
-        print_with(|out| out.write_all(text.as_bytes()))?;
+    match file {
+        Some(file) => Outputs::write_one(file, text)?,
+        None => print_with(|out| out.write_all(text.as_bytes()))?,
     }
     Ok(Verdict::Done)
 }
 
 /// Refuses a file that could not be written, before a long run is spent on it.
 fn check_destination(file: Option<&Path>) -> Result<()> {
-    // Opening a pipe would tell its reader that all has been said.
-    let is_pipe = |file: &&Path| file.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
-    Ok(file.filter(|file| !is_pipe(file)).map_or(Ok(()), |file| Outputs::default().create(file).map(drop))?)
+    Ok(file.map_or(Ok(()), Outputs::check_file)?)
+}
+
+/// Writes copies that are there to be edited, so a file that differs is never replaced.
+fn write_copies(copies: &[(PathBuf, String)]) -> Result<Verdict> {
+    let differs =
+        |(file, text): &&(PathBuf, String)| std::fs::read(file).is_ok_and(|old| old != text.as_bytes());
+    if let Some((file, _)) = copies.iter().find(differs) {
+        return Err(Error::new(format!(
+            "{} exists and differs; move it, or choose another place",
+            file.display()
+        )));
+    }
+    let mut outputs = Outputs::default();
+    for (file, text) in copies {
+        Outputs::create_folder(folder_of(file))?;
+        outputs.write(file, text)?;
+    }
+    outputs.commit()?;
+    copies.iter().for_each(|(file, _)| tell(format_args!("wrote {}", file.display())));
+    Ok(Verdict::Done)
 }
 
 fn json_text(value: &impl serde::Serialize) -> Result<String> {

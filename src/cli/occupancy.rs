@@ -5,17 +5,16 @@ use std::collections::BTreeSet;
 use clap::Args;
 use clap::builder::ArgPredicate;
 use isa::{Dim3, Kernel};
-use job::Role;
+use job::Format;
 use report::Calculation;
 use serde_json::{Value, json};
 use sim_core::BlockDemand;
 
 use super::flags::{GpuFlags, JobFlags};
 use super::{Verdict, deliver};
-use crate::simulation::Kernels;
 use crate::{Config, Error, Result};
 
-const SCHEMA: u32 = 1;
+const FORMAT: Format = Format { noun: "calculation", version: 1 };
 /// The block of a kernel that is given none.
 const USUAL_THREADS: u32 = 256;
 
@@ -54,7 +53,7 @@ type Named<'a> = (Option<String>, Calculation<'a>);
 
 impl Occupancy {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let config = self.gpu.load()?.config;
+        let config = self.gpu.load()?;
         let calculations = match self.registers {
             Some(registers) => vec![(None, self.of_numbers(&config, registers)?)],
             None => self.of_kernels(&config)?,
@@ -70,30 +69,28 @@ impl Occupancy {
             shared_bytes: self.job.shared_bytes.unwrap_or(0),
             barriers: self.barriers.unwrap_or(0),
         };
-        Ok(Calculation::new(config, block, most))
+        Ok(Calculation::new(config, block, most).in_clusters(blocks_of(self.job.cluster()?, config)?))
     }
 
     /// Each different launch of a workload, or each kernel of a file. The flags replace the launches' shapes.
     fn of_kernels<'a>(&self, config: &'a Config) -> Result<Vec<Named<'a>>> {
-        let (target, plan) = (config.target(), self.job.plan_without_launch()?);
-        let launches = || plan.job.launches.iter().filter(|launch| launch.role != Role::Helper);
-        let names = match &self.job.kernel {
-            Some(name) => BTreeSet::from([Some(name.as_str())]),
-            None => launches().map(|launch| launch.kernel.as_deref()).collect(),
-        };
-        let kernels = Kernels::compile(&plan.code(&target)?, names, self.job.assembler_options(target))?;
+        let (job, kernels) = self.job.compile(config.target())?;
 
-        let (block, mut calculations) = (self.job.block()?, Vec::new());
+        let (block, cluster, mut calculations) = (self.job.block()?, self.job.cluster()?, Vec::new());
         for (index, kernel) in kernels.program.kernels.iter().enumerate() {
-            let own = launches().filter(|launch| kernels.index(launch) == Ok(index));
-            let mut shapes: Vec<_> = own.map(|launch| (Some(launch.block), launch.shared_bytes)).collect();
-            shapes.extend(shapes.is_empty().then_some((kernel.signature.required_block, 0)));
+            let own = job.launches_under_test().filter(|launch| kernels.index(launch) == Ok(index));
+            let mut shapes: Vec<_> =
+                own.map(|launch| (Some(launch.block), launch.cluster, launch.shared_bytes)).collect();
+            shapes.extend(shapes.is_empty().then_some((kernel.signature.required_block, None, 0)));
             let mut seen = BTreeSet::new();
-            for (own_block, own_bytes) in shapes {
+            for (own_block, own_cluster, own_bytes) in shapes {
                 let (block, bytes) = (block.or(own_block), self.job.shared_bytes.unwrap_or(own_bytes));
-                if seen.insert((block.map(|block| block.count()), bytes)) {
+                let cluster =
+                    blocks_of(cluster.or(own_cluster).or(kernel.signature.cluster.required), config)?;
+                if seen.insert((block.map(|block| block.count()), cluster, bytes)) {
                     let name = kernels.listing.kernel_names[index].clone();
-                    let calculation = of_kernel(config, kernel, block, bytes);
+                    let calculation =
+                        of_kernel(config, kernel, block, bytes).map(|plain| plain.in_clusters(cluster));
                     calculations.push((Some(name.clone()), calculation.map_err(|error| error.at(name))?));
                 }
             }
@@ -119,6 +116,12 @@ fn of_kernel<'a>(
     Ok(Calculation::new(config, demand, if signature.required_block.is_some() { 0 } else { most }))
 }
 
+fn blocks_of(cluster: Option<Dim3>, config: &Config) -> Result<u32> {
+    let (blocks, most) = (cluster.map_or(1, |size| size.count()), config.cluster.max_blocks.max(1));
+    let too_many = || format!("a cluster has {blocks} blocks, but the limit on {} is {most}", config.name);
+    u32::try_from(blocks).ok().filter(|&blocks| blocks <= most).ok_or_else(|| Error::new(too_many()))
+}
+
 fn threads(block: Option<Dim3>, most: u32) -> Result<u32> {
     let Some(block) = block else { return Ok(USUAL_THREADS.min(most)) };
     let threads = u32::try_from(block.count()).ok().filter(|&threads| threads <= most);
@@ -141,6 +144,5 @@ fn json(config: &Config, calculations: &[Named]) -> String {
         }
         fields
     });
-    let (version, kernels) = (env!("CARGO_PKG_VERSION"), kernels.collect::<Value>());
-    format!("{}\n", json!({"schema": SCHEMA, "version": version, "config": config, "kernels": kernels}))
+    format!("{}\n", FORMAT.document(json!({"config": config, "kernels": kernels.collect::<Value>()})))
 }

@@ -5,13 +5,22 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use job::{Job, Role};
+use job::Job;
 use sim_core::{Event, EventKind, Interests, Probe, Progress};
 
-pub(super) use crate::interrupt::catch_interrupt;
+use crate::interrupt::catch_interrupt;
 
 const PATIENCE: Duration = Duration::from_millis(700);
 const REDRAW: Duration = Duration::from_millis(100);
+
+/// A bar that is gone when it is dropped. `ending` is the part of its template that follows the count.
+pub(super) fn bar(length: u64, ending: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!(
+        "{{elapsed:>4}} {{wide_bar}} {{human_pos}}/{{human_len}} {ending}"
+    ));
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
+}
 
 pub(super) struct Watcher {
     /// Whether the kernels' output goes to stdout, rather than to stderr.
@@ -29,7 +38,7 @@ impl Watcher {
     /// From now on Ctrl-C ends a run with its report so far.
     pub(super) fn new(job: &Job, owns_stdout: bool) -> Self {
         catch_interrupt();
-        let watched = job.launches.iter().filter(|launch| launch.role != Role::Helper);
+        let watched = job.launches_under_test();
         Self {
             owns_stdout,
             on_terminal: io::stderr().is_terminal(),
@@ -43,13 +52,9 @@ impl Watcher {
     }
 
     fn draw(&mut self) {
-        let bar = self.bar.get_or_insert_with(|| {
-            let style =
-                ProgressStyle::with_template("{elapsed:>4} {wide_bar} {human_pos}/{human_len} blocks{msg}");
-            let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-            let bar = ProgressBar::new(self.blocks).with_style(style).with_elapsed(self.started.elapsed());
-            bar.with_finish(ProgressFinish::AndClear)
-        });
+        let bar = self
+            .bar
+            .get_or_insert_with(|| bar(self.blocks, "blocks{msg}").with_elapsed(self.started.elapsed()));
         // Blocks finish in waves. So the pace is taken from the start, and means little within the first wave.
         if 2 * self.blocks_done > self.blocks_started {
             let left = self.blocks.saturating_sub(self.blocks_done) as f64 / self.blocks_done as f64;

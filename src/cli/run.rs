@@ -1,14 +1,12 @@
 //! `warpsim run`.
 
-use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::Args;
 
-use super::flags::{CheckFlags, GpuFlags, JobFlags};
-use super::pictures::PictureFlags;
+use super::flags::{EngineFlags, GpuFlags, JobFlags, PictureFlags};
 use super::progress::Watcher;
-use super::{Verdict, print_with, tell};
+use super::{Verdict, judge, print_with, warn};
 use crate::transcript::{MOST_BYTES, MOST_CALLS};
 use crate::{Options, Result, Simulation};
 
@@ -31,59 +29,14 @@ pub(super) struct Run {
     engine: EngineFlags,
 }
 
-/// How to simulate.
-#[derive(Args, Clone)]
-#[command(next_help_heading = "The simulator")]
-pub(super) struct EngineFlags {
-    /// Compute results only, with no timing
-    #[arg(long)]
-    functional: bool,
-    /// Stop a launch after N cycles or, with --functional, when a warp has executed N instructions
-    #[arg(long, value_name = "N")]
-    max_cycles: Option<NonZero<u64>>,
-    /// Host threads; results never depend on it [default: the cores there are]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZero<usize>>,
-    /// The most cycles between exchanges of messages; results never depend on it
-    #[arg(long, value_name = "N", hide_short_help = true)]
-    window: Option<NonZero<u64>>,
-    #[command(flatten)]
-    check: CheckFlags,
-}
-
-impl EngineFlags {
-    pub(super) fn options(&self, job: &JobFlags) -> Options {
-        self.options_with(job.assembler, job.max_registers)
-    }
-
-    pub(super) fn options_with(
-        &self,
-        assembler: assembler::Assembler,
-        max_registers: Option<u32>,
-    ) -> Options {
-        Options {
-            functional: self.functional,
-            assembler,
-            max_registers,
-            max_cycles: self.max_cycles.map(NonZero::get),
-            threads: self
-                .threads
-                .or_else(|| std::thread::available_parallelism().ok())
-                .map_or(1, NonZero::get),
-            window: self.window.map(NonZero::get),
-            checks: self.check.checks(),
-            ..Options::default()
-        }
-    }
-}
-
 impl Run {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let (config, plan) = (self.gpu.load()?.config, self.job.plan()?);
-        let options = Options { save: self.save, keep_launches: self.json, ..self.engine.options(&self.job) };
+        let (config, plan) = (self.gpu.load()?, self.job.plan()?);
+        let options =
+            Options { save: self.save, keep_launches: self.json, ..self.engine.options(self.job.compiler) };
         let view = self.pictures.view(&config, &plan.job)?;
         let simulation = Simulation::new(&plan, config, options)?;
-        simulation.warnings().for_each(|warning| tell(format_args!("warning: {warning}")));
+        simulation.warnings().for_each(warn);
         let mut pictures = self.pictures.open(&view)?;
         let mut report = pictures.watch(&simulation, &mut Watcher::new(&plan.job, !self.json))?;
         report.overrides = self.gpu.overrides;
@@ -102,12 +55,10 @@ impl Run {
         if report.output_dropped > 0 {
             let (calls, mebibytes) = (report::grouped(MOST_CALLS), MOST_BYTES >> 20);
             let dropped = report::grouped(report.output_dropped);
-            tell(format_args!(
-                "warning: {dropped} calls of printf came past the limit of {calls} calls or {mebibytes} MiB"
+            warn(format_args!(
+                "{dropped} calls of printf came past the limit of {calls} calls or {mebibytes} MiB"
             ));
         }
-        report.warnings().for_each(|warning| tell(format_args!("warning: {warning}")));
-        report.failures().for_each(|failure| tell(format_args!("error: {failure}")));
-        Ok(if report.passed() { Verdict::Done } else { Verdict::KernelAtFault })
+        Ok(judge(&report))
     }
 }

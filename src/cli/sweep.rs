@@ -9,18 +9,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 use job::{Job, Outputs, Parameters};
 
-use super::exec::ProgramFlags;
-use super::flags::JobFlags;
-use super::run::EngineFlags;
-use super::{Verdict, print_with, tell};
+use super::flags::{EngineFlags, JobFlags, ProgramFlags};
+use super::{Verdict, print_with, progress, tell, warn};
 use crate::code::Shelf;
-use crate::files::folder_of;
-use crate::sweep::study::{Baseline, Study, check_metric};
+use crate::sweep::study::{Baseline, Study};
 use crate::sweep::{
-    self, Axis, Builds, Choice, Failure, Grid, Invocation, Kind, Outcome, Point, Store, label, slurm,
+    self, Axis, Builds, Choice, Failure, Grid, Invocation, Kind, Outcome, Point, Store, label, metric, slurm,
 };
 use crate::{Config, Error, Plan, Program, Result, load_config};
 
@@ -41,7 +38,7 @@ pub(super) struct Sweep {
     #[arg(value_name = "MORE")]
     more: Vec<PathBuf>,
 
-    /// Try each value of a setting, a parameter, define.NAME, grid, block, shared_bytes, kernel, source,
+    /// Try each value of a setting, a parameter, define.NAME, grid, block, cluster, shared_bytes, kernel, source,
     /// max_registers or assembler, or a program's args. Ranges are 1..4, 0..100+25 and 1..64*2; A:B=1:2,3:4 changes two together
     #[arg(long = "vary", value_name = "PATH=V1,V2", help_heading = "The sweep")]
     axes: Vec<String>,
@@ -150,7 +147,7 @@ impl Sweep {
             )));
         }
         let plan = |parameters: &Parameters| self.job.varied(input.as_ref(), parameters, is_varied).plan();
-        let mut point = Point::new(plan, config, self.engine.options(&self.job), &choices)?;
+        let mut point = Point::new(plan, config, self.engine.options(self.job.compiler), &choices)?;
         point.plan.shelf = Some(shelf.clone());
         Ok(point)
     }
@@ -175,38 +172,22 @@ impl Sweep {
                 }
             }
         }
-        let options = self.engine.options(&self.job);
+        let options = self.engine.options(self.job.compiler);
         let (nvcc, arguments) = (self.program.nvcc.clone(), self.program.arguments.clone());
-        let invocation = Invocation {
-            nvcc,
-            arguments,
-            timed: self.program.options(&options).timed,
-            builds: builds.clone(),
-        };
+        let invocation =
+            Invocation { nvcc, arguments, timed: self.program.timed(&options), builds: builds.clone() };
         Point::of_kind(Kind::Program(invocation), |_| Ok(plan.clone()), config, options, choices)
     }
 
     /// Finds the mistakes that would otherwise show only after hours.
     fn check_before_running(&self) -> Result<()> {
-        for file in self.csv.iter().chain(&self.plot) {
-            if file.is_dir() || !Path::new(".").join(folder_of(file)).is_dir() {
-                return Err(Error::new(format!("cannot write {}: not a file in a folder", file.display())));
-            }
-            if !file.exists() {
-                Outputs::check_folder(folder_of(file))?;
-            }
-        }
-        if !self.metrics.is_empty() {
-            let sample = |_| Point::workload("vector-add", "classroom", &[Choice::new("n", 32)]);
-            for known in sweep::Sweep::default().run(1, sample).iter().flatten() {
-                self.metrics.iter().try_for_each(|name| check_metric(name, known))?;
-            }
-        }
-        Ok(())
+        self.csv.iter().chain(&self.plot).try_for_each(|file| Outputs::check_file(file))?;
+        metric::check(&self.metrics)
     }
 
     fn simulate(&self, grid: &Grid, point: impl Fn(usize) -> Result<Point> + Sync) -> Result<Vec<Outcome>> {
-        let sweep = sweep::Sweep { threads: self.engine.options(&self.job).threads, store: self.store()? };
+        let sweep =
+            sweep::Sweep { threads: self.engine.options(self.job.compiler).threads, store: self.store()? };
         let (watcher, count) = (Watcher::new(grid), grid.points());
         let watch = |index, outcome: &Outcome| watcher.finished(index, outcome);
         let outcomes = match sweep.store.as_ref().filter(|_| self.slurm) {
@@ -253,16 +234,19 @@ impl Sweep {
     /// Stdout comes first, so that a file that cannot be written does not hide the results.
     fn deliver(&self, study: &Study) -> Result<()> {
         let plot = study.plot();
-        print_with(|out| match (self.json, plot.text()) {
+        print_with(|out| match (self.json, plot.suits_terminal) {
             (true, _) => writeln!(out, "{}", study.json()),
-            (false, Some(plot)) => write!(out, "{}\n{plot}", study.table()),
-            (false, None) => write!(out, "{}", study.table()),
+            (false, true) => write!(out, "{}\n{}", study.table(), plot.drawing.text()),
+            (false, false) => write!(out, "{}", study.table()),
         })?;
+        study
+            .absent_metrics()
+            .for_each(|name| warn(format_args!("--metric {name}: no point has this number")));
         let mut outputs = Outputs::default();
         if let Some(file) = &self.csv {
             outputs.write(file, study.csv()?)?;
         }
-        self.plot.iter().try_for_each(|file| outputs.write(file, plot.svg()))?;
+        self.plot.iter().try_for_each(|file| outputs.write(file, plot.drawing.svg()))?;
         Ok(outputs.commit()?)
     }
 }
@@ -276,7 +260,7 @@ fn is_program(path: &Path) -> bool {
 }
 
 fn warn_unkept(problem: &Error) {
-    tell(format_args!("warning: this sweep will not resume in full: {}", problem.message()));
+    warn(format_args!("this sweep will not resume in full: {problem}"));
 }
 
 /// Shows progress, and each failure as it happens. A message that many points share is told once.
@@ -288,12 +272,7 @@ struct Watcher<'a> {
 
 impl<'a> Watcher<'a> {
     fn new(grid: &'a Grid) -> Self {
-        let style = ProgressStyle::with_template(
-            "{elapsed:>4} {wide_bar} {human_pos}/{human_len} points, {eta} left",
-        );
-        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar =
-            ProgressBar::new(grid.points() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+        let bar = progress::bar(grid.points() as u64, "points, {eta} left");
         bar.tick();
         Self { grid, bar, told: Mutex::default() }
     }

@@ -1,19 +1,16 @@
 //! `warpsim validate`.
 
-use std::num::NonZero;
 use std::path::PathBuf;
 
 use assembler::Assembler;
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use job::Cache;
 use measure::Gpu;
 
-use super::card::{CardFlags, ModelFlags};
-use super::{Verdict, check_destination, deliver, json_text, tell};
+use super::flags::{CardFlags, ModelFlags, ThreadFlags, assemblers};
+use super::{Verdict, check_destination, deliver, json_text, progress, tell, warn};
 use crate::validation::{Accuracy, CardCode, Case, Suite, accuracy_text, cases};
-use crate::{Error, Options, Result};
+use crate::{Error, ErrorKind, Options, Result};
 
 /// Simulate the built-in workloads beside a real GPU's times, stored or live, and report the errors
 #[derive(Args)]
@@ -46,12 +43,10 @@ pub(super) struct Validate {
     #[command(flatten)]
     model: ModelFlags,
     /// What compiles PTX: warpsim itself, or NVIDIA's ptxas, which gives the card's own code
-    #[arg(long, value_name = "NAME", default_value_t)]
-    #[arg(value_parser = PossibleValuesParser::new(["builtin", "ptxas"]).try_map(|name| name.parse::<Assembler>()))]
+    #[arg(long, value_name = "NAME", default_value_t, value_parser = assemblers())]
     assembler: Assembler,
-    /// Host threads; results never depend on it [default: the cores there are]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZero<usize>>,
+    #[command(flatten)]
+    threads: ThreadFlags,
 }
 
 impl Validate {
@@ -70,11 +65,10 @@ impl Validate {
             return Ok(Verdict::Done);
         }
         let (config, warning) = self.model.load(suite.card())?;
-        warning.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-        let threads =
-            self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+        warning.iter().for_each(warn);
+        let threads = self.threads.count();
         let options = Options { assembler: self.assembler, threads, ..Options::default() };
-        let bar = progress_bar("simulating", cases.len());
+        let bar = progress::bar(cases.len() as u64, "cases simulated, {eta} left");
         let accuracy = Accuracy::new(&suite, &cases, &config, &options, || bar.inc(1))?;
         drop(bar);
 
@@ -127,14 +121,13 @@ impl Validate {
     /// Measures the cases that fit this card.
     fn measure(&self, cases: &[Case]) -> Result<Suite> {
         let (gpu, options) = (self.card.open()?, self.card.options());
-        let (bar, mut measurements) = (progress_bar("measuring", cases.len()), Vec::new());
+        let (bar, mut measurements) =
+            (progress::bar(cases.len() as u64, "cases measured, {eta} left"), Vec::new());
         for case in bar.wrap_iter(cases.iter()) {
             match case.measure(&gpu, &options) {
                 Ok(measurement) => measurements.push(measurement),
-                Err(Error::Kernel(fault)) => return Err(Error::Kernel(format!("{}: {fault}", case.name))),
-                Err(refusal) => {
-                    bar.suspend(|| tell(format_args!("warning: {}: {}", case.name, refusal.message())))
-                }
+                Err(fault) if fault.kind() == ErrorKind::Kernel => return Err(fault.at(&case.name)),
+                Err(refusal) => bar.suspend(|| warn(refusal.at(&case.name))),
             }
         }
         let cold =
@@ -157,11 +150,4 @@ impl Validate {
         cases.iter().for_each(|case| drop(replay(&gpu, case)));
         Ok(Verdict::Done)
     }
-}
-
-fn progress_bar(doing: &'static str, cases: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{elapsed:>4} {msg} {wide_bar} {pos}/{len} cases, {eta} left");
-    let bar =
-        ProgressBar::new(cases as u64).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    bar.with_message(doing).with_finish(ProgressFinish::AndClear)
 }

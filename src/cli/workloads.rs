@@ -1,11 +1,11 @@
 //! `warpsim workloads`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use job::{Outputs, Parameters};
+use job::Parameters;
 
-use super::{Verdict, deliver, tell};
+use super::{Verdict, deliver, write_copies};
 use crate::files::Files;
 use crate::plan::find_workload;
 use crate::{Error, Result, workloads};
@@ -41,8 +41,10 @@ impl Workloads {
             files.extend([python, source.with_file_name("to_ptx.py")]);
         }
         files.push(source);
-        copy(&files, &folder)?;
-        Ok(Verdict::Done)
+        let copy = |file: &PathBuf| {
+            Some((folder.join(file.strip_prefix("workloads").ok()?), Files::BuiltIn.read(file).ok()?.text))
+        };
+        write_copies(&files.iter().filter_map(copy).collect::<Vec<_>>())
     }
 }
 
@@ -59,26 +61,4 @@ fn list() -> Result<String> {
         }
     }
     Ok(list)
-}
-
-/// The copies are there to be edited, so one that differs is never replaced.
-fn copy(files: &[PathBuf], folder: &Path) -> Result<()> {
-    let (mut outputs, mut written) = (Outputs::default(), Vec::new());
-    for file in files.iter().filter(|file| Files::BuiltIn.has(file)) {
-        let (path, text) =
-            (folder.join(file.strip_prefix("workloads").unwrap_or(file)), Files::BuiltIn.read(file)?.text);
-        if std::fs::read(&path).is_ok_and(|existing| existing != text.as_bytes()) {
-            return Err(Error::new(format!(
-                "{} exists and differs; move it, or choose another folder",
-                path.display()
-            )));
-        }
-        std::fs::create_dir_all(path.parent().unwrap_or(folder))
-            .map_err(|error| job::Error::in_file(folder, error))?;
-        outputs.write(&path, text)?;
-        written.push(path);
-    }
-    outputs.commit()?;
-    written.iter().for_each(|path| tell(format_args!("wrote {}", path.display())));
-    Ok(())
 }

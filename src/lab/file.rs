@@ -1,18 +1,17 @@
 //! The shape of a lab's file.
 
-use ron::extensions::Extensions;
+use job::{Format, Versioned};
 use serde::Deserialize;
 
 use crate::{Error, Result};
 
-const VERSION: u32 = 1;
+const FORMAT: Format = Format { noun: "lab", version: 1 };
 const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename = "Lab", deny_unknown_fields)]
 pub(super) struct File {
-    #[serde(default, rename = "version")]
-    _version: Version,
+    version: Option<u32>,
     pub(super) title: String,
     #[serde(default)]
     pub(super) introduction: String,
@@ -103,17 +102,9 @@ pub(super) struct Curve {
     pub(super) guide: bool,
 }
 
-/// The format's version. It is checked as it is read, so that a newer file is refused before its new fields.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(try_from = "u32")]
-struct Version;
-
-impl TryFrom<u32> for Version {
-    type Error = String;
-
-    fn try_from(version: u32) -> std::result::Result<Self, String> {
-        let refusal = || format!("this lab has version {version}, but this warpsim reads version {VERSION}");
-        (version == VERSION).then_some(Self).ok_or_else(refusal)
+impl Versioned for File {
+    fn version(&self) -> Option<u32> {
+        self.version
     }
 }
 
@@ -122,13 +113,7 @@ impl File {
         if text.len() > MOST_BYTES {
             return Err(Error::new(format!("{name}: larger than the limit of 1 MiB for a lab")));
         }
-        if text.trim().is_empty() {
-            return Err(Error::new(format!("{name}: the file is empty")));
-        }
-        let options = ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME);
-        let file = options.from_str(text.trim_start_matches('\u{feff}'));
-        let file: Self =
-            file.map_err(|error| Error::new(format!("{name}:{}: {}", error.span.end.line, error.code)))?;
+        let file: Self = FORMAT.read_ron(name.as_ref(), text)?;
         if file.plots.is_empty() && file.hunts.is_empty() {
             return Err(Error::new(format!("{name}: a lab needs `plots` or `hunts`")));
         }

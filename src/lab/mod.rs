@@ -127,10 +127,7 @@ impl Lab {
 }
 
 fn blame(error: Error, path: &str, plot: &Plot) -> Error {
-    match error {
-        Error::Input(error) => error.at(format_args!("{path}: plot `{}`", plot.title)).into(),
-        error => error,
-    }
+    error.within(format_args!("{path}: plot `{}`", plot.title))
 }
 
 /// The point that a pick means, on the first curve of its name.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use comfy_table::{CellAlignment, Table, presets};
-use report::chart::{Axis, BarChart, Chart, short};
+use report::chart::{Axis, BarChart, Chart, Drawing, short};
 
 use super::Lab;
 use super::file::{PlotAxis, Scale};
@@ -106,27 +106,6 @@ struct Series {
     name: String,
     values: Vec<f64>,
     is_guide: bool,
-}
-
-enum Drawing {
-    Lines(Chart),
-    Bars(BarChart),
-}
-
-impl Drawing {
-    fn text(&self) -> String {
-        match self {
-            Self::Lines(chart) => chart.text(),
-            Self::Bars(chart) => chart.text(),
-        }
-    }
-
-    fn svg(&self) -> String {
-        match self {
-            Self::Lines(chart) => chart.svg(),
-            Self::Bars(chart) => chart.svg(),
-        }
-    }
 }
 
 impl Plotted<'_> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use job::{Cache, Device, Role, Session};
 use report::{KernelDefect, KernelFault, Report};
 use sim_core::check::Checker;
-use sim_core::{Address, Engine, Fault, Gpu, LaunchError, ModuleId, Probe};
+use sim_core::{Address, Fault, Gpu, LaunchError, ModuleId, Probe};
 
 use super::Simulation;
 use crate::interrupt::Interruptible;
@@ -41,11 +41,7 @@ pub(crate) struct Machine<'a> {
 impl<'a> Machine<'a> {
     fn new(simulation: &'a Simulation) -> Result<Self> {
         let Simulation { config, options, kernels, helpers, .. } = simulation;
-        let mut gpu = Gpu::with_policies(config.clone(), options.policies.clone()).map_err(Error::new)?;
-        gpu.set_threads(options.threads);
-        if let Some(cycles) = options.window {
-            gpu.set_window(cycles);
-        }
+        let mut gpu = options.gpu(config)?;
         let mut load = |kernels: &super::Kernels| gpu.load(Arc::clone(&kernels.program)).map_err(Error::new);
         let module = load(kernels)?;
         let helper_module = helpers.as_ref().map_or(Ok(module), load)?;
@@ -59,23 +55,20 @@ impl<'a> Machine<'a> {
         match Session::upload(simulation.job, &mut device).map(|session| session.addresses().to_vec()) {
             Ok(addresses) => Ok((device.machine, addresses)),
             Err(Stop::Refused(error)) => Err(error.into()),
-            Err(Stop::Fault(fault)) => Err(Error::Kernel(fault.to_string())),
+            Err(Stop::Fault(fault)) => Err(Error::of_kernel(fault)),
         }
     }
 
     /// What to ask of the GPU for one of the job's launches.
     pub(crate) fn request(&self, launch: &job::Launch, addresses: &[u64]) -> job::Result<sim_core::Launch> {
-        let (kernels, options) = (self.simulation.kernels_of(launch), &self.simulation.options);
-        let (index, is_helper) = (kernels.index(launch)?, launch.role == Role::Helper);
-        let arguments = launch.parameter_bytes(&kernels.program.kernels[index].signature, addresses)?;
-        let module = if is_helper { self.helper_module } else { self.module };
-        let mut request = sim_core::Launch::new(module, index, launch.grid, launch.block, arguments);
-        (request.cluster, request.shared_bytes) = (launch.cluster, launch.shared_bytes);
+        let module = if launch.role == Role::Helper { self.helper_module } else { self.module };
+        let mut request = self.simulation.kernels_of(launch).request(
+            module,
+            launch,
+            addresses,
+            &self.simulation.options,
+        )?;
         request.cold = launch.cache == Cache::Cold;
-        request.max_cycles = options.max_cycles.filter(|_| !is_helper);
-        if !self.simulation.is_timed(launch) {
-            request.engine = Engine::Functional;
-        }
         Ok(request)
     }
 

@@ -12,7 +12,7 @@ use sim_core::check::{Checks, DefectKind};
 use super::{Options, Simulation};
 use crate::{Result, is_interrupted};
 
-pub(crate) const PASSES: Passes = Passes::NONE.with(Pass::Reconverge).with(Pass::DeadCode).marking_unset();
+pub(super) const PASSES: Passes = Passes::NONE.with(Pass::Reconverge).with(Pass::DeadCode).marking_unset();
 
 impl Simulation<'_> {
     pub(super) fn rehearse(&self, report: &mut Report) -> Result<()> {

@@ -16,7 +16,7 @@
 //! ```
 
 mod axis;
-mod figures;
+pub(crate) mod metric;
 mod pipeline;
 mod plot;
 mod point;
@@ -26,17 +26,16 @@ pub(crate) mod slurm;
 mod store;
 pub(crate) mod study;
 
-use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::{Deserialize, Serialize};
 
 pub use axis::{Axis, Choice, combinations};
 pub(crate) use axis::{Grid, label};
-pub use figures::{Figures, figures};
 pub(crate) use point::Kind;
 pub use point::Point;
 pub(crate) use program::{Builds, Invocation};
+pub use report::Figures;
 pub use store::Store;
 
 use crate::{Error, Options, Result, Simulation, parallel};
@@ -59,7 +58,7 @@ pub enum Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::Refused(error.message())
+        Self::Refused(error.to_string())
     }
 }
 
@@ -75,7 +74,7 @@ pub struct Sweep {
 
 impl Default for Sweep {
     fn default() -> Self {
-        Self { threads: std::thread::available_parallelism().map_or(1, NonZero::get), store: None }
+        Self { threads: parallel::cores(), store: None }
     }
 }
 
@@ -136,7 +135,7 @@ fn run(compiled: &Compiled) -> Outcome {
             Compiled::Program(point, invocation, options) => invocation.run(point, options)?,
         };
         let failure = report.failures().next();
-        failure.map_or_else(|| Ok(figures(&report)?), |why| Err(Failure::Kernel(why)))
+        failure.map_or_else(|| Ok(report::figures(&report)), |why| Err(Failure::Kernel(why)))
     })
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use job::{Device, Role, Session};
 use runtime::Step;
-use sim_core::{Address, Engine, Gpu, Launch, ModuleId};
+use sim_core::{Address, Gpu, ModuleId};
 
 use super::Point;
 use crate::simulation::Kernels;
@@ -41,20 +41,15 @@ impl Pipeline {
     /// Without a number of streams, each chunk has its own.
     pub(super) fn run(&self, point: &Point, options: &Options) -> Result<Report> {
         let (job, target, chunks) = (&point.plan.job, point.config.target(), self.chunks.unwrap_or(1));
-        let compiling = assembler::Options {
-            max_registers: options.max_registers,
-            assembler: options.assembler,
-            ..assembler::Options::new(target.clone())
-        };
         let names = job.launches.iter().map(|launch| launch.kernel.as_deref()).collect();
-        let kernels = Kernels::compile(&point.plan.code(&target)?, names, compiling)?;
+        let kernels = Kernels::compile(&point.plan.code(&target)?, names, options.compiling(target.clone()))?;
         let prepare = |gpu: &mut Gpu, module| {
             let mut device = Planner { gpu, module, kernels: &kernels, options, steps: Vec::new() };
             (0..chunks).map(|_| self.chunk(job, &mut device)).collect()
         };
-        let (config, streams) = (point.config.clone(), self.streams.unwrap_or(chunks));
+        let (gpu, streams) = (options.gpu(&point.config)?, self.streams.unwrap_or(chunks));
         let mut report =
-            runtime::run_pipeline(config, &options.for_programs(), &kernels.program, streams, prepare)?;
+            runtime::run_pipeline(gpu, &options.for_programs(target), &kernels.program, streams, prepare)?;
         report.listing = Arc::clone(&kernels.listing);
         Ok(report)
     }
@@ -64,10 +59,7 @@ impl Pipeline {
         session.launch_all()?;
         let copies = |names: &[String], step: fn(Address, u64) -> Step| {
             let copy = |name: &String| {
-                let known = || job.buffers.iter().map(|buffer| buffer.name.as_str());
-                let unknown =
-                    || Error::new(format!("`{name}` is not a buffer; {}", job::suggestion(name, known())));
-                let index = known().position(|known| known == name).ok_or_else(unknown)?;
+                let index = job.buffer_named(name)?.0;
                 Ok(step(Address(session.addresses()[index]), job.buffers[index].layout.bytes()))
             };
             names.iter().map(copy).collect::<Result<Vec<_>>>()
@@ -102,14 +94,7 @@ impl Device for Planner<'_> {
     }
 
     fn launch(&mut self, launch: &job::Launch, addresses: &[u64]) -> Result<()> {
-        let index = self.kernels.index(launch)?;
-        let arguments = launch.parameter_bytes(&self.kernels.program.kernels[index].signature, addresses)?;
-        let mut request = Launch::new(self.module, index, launch.grid, launch.block, arguments);
-        (request.shared_bytes, request.max_cycles) = (launch.shared_bytes, self.options.max_cycles);
-        request.cluster = launch.cluster;
-        if self.options.functional || launch.role != Role::Timed {
-            request.engine = Engine::Functional;
-        }
+        let request = self.kernels.request(self.module, launch, addresses, self.options)?;
         match launch.role {
             Role::Helper if self.steps.is_empty() => {
                 drop(self.gpu.run(request, &mut ()).map_err(Error::new)?)

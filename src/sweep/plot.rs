@@ -1,6 +1,6 @@
 //! A study as a chart: one figure against the last axis that changes, with a series for each step of the others.
 
-use report::chart::{Axis, BarChart, Chart};
+use report::chart::{Axis, BarChart, Chart, Drawing};
 
 use super::label;
 use super::study::{SPEEDUP, Study};
@@ -12,26 +12,10 @@ const MOST_TEXT_BARS: usize = 40;
 const WIDE_SPAN: f64 = 8.0;
 
 /// Lines where the axis is numbers, and otherwise bars.
-pub(crate) enum Plot {
-    Lines(Chart, usize),
-    Bars(BarChart, usize),
-}
-
-impl Plot {
-    pub(crate) fn svg(&self) -> String {
-        match self {
-            Self::Lines(chart, _) => chart.svg(),
-            Self::Bars(chart, _) => chart.svg(),
-        }
-    }
-
-    /// The chart for a terminal, unless it would be too crowded or has a single bar.
-    pub(crate) fn text(&self) -> Option<String> {
-        match self {
-            Self::Lines(chart, lines) => (*lines <= MOST_TEXT_LINES).then(|| chart.text()),
-            Self::Bars(chart, bars) => (2..=MOST_TEXT_BARS).contains(bars).then(|| chart.text()),
-        }
-    }
+pub(crate) struct Plot {
+    pub(crate) drawing: Drawing,
+    /// Whether a terminal can show it: it is not too crowded, and has more than a single bar.
+    pub(crate) suits_terminal: bool,
 }
 
 impl Study<'_> {
@@ -51,7 +35,8 @@ impl Study<'_> {
         let numbers = categories.clone().map(|text| text.parse().ok().filter(|x: &f64| x.is_finite()));
         let Some(xs) = numbers.collect::<Option<Vec<_>>>() else {
             let chart = BarChart::new(title, Axis::linear(figure), categories);
-            return Plot::Bars(series.fold(chart, |chart, (name, ys)| chart.series(name, ys)), grid.points());
+            let drawing = Drawing::Bars(series.fold(chart, |chart, (name, ys)| chart.series(name, ys)));
+            return Plot { drawing, suits_terminal: (2..=MOST_TEXT_BARS).contains(&grid.points()) };
         };
         let chart = Chart::new(title, spread(&name, &xs), Axis::linear(figure));
         let chart = series.fold(chart, |chart, (name, ys)| {
@@ -59,7 +44,7 @@ impl Study<'_> {
             points.sort_by(|a, b| a.0.total_cmp(&b.0));
             chart.line(name, points)
         });
-        Plot::Lines(chart, grid.points() / steps)
+        Plot { drawing: Drawing::Lines(chart), suits_terminal: grid.points() / steps <= MOST_TEXT_LINES }
     }
 
     /// The first metric that was asked for. Otherwise speed-ups, where they put unlike runs on one scale, or time.

@@ -11,7 +11,8 @@ use super::{Choice, Invocation};
 use crate::{Config, Error, Options, Plan, Result, load_config};
 
 /// The paths that are `run`'s flags.
-const FLAGS: [&str; 7] = ["grid", "block", "shared_bytes", "kernel", "source", "max_registers", "assembler"];
+const FLAGS: [&str; 8] =
+    ["grid", "block", "cluster", "shared_bytes", "kernel", "source", "max_registers", "assembler"];
 
 /// A job on a GPU.
 #[derive(Clone, Debug)]
@@ -47,7 +48,7 @@ impl Point {
     /// Applies `choices` to a config, to options, and to what `plan` makes of the parameters among them.
     ///
     /// A path is the first of these that fits: a setting; `param.NAME` or the bare name of one of the job's
-    /// parameters; `define.NAME`; `grid`, `block`, `shared_bytes`, `kernel`, `source`, `max_registers` or `assembler`;
+    /// parameters; `define.NAME`; `grid`, `block`, `cluster`, `shared_bytes`, `kernel`, `source`, `max_registers` or `assembler`;
     /// `chunks`, `streams`, `copy_in` or `copy_out`.
     pub fn new(
         plan: impl Fn(&Parameters) -> Result<Plan>,
@@ -114,6 +115,7 @@ impl Point {
         match path.as_str() {
             "grid" => shape().map(|grid| self.change_launches(|launch| launch.grid = grid))?,
             "block" => shape().map(|block| self.change_launches(|launch| launch.block = block))?,
+            "cluster" => shape().map(|size| self.change_launches(|launch| launch.cluster = Some(size)))?,
             "shared_bytes" => {
                 let bytes = value.parse().map_err(|_| blame(&"expected a number of bytes"))?;
                 self.change_launches(|launch| launch.shared_bytes = bytes);

@@ -49,10 +49,9 @@ impl Invocation {
         let program =
             slot.get_or_init(|| Program::open(path, &words, &point.config)).as_ref().map_err(Clone::clone)?;
 
-        let mut options = options.for_programs();
-        (options.timed, options.silent) = (self.timed.clone(), true);
-        let execution =
-            program.run(&self.arguments, point.config.clone(), &options, &mut (), &AtomicI32::new(0))?;
+        let (gpu, timed) = (options.gpu(&point.config)?, self.timed.clone());
+        let options = runtime::Options { timed, silent: true, ..options.for_programs(point.config.target()) };
+        let execution = program.run(&self.arguments, gpu, &options, &mut (), &AtomicI32::new(0))?;
         match (execution.refusal, execution.report.program.as_ref().map(|run| run.ending)) {
             (Some(refusal), _) => Err(refusal.into()),
             (_, Some(ending)) if ending != Ending::Exited(0) && execution.report.passed() => Err(

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use comfy_table::{CellAlignment, Table, presets};
+use job::Format;
 use serde_json::{Value, json};
 
 use super::study::{SPEEDUP, Study};
 use super::{Choice, Failure, Outcome, label};
 use crate::{Error, Result};
 
-const SCHEMA: u32 = 1;
+const FORMAT: Format = Format { noun: "sweep", version: 1 };
 
 impl Study<'_> {
     /// A row for each point, with what never changes said once above, and the means below.
@@ -88,13 +89,11 @@ impl Study<'_> {
         let means = self.means().into_iter().filter_map(|mean| {
             Some(json!({"speedup": mean.speedup?, "points": mean.points, "choices": object(mean.choices)}))
         });
-        json!({
-            "schema": SCHEMA,
-            "version": env!("CARGO_PKG_VERSION"),
+        FORMAT.document(json!({
             "points": points.collect::<Value>(),
             "baseline": object(self.baseline()),
             "geometric_means": means.collect::<Value>(),
-        })
+        }))
     }
 }
 

@@ -91,12 +91,8 @@ impl Store {
     }
 
     pub(super) fn keep(&self, key: &str, outcome: &Outcome) {
-        let write = || {
-            let mut outputs = Outputs::default();
-            outputs.write(&self.path(key), serde_json::to_vec(outcome).map_err(Error::new)?)?;
-            Ok(outputs.commit()?)
-        };
-        if let Err(error) = write() {
+        let json = serde_json::to_vec(outcome).map_err(Error::new);
+        if let Err(error) = json.and_then(|json| Ok(Outputs::write_one(&self.path(key), json)?)) {
             self.problem.get_or_init(|| error);
         }
     }

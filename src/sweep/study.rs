@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use super::figures::{ELAPSED, PROGRAM_FIGURES};
-use super::{Choice, Figures, Grid, Outcome};
-use crate::{Config, Error, Result};
+use report::ELAPSED;
+
+use super::{Choice, Grid, Outcome};
+use crate::{Error, Result};
 
 /// The name under which a point's speed-up is among its figures.
 pub(crate) const SPEEDUP: &str = "speedup";
@@ -98,6 +99,11 @@ impl<'a> Study<'a> {
         self.outcomes.iter().flatten().any(|figures| figures.contains_key(name))
     }
 
+    /// The figures that were asked for, and that no point has.
+    pub(crate) fn absent_metrics(&self) -> impl Iterator<Item = &String> {
+        self.metrics.iter().filter(|name| !self.has(name))
+    }
+
     /// The names of the figures to show.
     pub(super) fn columns(&self) -> Vec<&str> {
         let mut columns = vec!["cycles", "time_us"];
@@ -148,21 +154,4 @@ impl<'a> Study<'a> {
         };
         groups.into_iter().map(mean).collect()
     }
-}
-
-/// Refuses a metric that is not among `known`, the figures of any timed run.
-pub(crate) fn check_metric(name: &str, known: &Figures) -> Result<()> {
-    // A pipe's utilisation is there only if the kernel uses the pipe, and a policy's counter if the config names it.
-    let is_pipe = name.strip_prefix("utilisation.").is_some_and(|pipe| {
-        Config::default().settings().iter().any(|(path, _)| *path == format!("sm.pipes.{pipe}.interval"))
-    });
-    let is_policys = name.starts_with(Config::POLICY_PREFIX);
-    if is_pipe || is_policys || name == SPEEDUP || PROGRAM_FIGURES.contains(&name) || known.contains_key(name)
-    {
-        return Ok(());
-    }
-    let names = || known.keys().map(String::as_str);
-    let longer: Vec<_> = names().filter(|known| known.contains(name)).collect();
-    let hint = if longer.is_empty() { job::suggestion(name, names()) } else { job::suggestion(name, longer) };
-    Err(Error::new(format!("--metric {name}: a launch has no such number in `run --json`; {hint}")))
 }

@@ -1,14 +1,15 @@
 //! How near the simulator comes to a card over many workloads.
 
-use job::{Card, Measurement, Method};
+use job::{Card, Format, Measurement, Method, Stamp};
 use report::chart::{Axis, Chart};
 use serde::Serialize;
 use sim_core::Config;
 
 use super::comparison::error_percent;
 use super::{Case, Comparison, Suite};
-use crate::{Error, Options, Result, parallel};
+use crate::{Error, ErrorKind, Options, Result, parallel};
 
+const FORMAT: Format = Format { noun: "validation", version: 1 };
 /// The effect of a workload that isolates none.
 const NO_EFFECT: &str = "none";
 
@@ -16,8 +17,8 @@ const NO_EFFECT: &str = "none";
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Accuracy {
-    /// The version of this form.
-    pub schema: u32,
+    #[serde(flatten)]
+    stamp: Stamp,
     /// The card.
     pub card: Card,
     /// How it was timed.
@@ -133,11 +134,11 @@ impl Accuracy {
         };
         let skipped = skipped.into_iter().map(|(case, error)| Skipped {
             name: case.name.clone(),
-            failed: matches!(error, Error::Kernel(_)),
-            reason: error.message(),
+            failed: error.kind() == ErrorKind::Kernel,
+            reason: error.to_string(),
         });
         Ok(Self {
-            schema: 1,
+            stamp: FORMAT.stamp(),
             card: suite.card().clone(),
             method: suite.measurements()[0].method,
             config: config.name.clone(),

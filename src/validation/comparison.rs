@@ -9,20 +9,22 @@ use std::sync::Arc;
 
 use assembler::Source;
 use isa::Dim3;
-use job::{Cache, Card, Difference, JobDigest, MeasuredLaunch, Measurement, Method};
+use job::{Cache, Card, Difference, Format, JobDigest, MeasuredLaunch, Measurement, Method, Stamp};
 use report::Report;
 use serde::Serialize;
-use sim_core::{Config, Gpu, Probe, Profile};
+use sim_core::{Config, Probe, Profile};
 
 use super::cause::likely_cause;
 use crate::{Error, Options, Plan, Result, Simulation};
+
+const FORMAT: Format = Format { noun: "comparison", version: 1 };
 
 /// A job on a card and in the simulator.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Comparison {
-    /// The version of this form.
-    pub schema: u32,
+    #[serde(flatten)]
+    stamp: Stamp,
     /// The card.
     pub card: Card,
     /// How it was timed.
@@ -127,7 +129,7 @@ impl Comparison {
         let (simulated_us, measured_us) =
             (launches.iter().map(|pair| pair.simulated_us).sum(), measured.microseconds());
         Ok(Self {
-            schema: 1,
+            stamp: FORMAT.stamp(),
             card: measured.card.clone(),
             method: measured.method,
             config: config.name,
@@ -174,7 +176,7 @@ fn check_job(plan: &Plan, config: &Config, measured: &Measurement) -> Result<Vec
 fn refuse_failure(report: &Report) -> Result<()> {
     let failed_check = report.checks.iter().find(|check| !check.passed).map(ToString::to_string);
     let failure = report.fault.as_ref().map(ToString::to_string).or(failed_check);
-    failure.map_or(Ok(()), |failure| Err(Error::Kernel(format!("in the simulator, {failure}"))))
+    failure.map_or(Ok(()), |failure| Err(Error::of_kernel(format!("in the simulator, {failure}"))))
 }
 
 /// The measured launches beside the last as many simulated ones, which leaves out a round that warmed the caches.
@@ -230,7 +232,7 @@ impl EmptyKernel {
         let compiling =
             assembler::Options { assembler: options.assembler, ..assembler::Options::new(config.target()) };
         let program = assembler::assemble(&Source::new("empty.ptx", measure::EMPTY_KERNEL), &compiling)?;
-        let mut gpu = Gpu::with_policies(config.clone(), options.policies.clone()).map_err(Error::new)?;
+        let mut gpu = Options { threads: 1, ..options.clone() }.gpu(config)?;
         let module = gpu.load(Arc::new(program)).map_err(Error::new)?;
         let mut time = |cold| -> Result<f64> {
             let mut launch = sim_core::Launch::new(module, 0, Dim3::linear(1), Dim3::linear(32), Vec::new());

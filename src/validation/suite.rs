@@ -141,10 +141,10 @@ impl Suite {
         struct File {
             measurements: Option<Vec<Measurement>>,
         }
-        let measurements = job::parse_record::<File>(path, text)?.measurements;
+        let measurements = Measurement::FORMAT.read_json::<File>(path, text)?.measurements;
         let measurements =
             measurements.map_or_else(|| Measurement::parse(path, text).map(|one| vec![one]), Ok)?;
-        Self::new(measurements).map_err(|error| job::Error::in_file(path, error.message()).into())
+        Self::new(measurements).map_err(|error| job::Error::in_file(path, error).into())
     }
 
     /// Its file, with a measurement on each line.
@@ -152,7 +152,7 @@ impl Suite {
         let lines =
             self.measurements.iter().map(serde_json::to_string).collect::<serde_json::Result<Vec<_>>>();
         let lines = lines.map_err(Error::new)?.join(",\n");
-        Ok(format!("{{\"schema\": {}, \"measurements\": [\n{lines}\n]}}\n", Measurement::SCHEMA))
+        Ok(format!("{{\"schema\": {}, \"measurements\": [\n{lines}\n]}}\n", Measurement::FORMAT.version))
     }
 
     /// The card.

@@ -54,7 +54,7 @@ fn what_is_not_a_report_is_refused_by_name() {
         (&b""[..], "b.json:1"),
         (b"{\n\"schema\": 1, \"kernels\": [", "b.json:2"),
         (b"{}", "schema"),
-        (b"{\"schema\": 2}", "its schema is 2"),
+        (b"{\"schema\": 2}", "has schema 2, but this warpsim reads up to 1"),
         (&utf16, "UTF-8"),
     ] {
         folder.write("b.json", contents);

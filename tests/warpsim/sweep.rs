@@ -71,6 +71,25 @@ fn shapes_and_parameters_vary_for_a_kernels_file() {
 }
 
 #[test]
+fn every_figure_of_any_kernel_is_a_metric() {
+    let folder = Folder::new();
+    // It has clusters, bulk copies and tensor cores.
+    let job = "matmul-multicast --param n=256";
+    let json = folder.sweep(&format!("{job} --json")).succeeds().json();
+    let names: Vec<_> = json["points"][0]["figures"].as_object().unwrap().keys().cloned().collect();
+    assert!(
+        !folder.sweep(&format!("{job} --metric {}", names.join(","))).succeeds().stderr.contains("warning")
+    );
+    assert_eq!(folder.numbers("launch__cluster_size"), [2.0]);
+    for name in ["smsp__inst_executed_op_tma_ld.sum", "utilisation.tensor"] {
+        assert!(folder.numbers(name)[0] > 0.0, "{name}");
+    }
+    folder.sweep(&format!("{ADD} --metric launch__cluster_size")).exits(0, &["no point has this number"]);
+    folder.sweep("vector-add --param n=4096 --vary cluster=2,4 --metric launch__cluster_size").succeeds();
+    assert_eq!(folder.numbers("launch__cluster_size"), [2.0, 4.0]);
+}
+
+#[test]
 fn speedups_are_by_time_and_their_mean_is_geometric() {
     let folder = Folder::new();
     folder.write("fast.ron", "(base: \"classroom\", sm_clock_mhz: 2000)");

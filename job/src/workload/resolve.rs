@@ -65,7 +65,7 @@ impl<'a> Resolver<'a> {
             .chain(references)
             .try_for_each(|step| resolver.add_step(step, Role::Helper, None))?;
         file.launches.iter().try_for_each(|step| resolver.add_step(step, Role::Timed, None))?;
-        if resolver.job.launches.iter().all(|launch| launch.role == Role::Helper) {
+        if resolver.job.launches_under_test().next().is_none() {
             return Err(Error::in_file(document.path, "`launches` launches nothing"));
         }
         file.checks.iter().try_for_each(|claim| resolver.add_claim(claim))?;

@@ -5,15 +5,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::path::Path;
 
-use ron::extensions::Extensions;
 use ron::value::RawValue;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::error::refuse;
-use crate::{Cache, Error, Parameters, Result, Workload};
+use crate::format::error_on_line;
+use crate::{Cache, Error, Format, Parameters, Result, Versioned, Workload};
 
-const VERSION: u32 = 1;
+const FORMAT: Format = Format { noun: "workload", version: 1 };
 
 /// A number, or a string that holds an expression or a description.
 pub(super) type Text<'a> = &'a RawValue;
@@ -21,8 +20,7 @@ pub(super) type Text<'a> = &'a RawValue;
 #[derive(Deserialize)]
 #[serde(rename = "Workload", deny_unknown_fields)]
 pub(super) struct File<'a> {
-    #[serde(default, rename = "version")]
-    _version: Version,
+    version: Option<u32>,
     #[serde(default)]
     pub(super) description: String,
     pub(super) effect: Option<String>,
@@ -114,22 +112,9 @@ pub(super) struct Claim<'a> {
     pub(super) at_most: Option<Text<'a>>,
 }
 
-/// The format's version. It is checked as it is read, so that a newer file is refused before its new fields.
-#[derive(Default, Deserialize)]
-#[serde(try_from = "u32")]
-struct Version;
-
-impl TryFrom<u32> for Version {
-    type Error = Error;
-
-    fn try_from(version: u32) -> Result<Self> {
-        match version {
-            VERSION => Ok(Self),
-            0 => refuse!("versions start at 1"),
-            _ => refuse!(
-                "this workload has version {version}, and needs a newer warpsim: this one reads {VERSION}"
-            ),
-        }
+impl Versioned for File<'_> {
+    fn version(&self) -> Option<u32> {
+        self.version
     }
 }
 
@@ -181,14 +166,7 @@ impl<'a> Document<'a> {
     }
 
     pub(super) fn parse(&self) -> Result<File<'a>> {
-        let options = ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME);
-        options.from_str(self.text).map_err(|error| match error.code {
-            _ if self.text.trim().is_empty() => Error::in_file(self.path, "the file is empty"),
-            ron::Error::ExceededRecursionLimit => {
-                self.error_on_line(error.span.end.line, "nested deeper than the limit")
-            }
-            code => self.error_on_line(error.span.end.line, code),
-        })
+        FORMAT.read_ron(self.path, self.text)
     }
 
     /// What `read` makes of a value's text. An error gets the value's place.
@@ -207,19 +185,11 @@ impl<'a> Document<'a> {
     }
 
     pub(super) fn error(&self, value: Text, message: impl fmt::Display) -> Error {
-        self.error_on_line(self.line_of(value), message)
+        error_on_line(self.path, self.text, self.line_of(value), message)
     }
 
     fn line_of(&self, value: Text) -> usize {
         let offset = value.trim().get_ron().as_ptr().addr().saturating_sub(self.text.as_ptr().addr());
         self.line_starts.partition_point(|&start| start <= offset)
-    }
-
-    fn error_on_line(&self, line: usize, message: impl fmt::Display) -> Error {
-        const MOST_QUOTED: usize = 160;
-        let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default().trim();
-        let quote =
-            if text.is_empty() { String::new() } else { format!("\n{line:>5} | {text:.MOST_QUOTED$}") };
-        Error::new(format!("{}:{line}: {message}{quote}", self.path.display()))
     }
 }

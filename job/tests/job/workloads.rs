@@ -65,7 +65,7 @@ fn a_file_as_people_save_it_is_the_same_job() {
 #[test]
 fn mistakes_are_named_with_their_line() {
     for (right, wrong, message) in [
-        ("version: 1", "version: 2, novelty: 1", "w.ron:3: this workload has version 2"),
+        ("version: 1", "novelty: 1, version: 2", "w.ron: this workload has version 2, but"),
         ("n / 2", "m / 2", "w.ron:5: `m` is not a parameter"),
         (r#""want": "f32"#, r#""a": "f32"#, "w.ron:7: `a` is declared twice"),
         (r#"args: ["b"]"#, r#"args: ["c"]"#, "w.ron:8: `c` is not a buffer"),

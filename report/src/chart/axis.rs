@@ -17,7 +17,6 @@ pub struct Axis {
 enum Division {
     Linear,
     Logarithmic { base: f64 },
-    Categories(Vec<String>),
 }
 
 impl Axis {
@@ -41,11 +40,6 @@ impl Axis {
         Self::new(label, Division::Logarithmic { base: 2.0 })
     }
 
-    /// An axis of names, which stand at 0, 1, 2 and so on.
-    pub fn categories(label: impl Into<String>, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self::new(label, Division::Categories(names.into_iter().map(Into::into).collect()))
-    }
-
     /// Stretches the range to hold `value`.
     pub fn including(mut self, value: f64) -> Self {
         if self.shows(value) {
@@ -62,7 +56,6 @@ impl Axis {
         match &self.division {
             Division::Linear => value.abs() < LARGEST,
             Division::Logarithmic { .. } => (LARGEST.recip()..LARGEST).contains(&value),
-            Division::Categories(names) => (0.0..names.len() as f64).contains(&value),
         }
     }
 
@@ -70,14 +63,7 @@ impl Axis {
     pub(super) fn caption(&self) -> String {
         match self.division {
             Division::Logarithmic { .. } => format!("{} (log scale)", self.label),
-            _ => self.label.clone(),
-        }
-    }
-
-    pub(super) fn describe(&self, value: f64) -> String {
-        match &self.division {
-            Division::Categories(names) => names.get(value as usize).cloned().unwrap_or_default(),
-            _ => short(value),
+            Division::Linear => self.label.clone(),
         }
     }
 
@@ -88,11 +74,6 @@ impl Axis {
         match &self.division {
             Division::Linear => Scale::linear(least, most),
             Division::Logarithmic { base } => Scale::logarithmic(*base, least, most),
-            Division::Categories(names) => {
-                let ticks =
-                    names.iter().enumerate().map(|(index, name)| (index as f64, name.clone())).collect();
-                Scale { start: -0.5, end: names.len().max(1) as f64 - 0.5, logarithmic: false, ticks }
-            }
         }
     }
 }

@@ -161,3 +161,30 @@ impl BarChart {
         self.series[series].1.get(category).copied().filter(|value| self.axis.shows(*value))
     }
 }
+
+/// A chart of either kind.
+#[derive(Clone, Debug)]
+pub enum Drawing {
+    /// Against two axes.
+    Lines(Chart),
+    /// By category.
+    Bars(BarChart),
+}
+
+impl Drawing {
+    /// An `<svg>` element, complete enough to be a file.
+    pub fn svg(&self) -> String {
+        match self {
+            Self::Lines(chart) => chart.svg(),
+            Self::Bars(chart) => chart.svg(),
+        }
+    }
+
+    /// Lines of text.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Lines(chart) => chart.text(),
+            Self::Bars(chart) => chart.text(),
+        }
+    }
+}

@@ -85,7 +85,7 @@ fn marked(series: &Series) -> impl Iterator<Item = &Point> {
 
 fn tooltip(chart: &Chart, series: &Series, point: &Point) -> String {
     let name = point.name.as_ref().unwrap_or(&series.name);
-    let (x, y) = (chart.x.describe(point.x), chart.y.describe(point.y));
+    let (x, y) = (short(point.x), short(point.y));
     format!("{name}: {} {x}, {} {y}", chart.x.label, chart.y.label)
 }
 

@@ -32,7 +32,7 @@ fn ticks_of_a_narrow_range_differ() {
 #[test]
 fn names_stay_text() {
     let name = "<script>\"&";
-    let plot = Chart::new(name, Axis::categories(name, [name]), Axis::log(name)).line(name, [(0.0, 1.0)]);
+    let plot = Chart::new(name, Axis::linear(name), Axis::log(name)).line(name, [(0.0, 1.0)]);
     let bars = BarChart::new(name, Axis::linear(name), [name]).series(name, [1.0]).series(name, [2.0]);
     for svg in [plot.svg(), bars.svg()] {
         assert!(!svg.contains("<script") && svg.contains("&lt;script&gt;&quot;&amp;"));
@@ -42,9 +42,7 @@ fn names_stay_text() {
 #[test]
 fn any_values_can_be_drawn() {
     let odd = [0.0, -1.0, 1.0, 5e-324, 1e-290, 1e299, -1e299, f64::MAX, f64::NAN, f64::INFINITY];
-    for axis in
-        [Axis::linear(""), Axis::tight(""), Axis::log(""), Axis::log2(""), Axis::categories("", [""; 0])]
-    {
+    for axis in [Axis::linear(""), Axis::tight(""), Axis::log(""), Axis::log2("")] {
         for (a, b) in odd.into_iter().flat_map(|a| odd.map(|b| (a, b))) {
             let plot = Chart::new("", axis.clone(), axis.clone()).line("", [(a, a), (b, b)]);
             let bars = BarChart::new("", axis.clone(), ["", ""]).series("", [a, b]);

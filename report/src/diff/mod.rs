@@ -5,16 +5,20 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use job::{Format, Stamp};
 use serde::Serialize;
 use serde_json::Value;
 
 pub use saved::SavedRun;
 use saved::{Kernel, SavedFinding};
 
+const FORMAT: Format = Format { noun: "diff", version: 1 };
+
 /// What changed from one run to another. It serialises as `warpsim diff --json`.
 #[derive(Debug, Serialize)]
 pub struct Diff {
-    schema: u32,
+    #[serde(flatten)]
+    stamp: Stamp,
     /// The settings, parameters and other facts about the runs that differ, by dotted path.
     settings: BTreeMap<String, Change<Value>>,
     cycles: Change<f64>,
@@ -46,7 +50,7 @@ impl Diff {
     /// Compares two runs. Kernels are paired by name, and those left over in order.
     pub fn new(before: &SavedRun, after: &SavedRun) -> Self {
         Self {
-            schema: 1,
+            stamp: FORMAT.stamp(),
             settings: changes(&before.settings(), &after.settings()),
             cycles: Change { before: before.cycles, after: after.cycles },
             time_us: Change { before: before.time_us, after: after.time_us },

@@ -1,12 +1,13 @@
 //! A JSON report, read back. Figures are found by walking it, so that new ones are compared without being listed.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use serde::de::{Error, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::json::SCHEMA;
+use crate::json::FORMAT;
 
 /// What `warpsim run --json` printed.
 #[derive(Debug, Deserialize)]
@@ -59,25 +60,15 @@ pub(super) struct Kernel<'a> {
 }
 
 impl SavedRun {
-    /// Reads a report of this version's schema.
-    pub fn parse(text: &str) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(expecting = "an object")]
-        struct Header {
-            schema: u32,
-        }
-        match serde_json::from_str(text)? {
-            Header { schema: SCHEMA } => serde_json::from_str(text),
-            Header { schema } => {
-                Err(Error::custom(format!("its schema is {schema}, and this warpsim reads {SCHEMA}")))
-            }
-        }
+    /// Reads the text of the report at `path`.
+    pub fn parse(path: &Path, text: &str) -> job::Result<Self> {
+        FORMAT.read_json(path, text)
     }
 
     /// What was run, on what, and whether it passed.
     pub(super) fn settings(&self) -> BTreeMap<String, Value> {
         let mut settings = BTreeMap::new();
-        for key in ["version", "source", "compiler", "passed", "parameters", "config"] {
+        for key in ["version", "source", "compiler", "assembler", "passed", "parameters", "config"] {
             self.rest.get(key).into_iter().for_each(|value| flatten(key.to_owned(), value, &mut settings));
         }
         settings

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Change, Diff, KernelDiff};
 use crate::chart::short;
-use crate::words::{duration, grouped, shortened, wrapped};
+use crate::words::{duration, grouped, paragraphs, shortened, wrapped};
 
 /// A figure that moves by less than this share of itself, or by less than this much, is listed only on request.
 const LEAST_CHANGE: f64 = 0.02;
@@ -19,11 +19,8 @@ impl Diff {
         let settings = self.settings.iter().map(|(path, change)| (path.as_str(), change.clone()));
         let mut settings: Vec<_> = settings.collect();
         settings.sort_by_key(|(path, _)| path.matches('.').count());
-        let mut paragraphs =
-            vec![vec![self.verdict()], table("Set-up", &settings, (!all).then_some(ROWS_SHOWN))];
-        paragraphs.extend(self.kernels.iter().flat_map(|kernel| kernel.paragraphs(all)));
-        paragraphs.retain(|lines| !lines.is_empty());
-        paragraphs.iter().map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+        let opening = [vec![self.verdict()], table("Set-up", &settings, (!all).then_some(ROWS_SHOWN))];
+        paragraphs(opening.into_iter().chain(self.kernels.iter().flat_map(|kernel| kernel.paragraphs(all))))
     }
 
     fn verdict(&self) -> String {

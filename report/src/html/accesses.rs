@@ -11,10 +11,9 @@ use sim_core::{Actor, MemoryAccess, MemorySpace, Profile};
 use super::Subject;
 use super::glossary::prose;
 use crate::chart::svg::Pixels;
-use crate::ratio;
 use crate::words::{counted, percent};
+use crate::{SECTOR_BYTES, ratio};
 
-const SECTOR_BYTES: u64 = 32;
 const LINE_BYTES: u64 = 128;
 const WORD_BYTES: u64 = 4;
 const MOST_PICTURES: usize = 12;
@@ -52,7 +51,7 @@ impl AccessSamples {
             MemorySpace::Global => units(access, SECTOR_BYTES).len(),
             MemorySpace::Shared => stacks(access, self.banks).iter().map(Vec::len).max().unwrap_or(0),
             // The hardware interleaves the lanes' local memory, and constant memory has no banks to draw.
-            MemorySpace::Local | MemorySpace::Constant => return,
+            _ => return,
         };
         let badness = (cost, access.lanes.count());
         if worst.as_ref().is_none_or(|worst| badness > worst.badness) {

@@ -9,8 +9,8 @@ use super::Subject;
 use super::glossary::prose;
 use crate::bound::running_cycles;
 use crate::chart::{Axis, BarChart, Chart, short};
-use crate::ratio;
 use crate::words::{counted, percent};
+use crate::{SECTOR_BYTES, ratio};
 
 /// The arithmetic that a roofline counts.
 struct Work {
@@ -77,7 +77,7 @@ pub(super) fn roofline(subject: &Subject<'_>) -> Option<Markup> {
         ("DRAM", timing.dram.read_bytes + timing.dram.write_bytes, config.dram.peak_bytes_per_second()),
         (
             "L2",
-            32 * (l2.read_sectors + l2.write_sectors + l2.atomic_sectors),
+            SECTOR_BYTES * (l2.read_sectors + l2.write_sectors + l2.atomic_sectors),
             f64::from(config.l2.slices) * config.l2.read_bytes_per_cycle * config.l2.clock_mhz * 1e6,
         ),
     ];

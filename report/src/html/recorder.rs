@@ -10,7 +10,8 @@ use super::accesses::AccessSamples;
 use super::splits::Splits;
 use super::traffic::DramHistory;
 use super::warps::WarpHistory;
-use crate::{View, length};
+use crate::View;
+use crate::run::length;
 
 /// Keeps what [`html`](crate::html) draws of each kernel's longest launch. Its size does not grow with the run's.
 #[derive(Default)]

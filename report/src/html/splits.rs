@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use isa::{LaneMask, Pc, WARP_SIZE};
+use isa::{LaneMask, Op, Pc, WARP_SIZE};
 use maud::{Markup, html};
 use sim_core::{Actor, Profile};
 
 use super::glossary::prose;
 use super::{Subject, extent};
-use crate::findings::is_branch;
 use crate::ratio;
 use crate::words::{grouped, percent};
 
@@ -131,6 +130,10 @@ impl Split {
             }
         }
     }
+}
+
+fn is_branch(op: Op) -> bool {
+    matches!(op, Op::Branch(_) | Op::BranchIndirect(_))
 }
 
 fn lanes(active: LaneMask) -> Markup {

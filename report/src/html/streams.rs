@@ -4,7 +4,8 @@ use maud::{Markup, html};
 
 use super::timeline::Timeline;
 use super::{LONGEST_NAME, MOST_NOTES};
-use crate::program::{headline, stream_name};
+use crate::program::stream_name;
+use crate::text::headline;
 use crate::words::{bytes, counted, duration, shortened};
 use crate::{Activity, ProgramRun, Report, Span};
 

@@ -9,9 +9,8 @@ use super::Subject;
 use super::glossary::prose;
 use crate::chart::{Axis, BarChart, Chart};
 use crate::words::{bytes, counted, percent};
-use crate::{ratio, utilisations};
+use crate::{SECTOR_BYTES, ratio, utilisations};
 
-const SECTOR_BYTES: u64 = 32;
 const MOST_SAMPLES: usize = 160;
 const UNITS_SHOWN: usize = 8;
 

@@ -56,7 +56,7 @@ impl WarpHistory {
         let (pc, stall, start, length) = match *kind {
             _ if actor.sm != self.sm => return,
             EventKind::Issue { pc, .. } => (pc, None, cycle.0, 1),
-            EventKind::Stall { pc, reason, start, length } => (pc, Some(reason), start.0, length.0),
+            EventKind::Stall { pc, reason, start, length, .. } => (pc, Some(reason), start.0, length.0),
             _ => return,
         };
         let [now, start] = [cycle.0, start].map(|cycle| cycle.saturating_sub(self.launch_start));

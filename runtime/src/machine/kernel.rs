@@ -61,8 +61,11 @@ impl Probe for Watcher<'_> {
                     return;
                 };
                 let Crossing { mapped, read, written, .. } = crossing;
-                let crossed =
-                    access.addresses.iter().filter(|at| mapped.iter().any(|range| range.contains(at)));
+                let crossed = access
+                    .lanes
+                    .lanes()
+                    .map(|lane| access.addresses[lane])
+                    .filter(|at| mapped.iter().any(|range| range.contains(at)));
                 let sectors = if access.kind == AccessKind::Load { read } else { written };
                 sectors.extend(crossed.map(|address| address / SECTOR_BYTES));
             }

@@ -118,20 +118,11 @@ pub(crate) struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub(crate) fn new(
-        config: Config,
-        options: &Options,
-        host: &'a mut dyn Host,
-        probe: &'a mut dyn Probe,
-    ) -> Result<Self, assembler::Diagnostic> {
-        let mut gpu = Gpu::with_policies(config.clone(), options.policies.clone())
-            .map_err(|error| assembler::Diagnostic::new(error.to_string()))?;
-        gpu.set_threads(options.threads);
-        gpu.set_window(options.window.unwrap_or(u64::MAX));
-        let config = Arc::new(config);
+    pub(crate) fn new(gpu: Gpu, options: &Options, host: &'a mut dyn Host, probe: &'a mut dyn Probe) -> Self {
+        let config = Arc::new(gpu.config().clone());
         let mut report = Report::new(Arc::clone(&config), Arc::default());
         (report.launches, report.checked) = (options.keep_launches.then(Vec::new), options.checks);
-        Ok(Self {
+        Self {
             gpu,
             host,
             config,
@@ -153,7 +144,7 @@ impl<'a> Machine<'a> {
             tickets: 0,
             last_units: BTreeMap::new(),
             engines: [Cycle(0); 2],
-        })
+        }
     }
 
     pub(crate) fn create_stream(&mut self, kind: StreamKind) -> StreamId {
@@ -199,7 +190,7 @@ impl<'a> Machine<'a> {
     }
 
     /// What a new task of `stream` would wait for.
-    pub(crate) fn last_tasks(&self, stream: StreamId) -> Vec<Ticket> {
+    fn last_tasks(&self, stream: StreamId) -> Vec<Ticket> {
         let is_tied = |other: StreamId| {
             let both_block = !self.kind(stream).is_non_blocking && !self.kind(other).is_non_blocking;
             other == stream || both_block && [stream, other].contains(&StreamId::LEGACY)

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::{env, io};
 
 use assembler::Diagnostic;
-use sim_core::{Config, Probe};
+use sim_core::{Gpu, Probe};
 
 use crate::{Binary, Options, Outcome, api};
 use link::Link;
@@ -22,7 +22,7 @@ use link::Link;
 pub(crate) fn run(
     binary: &Binary,
     arguments: &[OsString],
-    config: Config,
+    gpu: Gpu,
     options: &Options,
     probe: &mut dyn Probe,
     interrupt: &AtomicI32,
@@ -35,7 +35,7 @@ pub(crate) fn run(
     let started = spawn(command, &shim, interrupt);
     let mut link =
         started.map_err(|error| Diagnostic::new(format!("cannot run {}: {error}", binary.name)))?;
-    let mut outcome = api::serve(binary, config, options, &mut link, probe)?;
+    let mut outcome = api::serve(binary, gpu, options, &mut link, probe);
     if outcome.refusal.is_some() {
         link.dismiss();
     }

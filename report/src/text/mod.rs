@@ -1,14 +1,20 @@
 //! The report for a terminal: one screen for each kernel.
 
+mod program;
+mod totals;
+
 use isa::WARP_SIZE;
 use sim_core::AccessKind::{Atomic, Load, Store};
 use sim_core::MemorySpace::{Global, Local, Shared};
 use sim_core::counters::InstructionCounters;
 use sim_core::{FaultKind, Profile, Timing};
 
+pub(crate) use self::program::headline;
+pub use self::program::program_text;
+pub(crate) use self::totals::launches;
 use crate::bound::{active_cycles, dram_bytes_per_second, running_cycles};
 use crate::lines::{ranked_stalls, warp_cycles};
-use crate::words::{awaited, bytes, counted, duration, grouped, percent, shape, wrapped};
+use crate::words::{awaited, bytes, counted, duration, grouped, paragraphs, percent, shape, wrapped};
 use crate::{Bound, KernelTotals, Listing, Report, findings, line_costs, ratio, utilisations};
 
 const WIDTH: usize = 100;
@@ -20,31 +26,26 @@ pub(crate) const LEAST_SHOWN: f64 = 0.005;
 
 /// The report as text. Faults and the details of failed checks are messages, and are not part of it.
 pub fn text(report: &Report) -> String {
-    let mut paragraphs = screens(report);
+    let mut parts = screens(report);
     if report.kernels.iter().map(|totals| totals.launches).sum::<u64>() > 1 {
-        paragraphs.push(launches(report));
+        parts.push(launches(report));
     }
-    paragraphs.push(notes(report));
-    joined(paragraphs)
+    parts.push(notes(report));
+    paragraphs(parts)
 }
 
 /// Each kernel's screen, without the totals and notes.
 pub fn kernels_text(report: &Report) -> String {
-    joined(screens(report))
+    paragraphs(screens(report))
 }
 
 fn screens(report: &Report) -> Vec<Vec<String>> {
     report.kernels.iter().flat_map(|totals| kernel(report, totals)).collect()
 }
 
-pub(crate) fn joined(mut paragraphs: Vec<Vec<String>>) -> String {
-    paragraphs.retain(|lines| !lines.is_empty());
-    paragraphs.iter().map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
-}
-
 fn kernel(report: &Report, totals: &KernelTotals) -> Vec<Vec<String>> {
     let (profile, listing) = (&totals.longest, &report.listing);
-    let (name, total) = (&listing.kernel_names[profile.kernel_index], profile.total());
+    let (name, total) = (report.kernel_name(profile), profile.total());
     let launch = format!("{} of {}", shape(profile.grid, "block"), shape(profile.block, "thread"));
     let which = if totals.launches > 1 {
         format!(" (the longest of {} launches)", grouped(totals.launches))
@@ -214,32 +215,6 @@ fn advice(profile: &Profile, listing: &Listing) -> Vec<String> {
         });
         lines.extend(wrapped(&finding.message, WIDTH - 4).iter().map(|line| format!("  {line}")));
     }
-    lines
-}
-
-pub(crate) fn launches(report: &Report) -> Vec<String> {
-    let name = |totals: &KernelTotals| report.listing.kernel_names[totals.longest.kernel_index].as_str();
-    let width =
-        report.kernels.iter().map(|totals| name(totals).chars().count()).fold("Kernel".len(), usize::max);
-    let row = |name: &str, launches, instructions, cycles: Option<u64>| {
-        let time =
-            cycles.map_or("-".to_owned(), |cycles| duration(report.config.microseconds(cycles as f64)));
-        let cycles = cycles.map_or("-".to_owned(), grouped);
-        format!(
-            "{name:width$}  {:>8}  {:>17}  {cycles:>13}  {time:>11}",
-            grouped(launches),
-            grouped(instructions)
-        )
-    };
-    let kernels = || report.kernels.iter();
-    let mut lines =
-        vec![format!("{:width$}  Launches  Warp instructions  {:>13}  {:>11}", "Kernel", "Cycles", "Time")];
-    lines.extend(
-        kernels().map(|totals| row(name(totals), totals.launches, totals.warp_instructions, totals.cycles)),
-    );
-    let (launches, instructions) =
-        (kernels().map(|totals| totals.launches), kernels().map(|totals| totals.warp_instructions));
-    lines.push(row("All", launches.sum(), instructions.sum(), report.cycles()));
     lines
 }
 

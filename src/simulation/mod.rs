@@ -1,72 +1,23 @@
 //! Runs a job on the simulated GPU.
 
 mod device;
+mod kernels;
+mod options;
 mod rehearsal;
 mod reuse;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use isa::Program;
 use job::{Argument, Job, Outputs, Role, Session};
-use report::{Listing, Report};
+use report::Report;
 use sim_core::check::{Checker, Checks};
-use sim_core::policy::Policies;
 use sim_core::{Config, Probe};
 
 pub(crate) use self::device::Machine;
 use self::device::{SimulatedGpu, Stop};
+pub(crate) use self::kernels::Kernels;
+pub use self::options::Options;
 use crate::{Code, Plan, Result};
-pub(crate) use rehearsal::PASSES as LITERAL_PASSES;
-
-/// How to simulate.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// Whether to compute results only, with no timing.
-    pub functional: bool,
-    /// What turns PTX into machine code.
-    pub assembler: assembler::Assembler,
-    /// The most registers that the compiler may give a thread.
-    pub max_registers: Option<u32>,
-    /// The most cycles that a launch may take or, without timing, instructions that a warp may execute.
-    pub max_cycles: Option<u64>,
-    /// The host threads to use. Results never depend on it.
-    pub threads: usize,
-    /// The most cycles that units run between exchanges of messages. Results never depend on it.
-    pub window: Option<u64>,
-    /// Whether the report keeps each launch, rather than totals for each kernel.
-    pub keep_launches: bool,
-    /// A folder to save the buffers in, if the run passes.
-    pub save: Option<PathBuf>,
-    /// The bugs to look for.
-    pub checks: Checks,
-    /// The optimisations that the built-in compiler makes in the kernels under test.
-    #[doc(hidden)]
-    pub passes: assembler::Passes,
-    /// The policies that the config may name: by default the built-in ones, or those that were given to
-    /// [`cli::main_with`](crate::cli::main_with).
-    pub policies: Policies,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            functional: false,
-            assembler: assembler::Assembler::default(),
-            max_registers: None,
-            max_cycles: None,
-            threads: 1,
-            window: None,
-            keep_launches: true,
-            save: None,
-            checks: Checks::empty(),
-            passes: assembler::Passes::ALL,
-            policies: crate::policy::installed().clone(),
-        }
-    }
-}
 
 /// A plan that has been compiled for a GPU, and whose arguments fit its kernels.
 #[derive(Clone)]
@@ -82,46 +33,6 @@ pub struct Simulation<'a> {
     warnings: BTreeSet<String>,
 }
 
-/// The compiled kernels of one source.
-#[derive(Clone)]
-pub(crate) struct Kernels {
-    pub(crate) program: Arc<Program>,
-    pub(crate) listing: Arc<Listing>,
-    pub(crate) is_handwritten: bool,
-    /// The index in the program of each kernel, under the name that launches give it.
-    indices: BTreeMap<Option<String>, usize>,
-}
-
-impl Kernels {
-    /// Compiles the kernels of these names, or all if there are no names.
-    pub(crate) fn compile(
-        code: &Code,
-        names: BTreeSet<Option<&str>>,
-        mut options: assembler::Options,
-    ) -> Result<Self> {
-        let module = assembler::Module::parse(&code.source)?;
-        for &name in &names {
-            options.kernels.push(module.find_kernel(name)?.to_owned());
-        }
-        let program = module.assemble(&options)?;
-        let index = |full: &String| program.kernels.iter().position(|kernel| kernel.signature.name == *full);
-        let indices = names.iter().zip(&options.kernels);
-        let indices =
-            indices.filter_map(|(name, full)| Some((name.map(str::to_owned), index(full)?))).collect();
-        let is_handwritten = isa::text::is_machine_text(&code.source.text);
-        Ok(Self {
-            listing: Arc::new(code.listing(&program)),
-            is_handwritten,
-            program: Arc::new(program),
-            indices,
-        })
-    }
-
-    pub(crate) fn index(&self, launch: &job::Launch) -> job::Result<usize> {
-        self.indices.get(&launch.kernel).copied().ok_or_else(|| launch.error("the kernel was not compiled"))
-    }
-}
-
 impl<'a> Simulation<'a> {
     /// Compiles the plan's kernels and checks their arguments.
     pub fn new(plan: &'a Plan, config: Config, options: Options) -> Result<Self> {
@@ -132,10 +43,8 @@ impl<'a> Simulation<'a> {
             let launches = job.launches.iter().filter(|launch| is_apart(launch) == own_source);
             Kernels::compile(code, launches.map(|launch| launch.kernel.as_deref()).collect(), options)
         };
-        let (code, plain) = (plan.code(&target)?, assembler::Options::new(target));
-        let Options { assembler, max_registers, passes, .. } = options;
-        let kernels =
-            compile(&code, false, assembler::Options { assembler, max_registers, passes, ..plain.clone() })?;
+        let (code, plain) = (plan.code(&target)?, assembler::Options::new(target.clone()));
+        let (kernels, assembler) = (compile(&code, false, options.compiling(target))?, options.assembler);
         let helpers = helper_code
             .as_ref()
             .map(|code| compile(code, true, assembler::Options { assembler, ..plain.clone() }));
@@ -205,7 +114,7 @@ impl<'a> Simulation<'a> {
         }
         self.rehearse(&mut report)?;
         if report.fault.is_none() && report.cycles().is_some() && !self.job.bounds.is_empty() {
-            let figures = crate::sweep::figures(&report)?;
+            let figures = report::figures(&report);
             let results = self.job.bounds.iter().map(|bound| bound.check(&self.job.parameters, &figures));
             report.bounds = results.collect::<job::Result<_>>()?;
         }
@@ -216,7 +125,7 @@ impl<'a> Simulation<'a> {
     }
 
     pub(crate) fn is_timed(&self, launch: &job::Launch) -> bool {
-        !self.options.functional && launch.role == Role::Timed
+        self.options.times(launch)
     }
 
     pub(crate) fn checker(&self) -> Checker {

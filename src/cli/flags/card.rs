@@ -10,8 +10,8 @@ use job::{Card, MeasuredLaunch, Timer};
 use measure::{Gpu, Outcome, Profiler};
 use sim_core::Config;
 
-use super::flags::JobFlags;
-use super::tell;
+use super::JobFlags;
+use crate::cli::warn;
 use crate::validation::{CardCode, mismatches, nearest_preset};
 use crate::{Error, Plan, Result, load_config};
 
@@ -19,7 +19,7 @@ use crate::{Error, Plan, Result, load_config};
 #[derive(Args, Clone)]
 #[command(next_help_heading = "The real GPU")]
 #[group(id = "card")]
-pub(super) struct CardFlags {
+pub(crate) struct CardFlags {
     /// The card's number, from 0
     #[arg(long, value_name = "N", default_value_t = 0)]
     device: u32,
@@ -47,52 +47,52 @@ pub(super) struct CardFlags {
 }
 
 impl CardFlags {
-    pub(super) fn open(&self) -> Result<Gpu> {
+    pub(crate) fn open(&self) -> Result<Gpu> {
         open_gpu(self.device, if self.under_profiler { Some(Timer::Events) } else { self.timer })
     }
 
-    pub(super) fn options(&self) -> measure::Options {
+    pub(crate) fn options(&self) -> measure::Options {
         let mut options = measure::Options::default();
         (options.repeats, options.warm, options.timeout) =
             (self.repeats, self.warm, Duration::from_secs(self.timeout));
         options
     }
 
-    pub(super) fn is_under_profiler(&self) -> bool {
+    pub(crate) fn is_under_profiler(&self) -> bool {
         self.under_profiler
     }
 
     /// Measures one job, counters and all. The copy that a profiler watches has no outcome.
-    pub(super) fn measure(
+    pub(crate) fn measure(
         &self,
         job: &JobFlags,
         plan: &Plan,
         options: &measure::Options,
     ) -> Result<Option<Outcome>> {
         let gpu = self.open()?;
-        let code = CardCode::new(plan, &gpu, job.max_registers)?;
+        let code = CardCode::new(plan, &gpu, job.compiler.max_registers)?;
         if self.under_profiler {
             gpu.replay(code.work(), options)?;
             return Ok(None);
         }
         let mut outcome = gpu.measure(code.work(), options)?;
-        outcome.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+        outcome.warnings.iter().for_each(warn);
         outcome.measurement.arguments = job.words();
         self.add_counters(measure::COUNTERS, outcome.measurement.launches.iter_mut().collect());
         Ok(Some(outcome))
     }
 
     /// With `--counters`, runs this command again under Nsight Compute. If that fails, the times still stand.
-    pub(super) fn add_counters(&self, counters: &[&str], launches: Vec<&mut MeasuredLaunch>) {
+    pub(crate) fn add_counters(&self, counters: &[&str], launches: Vec<&mut MeasuredLaunch>) {
         let words = std::env::args_os().skip(1);
         if let Some(Err(error)) = self.counters.then(|| profile(words, counters, launches)) {
-            tell(format_args!("warning: the times stand, but there are no counters: {}", error.message()));
+            warn(format_args!("the times stand, but there are no counters: {error}"));
         }
     }
 }
 
 /// Has Nsight Compute watch warpsim with these words, of which the first is a command that makes these launches.
-pub(super) fn profile(
+pub(crate) fn profile(
     words: impl Iterator<Item = OsString>,
     counters: &[&str],
     mut launches: Vec<&mut MeasuredLaunch>,
@@ -103,12 +103,10 @@ pub(super) fn profile(
     Ok(Profiler::find()?.count(&line, counters, &mut launches)?)
 }
 
-pub(super) fn open_gpu(device: u32, timer: Option<Timer>) -> Result<Gpu> {
+pub(crate) fn open_gpu(device: u32, timer: Option<Timer>) -> Result<Gpu> {
     let gpu = Gpu::open(device, timer)?;
     if let Some(reason) = gpu.fallback() {
-        tell(format_args!(
-            "warning: timing with CUDA events, which add microseconds to each launch: {reason}"
-        ));
+        warn(format_args!("timing with CUDA events, which add microseconds to each launch: {reason}"));
     }
     Ok(gpu)
 }
@@ -116,10 +114,10 @@ pub(super) fn open_gpu(device: u32, timer: Option<Timer>) -> Result<Gpu> {
 /// The config that stands for a real card.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "The simulated GPU")]
-pub(super) struct ModelFlags {
+pub(crate) struct ModelFlags {
     /// A preset's name or a config.ron [default: the preset nearest to the card]
     #[arg(long, value_name = "NAME|FILE")]
-    pub(super) config: Option<PathBuf>,
+    pub(crate) config: Option<PathBuf>,
     /// Override one setting by its dotted path; the clock is always the measured one
     #[arg(long = "set", value_name = "PATH=VALUE")]
     overrides: Vec<String>,
@@ -127,7 +125,7 @@ pub(super) struct ModelFlags {
 
 impl ModelFlags {
     /// Finds a mistake in the flags before time is spent on measuring.
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         if self
             .overrides
             .iter()
@@ -141,7 +139,7 @@ impl ModelFlags {
     }
 
     /// The config, and a warning if it is not the card's.
-    pub(super) fn load(&self, card: &Card) -> Result<(Config, Option<String>)> {
+    pub(crate) fn load(&self, card: &Card) -> Result<(Config, Option<String>)> {
         let name = self.config.clone().map_or_else(|| nearest_preset(card).map(PathBuf::from), Ok)?;
         let config = load_config(name, &self.overrides)?.config;
         let warning = Some(mismatches(&config, card)).filter(|found| !found.is_empty()).map(|found| {

@@ -19,17 +19,24 @@ pub struct Calculation<'a> {
     occupancy: Occupancy,
     /// The block sizes that the kernel allows, in rising order.
     sizes: Vec<u32>,
+    /// The blocks of a cluster, which is 1 without clusters.
+    cluster_blocks: u32,
 }
 
 impl<'a> Calculation<'a> {
     /// The occupancy of `block`, whose size is free to be any whole number of warps up to `most_threads`.
     pub fn new(config: &'a Config, block: BlockDemand, most_threads: u32) -> Self {
         let sizes = (WARP_SIZE as u32..=most_threads).step_by(WARP_SIZE).collect();
-        Self { config, block, occupancy: Occupancy::of(config, block), sizes }
+        Self { config, block, occupancy: Occupancy::of(config, block), sizes, cluster_blocks: 1 }
+    }
+
+    /// The same, for blocks that come in clusters of so many.
+    pub fn in_clusters(self, cluster_blocks: u32) -> Self {
+        Self { cluster_blocks, ..self }
     }
 
     /// The allowed block size, nearest to this one, that fits the most warps, if that is more.
-    pub fn resized(&self) -> Option<Self> {
+    fn resized(&self) -> Option<Self> {
         let trials = self.sizes.iter().map(|&threads| self.with(BlockDemand { threads, ..self.block }));
         let better = trials.filter(|trial| trial.occupancy.warps_per_sm() > self.occupancy.warps_per_sm());
         better.min_by_key(|trial| {
@@ -41,7 +48,7 @@ impl<'a> Calculation<'a> {
     }
 
     /// The least cut in registers, shared memory and barriers that fits another block, if any does.
-    pub fn next_step(&self) -> Option<Self> {
+    fn next_step(&self) -> Option<Self> {
         let allows_more = |limiter, block| {
             let limits = Occupancy::of(self.config, block).limits;
             limits.iter().all(|&(of, blocks)| of != limiter || blocks > self.occupancy.blocks_per_sm)
@@ -89,6 +96,7 @@ impl<'a> Calculation<'a> {
             "shared_bytes_per_block": self.block.shared_bytes,
             "barriers_per_block": self.block.barriers,
             "blocks_per_sm": self.occupancy.blocks_per_sm,
+            "blocks_per_wave": self.wave(),
             "warps_per_sm": self.occupancy.warps_per_sm(),
             "occupancy": self.share(),
             "occupancy_limiter": self.occupancy.limiter,
@@ -97,6 +105,10 @@ impl<'a> Calculation<'a> {
 
     fn with(&self, block: BlockDemand) -> Self {
         Self { block, occupancy: Occupancy::of(self.config, block), ..self.clone() }
+    }
+
+    fn wave(&self) -> u64 {
+        self.occupancy.wave(self.config, self.cluster_blocks)
     }
 
     fn share(&self) -> f64 {
@@ -147,12 +159,14 @@ impl fmt::Display for Calculation<'_> {
         let Occupancy { blocks_per_sm, limits, .. } = &self.occupancy;
         let limiters = limits.iter().filter(|(_, blocks)| blocks == blocks_per_sm);
         let limiters: Vec<_> = limiters.map(|(limiter, _)| limiter.to_string()).collect();
-        let wave = u64::from(*blocks_per_sm) * u64::from(self.config.sm_count);
+        let (wave, size) = (self.wave(), u64::from(self.cluster_blocks));
+        let clusters =
+            if size > 1 { format!(", in {}", counted(wave / size, "cluster")) } else { String::new() };
         writeln!(f, "  Block       {}", self.parts(|_, amount| amount > 0))?;
         writeln!(f, "  Occupancy   {}, limited by {}", self.result(), limiters.join(" and "))?;
         writeln!(
             f,
-            "  One wave    {} on {}",
+            "  One wave    {} on {}{clusters}",
             counted(wave, "block"),
             counted(self.config.sm_count.into(), "SM")
         )?;

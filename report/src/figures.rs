@@ -1,12 +1,13 @@
-//! A whole run as named numbers. They are read from the JSON report, so a number has one name and one definition.
+//! A whole run as named numbers. They are the fields of the JSON report, so a number has one name and one definition.
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::Value;
+use isa::{Dim3, Pipe};
+use sim_core::Profile;
+use strum::VariantArray;
 
-use crate::{Error, Report, Result};
+use crate::Report;
+use crate::json::counts;
 
 /// Every number that the JSON report has for a launch, such as `cycles`, `ipc`, `utilisation.dram` or
 /// `dram__bytes_read.sum`.
@@ -24,43 +25,32 @@ const AMOUNTS: [&str; 7] = [
 ];
 
 /// What only a program or a pipeline has: its whole simulated time, and that of its copies each way.
-pub(super) const PROGRAM_FIGURES: [&str; 3] = [ELAPSED, "copy_to_device_us", "copy_to_host_us"];
-pub(super) const ELAPSED: &str = "elapsed_us";
+const PROGRAM_FIGURES: [&str; 3] = [ELAPSED, "copy_to_device_us", "copy_to_host_us"];
+/// The whole simulated time of a program or a pipeline.
+pub const ELAPSED: &str = "elapsed_us";
 
-#[derive(Deserialize)]
-struct Document {
-    kernels: Vec<Launch>,
+fn of_launch(profile: &Profile) -> Figures {
+    let counts = counts(profile);
+    let parts = [("", &counts), ("utilisation.", &counts["utilisation"]), ("", &counts["metrics"])];
+    let numbers = parts.into_iter().flat_map(|(prefix, object)| {
+        let fields = object.as_object().into_iter().flatten();
+        fields.filter_map(move |(name, value)| Some((format!("{prefix}{name}"), value.as_f64()?)))
+    });
+    numbers.collect()
 }
 
-#[derive(Deserialize)]
-struct Launch {
-    metrics: BTreeMap<String, Option<f64>>,
-    #[serde(default)]
-    utilisation: BTreeMap<String, Option<f64>>,
-    // These are long, and would otherwise be held among `fields`.
-    #[serde(default, rename = "blocks")]
-    _blocks: IgnoredAny,
-    #[serde(default, rename = "lines")]
-    _lines: IgnoredAny,
-    #[serde(flatten)]
-    fields: BTreeMap<String, Value>,
-}
-
-impl Launch {
-    fn figures(self) -> Figures {
-        let fields = self.fields.into_iter().map(|(name, value)| (name, value.as_f64()));
-        let busy = self.utilisation.into_iter().map(|(unit, busy)| (format!("utilisation.{unit}"), busy));
-        fields.chain(busy).chain(self.metrics).filter_map(|(name, value)| Some((name, value?))).collect()
-    }
+/// The name of every figure that a run can have, given any timed launch. What only some launches have is added to it.
+pub fn figure_names(mut launch: Profile) -> impl Iterator<Item = String> {
+    launch.cluster = Some(Dim3::linear(1));
+    launch.timing.iter_mut().for_each(|timing| timing.sm.copies.thread_copies = 1);
+    let pipes = Pipe::VARIANTS.iter().map(|pipe| format!("utilisation.{}", <&str>::from(pipe)));
+    of_launch(&launch).into_keys().chain(pipes).chain(PROGRAM_FIGURES.map(str::to_owned))
 }
 
 /// The figures of a report that kept its launches. Amounts are summed over the timed launches, and the rest are
 /// their mean weighted by cycles. If none was timed, all count, weighted by instructions.
-pub fn figures(report: &Report) -> Result<Figures> {
-    let mut json = Vec::new();
-    report::json(report, &mut json).map_err(Error::new)?;
-    let document: Document = serde_json::from_slice(&json).map_err(Error::new)?;
-    let launches: Vec<_> = document.kernels.into_iter().map(Launch::figures).collect();
+pub fn figures(report: &Report) -> Figures {
+    let launches: Vec<_> = report.launches.iter().flatten().map(of_launch).collect();
     let mut figures =
         combined(&launches, if report.cycles().is_some() { "cycles" } else { "warp_instructions" });
     if let Some(run) =
@@ -70,7 +60,7 @@ pub fn figures(report: &Report) -> Result<Figures> {
         let times = [run.streams.elapsed_us, time("copy_to_device"), time("copy_to_host")];
         figures.extend(PROGRAM_FIGURES.map(str::to_owned).into_iter().zip(times));
     }
-    Ok(figures)
+    figures
 }
 
 fn combined(launches: &[Figures], weight: &str) -> Figures {

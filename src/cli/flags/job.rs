@@ -1,28 +1,26 @@
-//! The flags that say what to run and on which GPU, for every command that takes what `run` takes.
+//! The flags that say what to run, for every command that takes what `run` takes.
 
 use std::path::{Path, PathBuf};
 
-use assembler::Assembler;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use isa::{Dim3, Target};
 use job::{Job, Launch, Parameters, parse_dim3};
-use sim_core::ConfigFile;
-use sim_core::check::Checks;
 
+use super::CompilerFlags;
 use crate::files::has_extension;
-use crate::{Error, Plan, Result, load_config};
+use crate::simulation::Kernels;
+use crate::{Error, Plan, Result};
 
 /// What to run.
 #[derive(Args, Clone)]
-pub(super) struct JobFlags {
+pub(crate) struct JobFlags {
     /// A built-in workload's name, a workload file (.ron), or a kernel's file (.ptx, .cu or machine code)
     #[arg(value_name = "WORKLOAD|FILE")]
-    pub(super) input: PathBuf,
+    pub(crate) input: PathBuf,
 
     /// The kernel's plain or mangled name, if the file has several
     #[arg(long, value_name = "NAME", help_heading = "A kernel's file")]
-    pub(super) kernel: Option<String>,
+    kernel: Option<String>,
     /// Blocks in the grid
     #[arg(long, value_name = "X[,Y[,Z]]", help_heading = "A kernel's file")]
     grid: Option<String>,
@@ -34,7 +32,7 @@ pub(super) struct JobFlags {
     cluster: Option<String>,
     /// Dynamic shared memory for each block
     #[arg(long, value_name = "N", help_heading = "A kernel's file")]
-    pub(super) shared_bytes: Option<u32>,
+    pub(crate) shared_bytes: Option<u32>,
     /// The next argument: i32:5, f32:0.5, bytes:00ff, or a buffer: @a.npy, 'f32[1024]', 'f32[1024]:random'
     #[arg(long = "arg", value_name = "ARGUMENT", help_heading = "A kernel's file")]
     arguments: Vec<String>,
@@ -48,14 +46,8 @@ pub(super) struct JobFlags {
     /// Define a macro for a .cu file
     #[arg(short = 'D', value_name = "NAME[=VALUE]", help_heading = "Workloads and sources")]
     defines: Vec<String>,
-    /// What compiles PTX: warpsim itself, or NVIDIA's ptxas, which gives the card's own code
-    #[arg(long, value_name = "NAME", default_value_t, help_heading = "Workloads and sources")]
-    #[arg(value_parser = PossibleValuesParser::new(["builtin", "ptxas"]).try_map(|name| name.parse::<Assembler>()))]
-    pub(super) assembler: Assembler,
-    /// The most registers that the compiler may give a thread
-    #[arg(long, value_name = "N", help_heading = "Workloads and sources")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=255))]
-    pub(super) max_registers: Option<u32>,
+    #[command(flatten)]
+    pub(crate) compiler: CompilerFlags,
 
     /// Check buffer argument K, counted from 0, or a workload's buffer of that name
     #[arg(long = "expect", value_name = "K=FILE.npy", help_heading = "Results")]
@@ -65,62 +57,15 @@ pub(super) struct JobFlags {
     tolerance: Option<f64>,
 }
 
-/// Which GPU.
-#[derive(Args, Clone)]
-#[command(next_help_heading = "The GPU")]
-pub(super) struct GpuFlags {
-    /// A preset's name or a config.ron
-    #[arg(long, value_name = "NAME|FILE", default_value = "h100")]
-    config: PathBuf,
-    /// Override one setting by its dotted path, such as sm.l1.ways=8
-    #[arg(long = "set", value_name = "PATH=VALUE")]
-    pub(super) overrides: Vec<String>,
-}
-
-/// Which bugs to look for.
-#[derive(Args, Clone)]
-pub(super) struct CheckFlags {
-    /// Look for bugs that a run can hide; this changes no result and no cycle count
-    #[arg(long = "check", value_name = "WHAT", value_delimiter = ',', help_heading = "Results")]
-    wanted: Vec<Check>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Check {
-    /// Accesses to shared and global memory that nothing orders
-    Races,
-    /// Uses of memory and registers that nothing set; barriers and masks that the threads do not match
-    Uninit,
-    /// Both
-    All,
-}
-
-impl CheckFlags {
-    pub(super) fn checks(&self) -> Checks {
-        let checks = |check: &Check| match check {
-            Check::Races => Checks::RACES,
-            Check::Uninit => Checks::UNINIT,
-            Check::All => Checks::all(),
-        };
-        self.wanted.iter().map(checks).collect()
-    }
-}
-
-impl GpuFlags {
-    pub(super) fn load(&self) -> Result<ConfigFile> {
-        load_config(&self.config, &self.overrides)
-    }
-}
-
 impl JobFlags {
     /// Whether the input is a workload, rather than a file of kernels.
-    pub(super) fn is_workload(&self) -> bool {
+    fn is_workload(&self) -> bool {
         let is_bare = self.input.extension().is_none();
         has_extension(&self.input, "ron") || is_bare && !(self.grid.is_some() && self.input.exists())
     }
 
     /// The words of a command line that names the same job.
-    pub(super) fn words(&self) -> Vec<String> {
+    pub(crate) fn words(&self) -> Vec<String> {
         let single = [
             ("--kernel", self.kernel.clone()),
             ("--grid", self.grid.clone()),
@@ -128,7 +73,7 @@ impl JobFlags {
             ("--cluster", self.cluster.clone()),
             ("--shared-bytes", self.shared_bytes.map(|bytes| bytes.to_string())),
             ("--source", self.source.as_ref().map(|path| path.display().to_string())),
-            ("--max-registers", self.max_registers.map(|most| most.to_string())),
+            ("--max-registers", self.compiler.max_registers.map(|most| most.to_string())),
             ("--tolerance", self.tolerance.map(|tolerance| tolerance.to_string())),
         ];
         let lists = [
@@ -145,7 +90,7 @@ impl JobFlags {
     }
 
     /// The whole job.
-    pub(super) fn plan(&self) -> Result<Plan> {
+    pub(crate) fn plan(&self) -> Result<Plan> {
         let mut plan = self.plan_of(|| self.launch())?;
         if self.is_workload() {
             self.refuse_launch_flags(&plan.job)?;
@@ -160,13 +105,20 @@ impl JobFlags {
         Ok(plan)
     }
 
-    /// As much of the job as says where the kernels are.
-    pub(super) fn plan_without_launch(&self) -> Result<Plan> {
-        self.plan_of(|| Ok(Job::new(&self.input)))
+    /// The job without any launch from flags, and its kernels: that of `--kernel`, those that it launches, or all.
+    pub(crate) fn compile(&self, target: Target) -> Result<(Job, Kernels)> {
+        let plan = self.plan_of(|| Ok(Job::new(&self.input)))?;
+        let names = match &self.kernel {
+            Some(name) => [Some(name.as_str())].into(),
+            None => plan.job.launches_under_test().map(|launch| launch.kernel.as_deref()).collect(),
+        };
+        let kernels =
+            Kernels::compile(&plan.code(&target)?, names, self.compiler.options().compiling(target))?;
+        Ok((plan.job, kernels))
     }
 
     /// The flags of one point of a sweep. A shape that the sweep varies needs no flag, since it is replaced.
-    pub(super) fn varied(
+    pub(crate) fn varied(
         &self,
         input: &Path,
         parameters: &Parameters,
@@ -182,17 +134,13 @@ impl JobFlags {
     }
 
     /// `--block`, if it was given.
-    pub(super) fn block(&self) -> Result<Option<Dim3>> {
+    pub(crate) fn block(&self) -> Result<Option<Dim3>> {
         self.block.as_ref().map(|text| self.shape("--block", text)).transpose()
     }
 
-    /// How the flags ask for the kernels under test to be compiled.
-    pub(super) fn assembler_options(&self, target: Target) -> assembler::Options {
-        assembler::Options {
-            max_registers: self.max_registers,
-            assembler: self.assembler,
-            ..assembler::Options::new(target)
-        }
+    /// `--cluster`, if it was given.
+    pub(crate) fn cluster(&self) -> Result<Option<Dim3>> {
+        self.cluster.as_ref().map(|text| self.shape("--cluster", text)).transpose()
     }
 
     fn shape(&self, flag: &str, text: &str) -> Result<Dim3> {
@@ -242,7 +190,7 @@ impl JobFlags {
         };
         let mut launch = Launch::new(size("--grid", &self.grid)?, size("--block", &self.block)?);
         (launch.kernel, launch.shared_bytes) = (self.kernel.clone(), self.shared_bytes.unwrap_or(0));
-        launch.cluster = self.cluster.as_ref().map(|text| self.shape("--cluster", text)).transpose()?;
+        launch.cluster = self.cluster()?;
         Ok(Job::single(&self.input, parameters, launch, &self.arguments)?)
     }
 

@@ -1,12 +1,12 @@
 //! `--html` and `--trace`: their flags, their probes and their files.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::{self, Path, PathBuf};
 
 use clap::{ArgGroup, Args};
-use job::{Job, Outputs, Role};
+use job::{Job, Outputs};
 use report::{Recorder, Report, Trace, View};
 use sim_core::{Config, Probe};
 
@@ -15,7 +15,7 @@ use crate::{Error, Result, Simulation};
 /// What to draw, and which part of the run.
 #[derive(Args)]
 #[command(next_help_heading = "Pictures", group = ArgGroup::new("picture").multiple(true))]
-pub(super) struct PictureFlags {
+pub(crate) struct PictureFlags {
     /// Write the report as one page that works offline
     #[arg(long, value_name = "FILE", group = "picture")]
     html: Option<PathBuf>,
@@ -47,31 +47,17 @@ fn sm(text: &str) -> std::result::Result<Sm, &'static str> {
 }
 
 fn cycles(text: &str) -> std::result::Result<Range<u64>, String> {
-    range(text, "4000..5000", "cycles")
-}
-
-pub(super) fn range(text: &str, example: &str, unit: &str) -> std::result::Result<Range<u64>, String> {
-    let (from, to) = text.split_once("..").ok_or(format!("expected FROM..TO, such as {example}"))?;
-    // Reports write cycles with commas.
-    let end = |text: &str, open| match text.trim() {
-        "" => Ok(open),
-        text => text
-            .replace([',', '_'], "")
-            .parse()
-            .map_err(|_| format!("`{text}` is not a whole number of {unit}")),
-    };
-    let cycles = end(from, 0)?..end(to, u64::MAX)?;
-    if cycles.is_empty() { Err("the end must come after the start".to_owned()) } else { Ok(cycles) }
+    super::range(text, "4000..5000", "cycles")
 }
 
 impl PictureFlags {
     /// The part of the run that the flags choose, if the run has it.
-    pub(super) fn view(&self, config: &Config, job: &Job) -> Result<View> {
-        self.view_of(config, job.launches.iter().filter(|launch| launch.role != Role::Helper).count() as u64)
+    pub(crate) fn view(&self, config: &Config, job: &Job) -> Result<View> {
+        self.view_of(config, job.launches_under_test().count() as u64)
     }
 
     /// The same, for a run of at most so many launches.
-    pub(super) fn view_of(&self, config: &Config, launches: u64) -> Result<View> {
+    pub(crate) fn view_of(&self, config: &Config, launches: u64) -> Result<View> {
         let mut sms = Vec::new();
         for &sm in &self.sm {
             match sm {
@@ -99,7 +85,7 @@ impl PictureFlags {
     }
 
     /// Opens the files, so that a path that cannot be written is refused before the run.
-    pub(super) fn open(&self, view: &View) -> Result<Pictures<'_>> {
+    pub(crate) fn open(&self, view: &View) -> Result<Pictures<'_>> {
         let place = |path: &Option<PathBuf>| path::absolute(path.as_ref()?).ok();
         if place(&self.html).is_some_and(|html| Some(html) == place(&self.trace)) {
             return Err(Error::new("--html and --trace name the same file"));
@@ -117,7 +103,7 @@ impl PictureFlags {
 }
 
 /// The page and the trace of a run, as far as they are wanted.
-pub(super) struct Pictures<'a> {
+pub(crate) struct Pictures<'a> {
     outputs: Outputs,
     page: Option<(&'a Path, File, Recorder)>,
     trace: Option<(&'a Path, Trace<BufWriter<File>>)>,
@@ -125,12 +111,12 @@ pub(super) struct Pictures<'a> {
 
 impl Pictures<'_> {
     /// Runs the simulation under these probes and `watcher`.
-    pub(super) fn watch(&mut self, simulation: &Simulation<'_>, watcher: &mut dyn Probe) -> Result<Report> {
+    pub(crate) fn watch(&mut self, simulation: &Simulation<'_>, watcher: &mut dyn Probe) -> Result<Report> {
         self.watch_with(watcher, |probe| simulation.run(probe))
     }
 
     /// The same for any run.
-    pub(super) fn watch_with(
+    pub(crate) fn watch_with(
         &mut self,
         watcher: &mut dyn Probe,
         run: impl FnOnce(&mut dyn Probe) -> Result<Report>,
@@ -144,20 +130,16 @@ impl Pictures<'_> {
         let report = run(&mut (&mut probes as &mut dyn Probe, &mut trace as &mut dyn Probe));
         report.iter().for_each(|report| trace.add_streams(report));
         // A trace that cannot be written is why the run stopped.
-        trace.finish().map_err(|error| cannot_write(path, &error))?;
+        trace.finish().map_err(|error| job::Error::cannot_write(path, error))?;
         report
     }
 
     /// Draws the page, and gives the files their names. They are kept after a fault too, which they help to find.
-    pub(super) fn save(self, report: &Report) -> Result<()> {
+    pub(crate) fn save(self, report: &Report) -> Result<()> {
         if let Some((path, mut file, recorder)) = self.page {
             file.write_all(report::html(report, &recorder).as_bytes())
-                .map_err(|error| cannot_write(path, &error))?;
+                .map_err(|error| job::Error::cannot_write(path, error))?;
         }
         Ok(self.outputs.commit()?)
     }
-}
-
-pub(super) fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Error::new(format!("cannot write {}: {error}", path.display()))
 }
