@@ -120,13 +120,13 @@ pub struct MapField {
 #[expect(missing_docs, reason = "these are the fields of a map; counts and sizes are stored less one")]
 impl MapField {
     pub const ADDRESS: [Self; 2] = [Self::at(0, 0, 32), Self::at(4, 0, 32)];
-    pub const IS_IM2COL: Self = Self::at(8, 0, 1);
+    const IS_IM2COL: Self = Self::at(8, 0, 1);
     pub const RANK: Self = Self::at(8, 4, 3);
     pub const ELEMENT: [Self; 2] = [Self::at(8, 7, 4), Self::at(8, 16, 1)];
     pub const INTERLEAVE: Self = Self::at(8, 11, 2);
     pub const SWIZZLE: Self = Self::at(8, 13, 2);
     pub const FILL: Self = Self::at(8, 15, 1);
-    pub const L2_PROMOTION: Self = Self::at(8, 17, 2);
+    const L2_PROMOTION: Self = Self::at(8, 17, 2);
     /// The driver adds these two, which follow from the others and which `tensormap.replace` leaves as they were.
     const BOX_BYTES: Self = Self::at(64, 0, 32);
     const PATTERN_BYTES: Self = Self::at(72, 0, 32);
@@ -159,6 +159,8 @@ impl MapField {
 }
 
 impl TensorMap {
+    /// Each half-word of an element outside the tensor, where the map asks for NaN. It is one in every type.
+    pub const NAN_FILL: u16 = 0x7ff7;
     /// Its size in memory.
     pub const BYTES: usize = 128;
     /// What its address must be a multiple of.

@@ -2,9 +2,9 @@
 
 use super::declare::instructions;
 use super::float::extreme;
-use super::numeric::Half2;
+use super::numeric::{Half2, Narrow};
 use super::{Mode, Rounding, Type};
-use crate::Pipe;
+use crate::{Pipe, TensorMap};
 
 instructions! {
     /// Copies a word through the half-precision pipe, which compilers do to spare the others.
@@ -33,6 +33,18 @@ instructions! {
     |m, a: Half2, b: Half2, c: Half2| -> Half2 { a.mul_add(b, c, m) },
     vectorised [m.plain().ty(Type::F16x2), m.plain().ty(Type::Bf16x2), flagged(m, Type::F16x2)],
     examples ["fma.f16x2 0x4000, 0x4000, 0x3c00 => 0x4500", "fma.relu.f16x2 0x4000, 0xc000, 0 => 0"];
+
+    /// As `fma`, but 0 in a half where `a` or `b` is the NaN that a tensor copy reads outside its tensor.
+    FmaInBounds = "fma.oob{.relu}.(f16x2|bf16x2)" on Pipe::Fp16,
+    |m, a: Half2, b: Half2, c: Half2| -> Half2 {
+        let (sum, fill) = (a.mul_add(b, c, m), Narrow::of(m.ty).widen(TensorMap::NAN_FILL.into()).to_bits());
+        let kept = |sum: f32, a: f32, b: f32| if a.to_bits() == fill || b.to_bits() == fill { 0.0 } else { sum };
+        Half2 { low: kept(sum.low, a.low, b.low), high: kept(sum.high, a.high, b.high) }
+    },
+    vectorised [], examples [
+        "fma.oob.f16x2 0x7ff74000, 0x40004000, 0x3c003c00 => 0x4500",
+        "fma.oob.bf16x2 0x7fc04000, 0x40007ff7, 0x3f803f80 => 0x7fff0000",
+    ];
 
     /// As `minmax.f32`, in each half.
     MinMaxHalf = "minmax{.ftz}{.nan}{.xorsign}.(f16x2|bf16x2)" on Pipe::Alu,

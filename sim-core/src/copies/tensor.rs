@@ -9,8 +9,8 @@ use crate::Address;
 
 /// What a box's address in shared memory must be a multiple of.
 const TILE_ALIGNMENT: u32 = 128;
-/// Each half-word of an element outside the tensor, where the map asks for NaN. It is one in every type.
-pub(super) const NAN: [u8; 2] = 0x7ff7_u16.to_le_bytes();
+/// Each half-word of an element outside the tensor, where the map asks for NaN.
+pub(super) const NAN: [u8; 2] = isa::TensorMap::NAN_FILL.to_le_bytes();
 
 /// Rounds each number to the nearest with 10 bits of fraction.
 pub(super) fn round_to_tf32(numbers: &mut [u8]) {
