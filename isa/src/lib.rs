@@ -24,7 +24,7 @@ mod op;
 mod operand;
 mod pipe;
 mod program;
-mod special;
+mod special_register;
 mod target;
 mod tensor_map;
 pub mod text;
@@ -46,7 +46,7 @@ pub use program::{
     ConstantBank, Dim3, Initialiser, Intent, Kernel, Origin, Parameter, ParameterKind, Program, Region,
     RegisterHome, Relocation, Signature, SourceFile, SourceLine, Variable, VariableId,
 };
-pub use special::SpecialRegister;
+pub use special_register::SpecialRegister;
 pub use target::Target;
 pub use tensor_map::{MapField, TensorDimension, TensorElement, TensorMap};
 pub use validate::Invalid;

@@ -2,6 +2,7 @@
 
 use super::declare::instructions;
 use super::inputs::{Bits, Immediate};
+use super::truth_table::look_up;
 use super::{Flags, Mode, Type};
 use crate::Pipe;
 
@@ -23,13 +24,13 @@ instructions! {
 
     /// Any function of three bits, on each bit. `table` is that function of `0xf0`, `0xcc` and `0xaa`.
     Logic3 = "lop3.b32" on Pipe::Alu,
-    |m, a: u32, b: u32, c: u32, table: Immediate| -> u32 { look_up(a, b, c, table) },
+    |m, a: u32, b: u32, c: u32, table: Immediate| -> u32 { look_up(a, b, c, table.0) },
     vectorised [m], examples ["lop3.b32 0xf0, 0xcc, 0xaa, 0x96 => 0x96", "lop3.b32 0, 0, 0, 1 => -1"];
 
     /// As `lop3`, and whether the result is not zero or, with `.pand` and, `other` holds.
     Logic3Test = "lop3.test{.pand}.b32" on Pipe::Alu,
     |m, a: u32, b: u32, c: u32, table: Immediate, other: bool = 0| -> (u32, bool) {
-        let bits = look_up(a, b, c, table);
+        let bits = look_up(a, b, c, table.0);
         (bits, if m.has(Flags::PAND) { (bits != 0) & other } else { (bits != 0) | other })
     },
     vectorised [m.plain()], examples ["lop3.test.b32 6, 1, 0, 0xc0, false => 0, false"];
@@ -135,17 +136,6 @@ instructions! {
     BitReverse = "brev.b32" on Pipe::BitCount,
     |m, a: u32| -> u32 { a.reverse_bits() },
     vectorised [m], examples ["brev.b32 3 => 0xc0000000"];
-}
-
-/// Evaluates a truth table in algebraic normal form, which takes the fewest operations for each lane.
-#[inline(always)]
-pub(super) fn look_up(a: u32, b: u32, c: u32, Immediate(table): Immediate) -> u32 {
-    let table = table ^ (table & 0x55) << 1;
-    let table = table ^ (table & 0x33) << 2;
-    let table = table ^ (table & 0x0f) << 4;
-    let term = |number: u32| (table >> number & 1).wrapping_neg();
-    let of_c = |first: u32| term(first) ^ term(first + 1) & c;
-    (of_c(0) ^ of_c(2) & b) ^ (of_c(4) ^ of_c(6) & b) & a
 }
 
 /// All ones for a negative number of a signed type.

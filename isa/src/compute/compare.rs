@@ -1,11 +1,11 @@
 //! Comparisons, selections and logic on predicates.
 
-use super::bits::look_up;
 use super::declare::instructions;
 use super::inputs::Immediate;
 use super::integer::ordered;
 use super::numeric::{Half2, Narrow};
 use super::outputs::Outcome;
+use super::truth_table::look_up;
 use super::{Comparison, Flags, Mode, Type};
 use crate::{LaneMask, Pipe};
 
@@ -80,7 +80,7 @@ instructions! {
     /// Any function of three predicates, with a table as for `lop3`.
     PredicateLogic = "lop3.pred" on Pipe::Alu,
     |m, a: LaneMask, b: LaneMask, c: LaneMask, table: Immediate| -> LaneMask {
-        LaneMask(look_up(a.0, b.0, c.0, table))
+        LaneMask(look_up(a.0, b.0, c.0, table.0))
     },
     vectorised [m],
     examples ["lop3.pred true, false, true, 0xa8 => true", "lop3.pred true, false, true, 0x80 => false"];
@@ -88,7 +88,7 @@ instructions! {
     /// Two functions of the same three predicates.
     PredicateLogic2 = "lop3.both.pred" on Pipe::Alu,
     |m, a: LaneMask, b: LaneMask, c: LaneMask, first: Immediate, second: Immediate| -> (LaneMask, LaneMask) {
-        (LaneMask(look_up(a.0, b.0, c.0, first)), LaneMask(look_up(a.0, b.0, c.0, second)))
+        (LaneMask(look_up(a.0, b.0, c.0, first.0)), LaneMask(look_up(a.0, b.0, c.0, second.0)))
     },
     vectorised [m], examples ["lop3.both.pred true, false, true, 0x80, 0xa8 => false, true"];
 
@@ -96,7 +96,7 @@ instructions! {
     SignLogic = "lop3.sign.pred" on Pipe::Alu,
     |m, a: u32, b: u32, c: u32, table: Immediate, p: bool = 0, q: bool = 0, r: bool = 0| -> bool {
         let top = |holds: bool| u32::from(holds) << 31;
-        look_up(a | top(p), b | top(q), c | top(r), table) >> 31 != 0
+        look_up(a | top(p), b | top(q), c | top(r), table.0) >> 31 != 0
     },
     vectorised [m], examples ["lop3.sign.pred -1, -2, 0, 0x80, false, false, true => true"];
 

@@ -19,10 +19,11 @@ mod mode;
 pub(crate) mod numeric;
 mod outputs;
 mod routine;
-mod special;
+mod special_function;
 mod syntax;
 #[cfg(test)]
 mod tests;
+pub mod truth_table;
 mod warp;
 
 use smallvec::SmallVec;
@@ -35,14 +36,14 @@ pub use mode::{Combine, Comparison, Flags, Mode, Rounding, Type};
 pub use routine::{Routine, Simd};
 pub use syntax::UnknownMnemonic;
 
-declare::opcodes!([integer bits compare float special half convert warp] []);
+declare::opcodes!([integer bits compare float special_function half convert warp] []);
 
 /// An arithmetic or warp-wide operation with its modifiers.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Compute {
     /// What it does.
     pub opcode: Opcode,
-    /// How. What the opcode's syntax does not mention must be as in [`Mode::PLAIN`].
+    /// How. What the opcode's syntax does not mention must be as [`Compute::new`] leaves it.
     pub mode: Mode,
 }
 

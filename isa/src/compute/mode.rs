@@ -25,7 +25,7 @@ pub struct Mode {
 
 impl Mode {
     /// No modifier.
-    pub const PLAIN: Self = Self {
+    pub(crate) const PLAIN: Self = Self {
         flags: Flags::empty(),
         rounding: Rounding::Nearest,
         comparison: Comparison::Never,

@@ -21,7 +21,7 @@ const FAMILIES: [(&str, &str); 8] = [
     ("bits", "Logic and bit fields"),
     ("compare", "Comparisons and predicates"),
     ("float", "Single and double precision"),
-    ("special", "Special functions"),
+    ("special_function", "Special functions"),
     ("half", "Half precision"),
     ("convert", "Conversions"),
     ("warp", "Across the warp, and address spaces"),
