@@ -48,8 +48,26 @@ pub const GRID_CLUSTERS: u32 = 0x15c;
 pub const CLUSTER_BLOCKS: u32 = 0x188;
 /// In the launch bank: the generic address of the kernel's parameters, as a `u64`.
 pub const PARAMETERS_ADDRESS: u32 = 0x198;
+/// In the launch bank: the descriptor that every global access names, as a `u64`. It holds only cache policy.
+pub const MEMORY_DESCRIPTOR: u32 = 0x208;
 /// In the launch bank: where the kernel's parameters start.
 pub const PARAMETERS: u32 = 0x210;
+
+/// Whether the word at this offset of the launch bank is one of those above. The driver has more there than we do.
+pub fn is_launch_constant(offset: u32) -> bool {
+    let is_within = |(start, bytes): (u32, u32)| (start..start + bytes).contains(&offset);
+    let known = [
+        (BLOCK_SIZE, GRID_ID + 8),
+        (GRID_WORKSPACE, 8),
+        (LAUNCH_BANK_ADDRESS, 8),
+        (USER_BANK_ADDRESS, 8),
+        (SM_COUNT, 4),
+        (IS_EXPLICIT_CLUSTER, GRID_CLUSTERS + 12 - IS_EXPLICIT_CLUSTER),
+        (CLUSTER_BLOCKS, 4),
+        (PARAMETERS_ADDRESS, 8),
+    ];
+    offset >= MEMORY_DESCRIPTOR || known.into_iter().any(is_within)
+}
 
 /// The shared address of a block's first byte: static variables, then dynamic shared memory.
 pub const SHARED_START: u32 = 0x400;

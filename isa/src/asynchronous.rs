@@ -143,7 +143,7 @@ impl AsyncOp {
     };
 
     /// Every form that there is.
-    pub fn all() -> Vec<Self> {
+    pub(crate) fn all() -> Vec<Self> {
         use AtomicType::*;
         let mut all = vec![Self::Commit, Self::Wait, Self::Init, Self::Invalidate, Self::Sleep];
         all.extend([Self::FetchMap, Self::ForgetMap, Self::ProxyFence]);

@@ -2,7 +2,7 @@
 
 use strum::{Display, EnumString, VariantArray};
 
-use crate::{Dim3, Kernel, Op, Value};
+use crate::Dim3;
 
 /// One half of the cluster barrier. It orders no memory: a fence goes before, and an invalidation after.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, VariantArray)]
@@ -36,16 +36,4 @@ pub struct ClusterRules {
     pub max_blocks: Option<u32>,
     /// Whether a launch's grid counts clusters, and not blocks (`.blocksareclusters`).
     pub counts_clusters: bool,
-}
-
-impl Kernel {
-    /// The most general registers that a thread ever has.
-    pub fn peak_registers(&self) -> u32 {
-        let resizes = self.code.iter().filter(|one| one.op == Op::ResizeRegisters(Resize::Increase));
-        let counts = resizes.filter_map(|one| match one.sources.first()?.value {
-            Value::Immediate(count) => Some(count.min(crate::RegisterFile::General.size().into()) as u32),
-            _ => None,
-        });
-        counts.fold(self.registers, u32::max)
-    }
 }

@@ -53,6 +53,13 @@ pub struct Instruction {
     pub sources: SmallVec<[Operand; 4]>,
 }
 
+impl From<Op> for Instruction {
+    /// With no guard and no operands.
+    fn from(op: Op) -> Self {
+        Self { guard: None, op, destinations: SmallVec::new(), sources: SmallVec::new() }
+    }
+}
+
 impl Instruction {
     /// The registers that it reads, the guard among them.
     pub fn reads(&self) -> impl Iterator<Item = Register> {
@@ -68,6 +75,18 @@ impl Instruction {
     /// Whether it writes uniform registers, and so one result for the whole warp.
     pub fn is_uniform(&self) -> bool {
         self.writes().next().is_some_and(|register| register.file.is_uniform())
+    }
+
+    /// Whether no lane goes on to the next instruction.
+    pub fn never_falls_through(&self) -> bool {
+        let always = |position: usize| self.sources.get(position) == Some(&Operand::TRUE);
+        self.guard.is_none()
+            && match self.op {
+                Op::Exit => always(0),
+                Op::Branch(_) => always(1),
+                Op::BranchIndirect(_) | Op::Trap => true,
+                _ => false,
+            }
     }
 
     /// The pipe that executes it. Arithmetic on uniform registers alone runs on the uniform datapath.

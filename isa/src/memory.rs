@@ -16,6 +16,13 @@ pub enum Space {
     Generic,
 }
 
+impl Space {
+    /// The registers that an address in it takes.
+    pub const fn address_words(self) -> u8 {
+        if matches!(self, Self::Global | Self::Generic) { 2 } else { 1 }
+    }
+}
+
 /// How much each lane moves. A load of less than a word extends it; a store drops the upper bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -101,6 +108,9 @@ pub struct Access {
 }
 
 impl Access {
+    /// One register, to or from the stack.
+    pub const STACK_WORD: Self = Self::plain(Space::Local, Width::B32);
+
     /// A weak access with no hint.
     pub const fn plain(space: Space, width: Width) -> Self {
         Self { space, width, strong: None, hint: CacheHint::Normal }
@@ -201,7 +211,7 @@ pub struct TextureRead {
 
 impl TextureRead {
     /// Every form that there is.
-    pub fn all() -> impl Iterator<Item = Self> {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
         (4..64).map(|form| Self { is_sampled: form & 1 != 0, is_2d: form & 2 != 0, channels: form >> 2 })
     }
 

@@ -3,7 +3,9 @@
 use strum::{Display, EnumString, VariantArray};
 
 use crate::OperandKind::{Address, Convergence, Label, Predicate, Words};
-use crate::{Access, Atomic, Compute, Pipe, Scope, Shape, Space, SpecialRegister, TextureRead, Width};
+use crate::{
+    Access, Atomic, Compute, Modifier, Pipe, Scope, Shape, Space, SpecialRegister, TextureRead, Width,
+};
 
 /// An operation with its modifiers. Each variant's comment gives its operands as `destinations = sources`.
 ///
@@ -133,6 +135,19 @@ pub enum Service {
     Free,
 }
 
+impl Service {
+    /// The one that PTX calls by this name.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "vprintf" => Self::Printf,
+            "__assertfail" => Self::AssertFail,
+            "malloc" => Self::Malloc,
+            "free" => Self::Free,
+            _ => return None,
+        })
+    }
+}
+
 impl Op {
     /// The operands that it takes.
     pub fn shape(&self) -> Shape {
@@ -179,6 +194,25 @@ impl Op {
         }
     }
 
+    /// The state space of a load, a store or an atomic.
+    #[inline]
+    pub fn space(&self) -> Option<Space> {
+        match *self {
+            Self::Load(access) | Self::Store(access) => Some(access.space),
+            Self::Atomic(atomic) => Some(atomic.space),
+            _ => None,
+        }
+    }
+
+    /// The modifiers that the source at this position may carry.
+    pub fn accepts(&self, source: usize) -> Modifier {
+        match self {
+            Self::Compute(compute) => compute.accepts(source),
+            _ if self.shape().sources.get(source) == Some(&Predicate) => Modifier::NOT,
+            _ => Modifier::empty(),
+        }
+    }
+
     /// The pipe that executes it on general registers; see also [`Instruction::pipe`](crate::Instruction::pipe).
     pub fn pipe(&self) -> Pipe {
         match *self {
@@ -190,15 +224,8 @@ impl Op {
             ) => Pipe::Alu,
             Self::ReadSpecial(_) | Self::BarrierResult => Pipe::SpecialRegister,
             Self::LoadConstant { .. } => Pipe::Constant,
-            Self::Load(Access { space, .. })
-            | Self::Store(Access { space, .. })
-            | Self::Atomic(Atomic { space, .. }) => {
-                if space == Space::Shared {
-                    Pipe::Shared
-                } else {
-                    Pipe::Global
-                }
-            }
+            _ if self.space() == Some(Space::Shared) => Pipe::Shared,
+            Self::Load(_) | Self::Store(_) | Self::Atomic(_) => Pipe::Global,
             Self::Prefetch | Self::Fence(_) | Self::InvalidateL1 => Pipe::Global,
             Self::Service(Service::Malloc | Service::Free) => Pipe::Global,
             Self::Texture(_) => Pipe::Texture,

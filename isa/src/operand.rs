@@ -152,6 +152,13 @@ pub enum OperandKind {
     Label,
 }
 
+impl OperandKind {
+    /// The registers that it takes. A part of an address may also take two.
+    pub const fn registers(self) -> u8 {
+        if let Self::Words(words) = self { words } else { 1 }
+    }
+}
+
 /// The operands that an instruction takes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Shape {

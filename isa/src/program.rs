@@ -57,7 +57,8 @@ pub struct Kernel {
 }
 
 /// What the source meant by an instruction, where machine code does not show it. Never changes a result or a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Intent {
     /// A `bar.warp.sync`, which is a `nop` where the lanes are known to be together.
@@ -177,6 +178,16 @@ pub struct Initialiser {
     pub bytes: Vec<u8>,
     /// The addresses that are not.
     pub relocations: Vec<Relocation>,
+}
+
+impl Initialiser {
+    /// Appends a variable's address, and returns its offset.
+    pub fn push_address(&mut self, variable: VariableId, addend: i64) -> u32 {
+        let offset = self.bytes.len();
+        self.bytes.extend([0; 8]);
+        self.relocations.push(Relocation { offset: offset as u64, variable, addend });
+        offset as u32
+    }
 }
 
 /// A place where the loader writes a variable's 64-bit generic address.

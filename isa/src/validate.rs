@@ -3,7 +3,7 @@
 use crate::abi::{BANK_BYTES, BLOCK_BARRIERS, LAUNCH_BANK, PARAMETERS, USER_BANK};
 use crate::{
     Initialiser, Instruction, Kernel, Modifier, Op, Operand, OperandKind, Pc, Program, Register,
-    RegisterFile, Value,
+    RegisterFile, Resize, Value,
 };
 
 /// Why a kernel or a program cannot run.
@@ -77,6 +77,16 @@ impl Kernel {
         Ok(())
     }
 
+    /// The most general registers that a thread ever has.
+    fn peak_registers(&self) -> u32 {
+        let resizes = self.code.iter().filter(|one| one.op == Op::ResizeRegisters(Resize::Increase));
+        let counts = resizes.filter_map(|one| match one.sources.first()?.value {
+            Value::Immediate(count) => Some(count.min(RegisterFile::General.size().into()) as u32),
+            _ => None,
+        });
+        counts.fold(self.registers, u32::max)
+    }
+
     fn check_resources(&self) -> Check {
         require(!self.code.is_empty(), || format!("`{}` has no instructions", self.signature.name))?;
         require(self.origins.len() == self.code.len(), || "each instruction needs one origin".into())?;
@@ -130,7 +140,7 @@ impl Kernel {
         }
         for (position, (source, &kind)) in sources.iter().zip(&shape.sources).enumerate() {
             self.check_value(source.value, kind)?;
-            check_form(*op, position, *source, kind)?;
+            check_form(*op, position, *source)?;
         }
         check_uniformity(instruction)
     }
@@ -177,16 +187,13 @@ impl Kernel {
 }
 
 /// Checks what an instruction demands of a source beyond its kind.
-fn check_form(op: Op, position: usize, source: Operand, kind: OperandKind) -> Check {
-    let (accepted, needs_immediate) = match op {
-        Op::Compute(compute) => (compute.accepts(position), compute.needs_immediate(position)),
-        _ if kind == OperandKind::Predicate => (Modifier::NOT, false),
-        _ => (Modifier::empty(), false),
-    };
+fn check_form(op: Op, position: usize, source: Operand) -> Check {
+    let needs_immediate = matches!(op, Op::Compute(compute) if compute.needs_immediate(position));
     let is_contradictory = source.modifier.contains(Modifier::NEGATE | Modifier::NOT);
-    require(accepted.contains(source.modifier) && !is_contradictory, || {
-        format!("`{op}` does not take the modifier of `{source}` in that place")
-    })?;
+    require(
+        (source.modifier.is_empty() || op.accepts(position).contains(source.modifier)) && !is_contradictory,
+        || format!("`{op}` does not take the modifier of `{source}` in that place"),
+    )?;
     match (op, position, source.value) {
         (Op::Barrier(_), 0, Value::Immediate(number)) => {
             require(number < BLOCK_BARRIERS as u64, || format!("a block has {BLOCK_BARRIERS} barriers"))
@@ -212,18 +219,4 @@ fn check_uniformity(instruction: &Instruction) -> Check {
     require(reads_uniform || looks_across, || {
         format!("`{uniform}` is uniform, but a source may differ between lanes")
     })
-}
-
-impl Instruction {
-    /// Whether no lane goes on to the next instruction.
-    pub fn never_falls_through(&self) -> bool {
-        let always = |position: usize| self.sources.get(position) == Some(&Operand::TRUE);
-        self.guard.is_none()
-            && match self.op {
-                Op::Exit => always(0),
-                Op::Branch(_) => always(1),
-                Op::BranchIndirect(_) | Op::Trap => true,
-                _ => false,
-            }
-    }
 }

@@ -1,4 +1,4 @@
-//! The mnemonics of the instructions that are not [`Compute`], and how any instruction's sources are written.
+//! The mnemonics of the instructions that are not [`Compute`].
 //!
 //! Parsing is derived from printing: every such operation is printed once into a table.
 
@@ -9,10 +9,10 @@ use std::sync::LazyLock;
 use strum::VariantArray;
 
 use super::near_miss;
-use crate::compute::{Format, Opcode};
+use crate::compute::Opcode;
 use crate::{
-    Access, Atomic, AtomicOp, AtomicType, BarrierMode, BranchKind, CacheHint, Compute, Op, OperandKind,
-    Scope, Service, Space, SpecialRegister, TextureRead, Width,
+    Access, Atomic, AtomicOp, AtomicType, BarrierMode, BranchKind, CacheHint, Compute, Op, Scope, Service,
+    Space, TextureRead, Width,
 };
 
 /// The constant banks that the hardware has.
@@ -175,66 +175,4 @@ pub(super) fn suggest(mnemonic: &str) -> Option<String> {
     let other_stems = others.iter().filter_map(|other| other.split('.').next());
     let stems: BTreeSet<_> = other_stems.chain(Opcode::VARIANTS.iter().map(|opcode| opcode.stem())).collect();
     if stems.contains(stem) { near_miss(mnemonic, &others) } else { near_miss(stem, stems) }
-}
-
-pub(super) fn special_registers() -> impl Iterator<Item = String> {
-    SpecialRegister::VARIANTS.iter().map(|register| format!("%{register}"))
-}
-
-/// How one source of an instruction is written.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    pub kind: OperandKind,
-    /// The size of the floating-point number that it is, if it is one.
-    pub float_bits: Option<u32>,
-    /// The immediate that stands for it when it is left out.
-    pub default: Option<u64>,
-}
-
-pub(super) fn places(op: Op) -> Vec<Place> {
-    if let Op::Compute(compute) = op {
-        let place = |parameter: &crate::compute::Parameter| {
-            let format = (parameter.format)(compute.mode);
-            Place { kind: format.kind(), float_bits: float_bits(format), default: parameter.default }
-        };
-        return compute.parameters().map(place).collect();
-    }
-    let place = |(position, &kind): (usize, &OperandKind)| {
-        let default = match (op, position, kind) {
-            (_, _, OperandKind::Predicate) => Some(1),
-            (Op::WarpSync, ..) => Some(u32::MAX.into()),
-            (Op::Async(crate::AsyncOp::Copy { width, .. }), 6, _) => Some(width.bytes().into()),
-            (Op::Atomic(Atomic { op: AtomicOp::Cas | AtomicOp::CasSpin, .. }), ..) => None,
-            (Op::Atomic(_), 4, _) | (Op::BranchIndirect(_) | Op::Barrier(_), 1, _) => Some(0),
-            _ => None,
-        };
-        let float_bits = match op {
-            Op::Atomic(Atomic { ty: AtomicType::F32, .. }) => Some(32),
-            Op::Atomic(Atomic { ty: AtomicType::F64, .. }) => Some(64),
-            Op::Texture(TextureRead { is_sampled: true, is_2d: false, .. }) if position == 1 => Some(32),
-            _ => None,
-        };
-        Place { kind, float_bits: float_bits.filter(|_| kind != OperandKind::Address), default }
-    };
-    op.shape().sources.iter().enumerate().map(place).collect()
-}
-
-pub(super) fn float_bits(format: Format) -> Option<u32> {
-    match format {
-        Format::F32 => Some(32),
-        Format::F64 => Some(64),
-        _ => None,
-    }
-}
-
-/// The registers that a part of the address at a source's position takes when the text does not say.
-pub(super) fn address_words(op: Op, position: usize) -> u8 {
-    match op {
-        Op::Load(Access { space, .. })
-        | Op::Store(Access { space, .. })
-        | Op::Atomic(Atomic { space, .. }) => 1 + u8::from(matches!(space, Space::Global | Space::Generic)),
-        Op::LoadConstant { .. } | Op::Matrix(_) => 1,
-        Op::Async(_) if position == 0 => 1,
-        _ => 2,
-    }
 }

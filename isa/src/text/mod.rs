@@ -14,23 +14,23 @@
 //! # Ok::<(), warpsim_isa::text::Error>(())
 //! ```
 //!
-//! The text holds all that decides what a program does and how long it takes. It leaves out the debugger's
-//! register homes, and an instruction's line becomes its line in the text.
+//! The text holds all that decides what a program does, how long it takes and what the checkers say of it. It leaves
+//! out the debugger's register homes, and an instruction's line becomes its line in the text.
 
+mod implied;
 mod mnemonic;
 mod names;
-mod operands;
 mod parse;
+mod places;
 mod print;
 #[cfg(test)]
 mod tests;
-mod tokens;
 
 use std::ops::Range;
 
-#[cfg(test)]
-pub(crate) use operands::parse_immediates;
 pub use parse::parse;
+#[cfg(test)]
+pub(crate) use parse::parse_immediates;
 pub use print::{instruction, print, print_annotated};
 
 /// The version of the text form that is printed, and the newest that is read.
@@ -38,7 +38,7 @@ pub const VERSION: u32 = 1;
 
 /// Whether the text is meant as a program in this form: it starts with `.machine`, which PTX lacks.
 pub fn is_machine_text(text: &str) -> bool {
-    tokens::first_word(text) == Some(".machine")
+    parse::first_word(text) == Some(".machine")
 }
 
 /// Why a text is not a program.
@@ -63,12 +63,23 @@ impl Error {
     }
 }
 
-/// A suggestion of the candidate that `word` is most like, if any is close.
-fn near_miss<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
+/// The candidate that `word` is most likely a slip for, if any is close. Case is ignored, and ties go to the first
+/// in alphabetical order, so that a hash map's order never shows.
+pub fn nearest<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+    /// Edit distance is quadratic, and nobody types a longer name by hand.
     const LONGEST_COMPARED: usize = 100;
-    let close = candidates.into_iter().filter(|_| word.len() <= LONGEST_COMPARED).filter_map(|candidate| {
-        let distance = strsim::osa_distance(word, candidate.as_ref());
-        (distance <= word.len().div_ceil(3).min(3)).then(|| (distance, candidate.as_ref().to_owned()))
-    });
-    close.min().map(|(_, candidate)| format!("did you mean `{candidate}`?"))
+    const MOST_SLIPS: usize = 3;
+    let word = Some(word).filter(|word| word.len() <= LONGEST_COMPARED)?.to_lowercase();
+    let tolerance = word.len().div_ceil(3).min(MOST_SLIPS);
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.as_ref().len().abs_diff(word.len()) <= tolerance)
+        .map(|candidate| (strsim::osa_distance(&word, &candidate.as_ref().to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= tolerance)
+        .min_by(|a, b| (a.0, a.1.as_ref()).cmp(&(b.0, b.1.as_ref())))
+        .map(|(_, candidate)| candidate)
+}
+
+fn near_miss<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
+    nearest(word, candidates).map(|candidate| format!("did you mean `{}`?", candidate.as_ref()))
 }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{OperandKind, Register, RegisterFile, abi};
+use strum::VariantArray;
+
+use crate::{OperandKind, Register, RegisterFile, SpecialRegister, abi};
 
 const PREFIXES: [(&str, RegisterFile); 5] = [
     ("r", RegisterFile::General),
@@ -70,4 +72,8 @@ impl fmt::Display for OperandKind {
             Self::Label => f.write_str("a label"),
         }
     }
+}
+
+pub(super) fn special_registers() -> impl Iterator<Item = String> {
+    SpecialRegister::VARIANTS.iter().map(|register| format!("%{register}"))
 }

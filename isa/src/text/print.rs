@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::mnemonic::{Place, address_words, places};
 use super::names::{LAUNCH_CONSTANTS, quoted, spelled};
-use super::{VERSION, parse};
+use super::places::{Place, address_words, places};
+use super::{VERSION, implied};
 use crate::abi::{LAUNCH_BANK, PARAMETERS};
 use crate::{
     Dim3, Initialiser, Instruction, Kernel, Modifier, Op, Operand, OperandKind, Parameter, ParameterKind, Pc,
@@ -90,8 +90,8 @@ fn signature(signature: &Signature) -> String {
 fn resources(kernel: &Kernel, program: &Program) -> Vec<String> {
     let mut lines = vec![format!(".registers {}", kernel.registers)];
     let counts = [
-        (".barriers", kernel.barriers, parse::barriers_used(&kernel.code)),
-        (".shared_bytes", kernel.shared_bytes, parse::shared_bytes_used(&kernel.shared_variables)),
+        (".barriers", kernel.barriers, implied::barriers(&kernel.code)),
+        (".shared_bytes", kernel.shared_bytes, implied::shared_bytes(&kernel.shared_variables)),
         (".stack_bytes", kernel.stack_bytes, 0),
         (".spill_bytes", kernel.spill_bytes, 0),
     ];
@@ -149,13 +149,15 @@ fn initialiser(initialiser: &Initialiser, program: &Program) -> String {
     if rows.is_empty() { String::new() } else { format!(" = {{ {} }}", rows.join(",\n        ")) }
 }
 
-fn counters(kernel: &Kernel, pc: Pc) -> String {
+/// The directives that follow an instruction: its dependence counters and its intent.
+fn remarks(kernel: &Kernel, pc: Pc) -> String {
     let crate::CounterUse { write, read, waits } =
         kernel.counters.get(pc.index()).copied().unwrap_or_default();
     let waits = (0..8).filter(|counter| waits >> counter & 1 != 0).map(|counter| ("wait", counter));
     let raised =
         [("write", write), ("read", read)].into_iter().filter_map(|(name, counter)| Some((name, counter?)));
-    waits.chain(raised).map(|(name, counter)| format!(" .{name} {counter}")).collect()
+    let counters = waits.chain(raised).map(|(name, counter)| format!(" .{name} {counter}"));
+    counters.chain(kernel.intents.get(&pc).map(|intent| format!(" .intent {intent}"))).collect()
 }
 
 fn code(kernel: &Kernel, annotate: &mut impl FnMut(&Kernel, Pc) -> Option<String>, lines: &mut Vec<String>) {
@@ -172,7 +174,7 @@ fn code(kernel: &Kernel, annotate: &mut impl FnMut(&Kernel, Pc) -> Option<String
             lines.push(format!("    .loc {file} {line}"));
         }
         let spill = if origin.is_spill { ".spill " } else { "" };
-        let text = format!("    {spill}{};{}", instruction(kernel, pc), counters(kernel, pc));
+        let text = format!("    {spill}{};{}", instruction(kernel, pc), remarks(kernel, pc));
         lines.push(match annotate(kernel, pc) {
             Some(note) => format!("{text:<ANNOTATION_COLUMN$} // {}", note.replace(['\r', '\n'], " ")),
             None => text,
@@ -274,7 +276,7 @@ fn immediate(bits: u64, place: Place) -> String {
 }
 
 fn constant(bank: u8, at: u32, place: Place, parameters: &[Parameter]) -> String {
-    let bytes = if let OperandKind::Words(words) = place.kind { 4 * u32::from(words) } else { 4 };
+    let bytes = 4 * u32::from(place.kind.registers());
     let parameter = || {
         let at = at.checked_sub(PARAMETERS)?;
         let holder = parameters.iter().rfind(|parameter| parameter.offset <= at)?;

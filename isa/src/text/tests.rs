@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
-use super::{is_machine_text, mnemonic, parse, print};
+use super::{is_machine_text, mnemonic, nearest, parse, print};
 use crate::{Op, Operand, Pc, Value};
 
 /// Uses every directive and every kind of operand.
@@ -34,7 +34,7 @@ again:
     ld.const.f32 r1, [r0 + weights];
     atom.global.add.f32 _, [r2], 1;
     .spill st.local.u32 [r1 - 4], r0; /* and another */
-    bar.sync 1;
+    bar.sync 1; .intent unaligned
     @!p0 bra again;
     mov.b32 r0, done;
 done:
@@ -149,4 +149,24 @@ fn a_damaged_text_is_refused_or_survives_printing() {
 fn the_books_first_kernel_parses() {
     let kernel = parse(include_str!("../../../book/src/vector_add.asm")).unwrap().kernels.remove(0);
     assert_eq!((kernel.code.len(), kernel.registers), (13, 8));
+}
+
+#[test]
+fn initial_values_are_read_in_either_case() {
+    let bytes = |values: &str| {
+        parse(&format!(".machine 1 .global x[8] = {{ {values} }}"))
+            .unwrap()
+            .variables
+            .remove(0)
+            .initialiser
+            .bytes
+    };
+    assert_eq!(bytes("1E3, -0Xe"), [1000_f32.to_le_bytes(), (-14_i32).to_le_bytes()].concat());
+}
+
+#[test]
+fn only_near_misses_are_suggested() {
+    assert_eq!(nearest("mult", ["mad", "mul", "mul24"]), Some("mul"));
+    assert_eq!(nearest("DONE", ["Done", "LOOP"]), Some("Done"));
+    assert_eq!(nearest("frobnicate", ["fma", "fence"]), None);
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use logos::Logos;
 
-use super::Error;
+use crate::text::Error;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[\s\u{feff}]+")]
@@ -55,7 +55,7 @@ impl Token<'_> {
     }
 }
 
-pub(super) fn first_word(text: &str) -> Option<&str> {
+pub(in crate::text) fn first_word(text: &str) -> Option<&str> {
     let mut lexer = Kind::lexer(text);
     lexer.next()?.ok().map(|_| lexer.slice())
 }

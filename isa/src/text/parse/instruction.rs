@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::mnemonic::{self, Place, address_words, places};
-use super::names::{self, LAUNCH_CONSTANTS};
 use super::tokens::{Cursor, Kind, Token};
-use super::{Error, near_miss};
 use crate::abi::LAUNCH_BANK;
 use crate::compute::Opcode;
+use crate::text::names::{self, LAUNCH_CONSTANTS};
+use crate::text::places::{Place, address_words, places};
+use crate::text::{Error, mnemonic, near_miss};
 use crate::{Guard, Instruction, Modifier, Op, Operand, OperandKind, Pc, Register, RegisterFile, Value};
 
 /// What a name stands for.
@@ -37,8 +37,7 @@ pub(super) fn instruction(cursor: &mut Cursor<'_>, symbols: &Symbols) -> Result<
     let op = mnemonic::read(name.text).ok_or_else(|| {
         name.error(format!("unknown instruction `{}`", name.text)).with_help(mnemonic::suggest(name.text))
     })?;
-    let mut instruction =
-        Instruction { guard, op, destinations: Default::default(), sources: Default::default() };
+    let mut instruction = Instruction { guard, ..op.into() };
     parser.destinations(&mut instruction)?;
     if !parser.special_register(&mut instruction) {
         parser.sources(&mut instruction, name.text)?;
@@ -84,7 +83,7 @@ impl Parser<'_, '_> {
     fn destinations(&mut self, instruction: &mut Instruction) -> Result<(), Error> {
         for (position, &kind) in instruction.op.shape().destinations.iter().enumerate() {
             let is_discarded = (position > 0 && !self.cursor.eat("|")) || self.cursor.eat("_");
-            let register = if is_discarded { None } else { self.register(words(kind))? };
+            let register = if is_discarded { None } else { self.register(kind.registers())? };
             if register.is_none() && !is_discarded {
                 return Err(self.cursor.expected("a register for the result"));
             }
@@ -192,7 +191,7 @@ impl Parser<'_, '_> {
     }
 
     fn value(&mut self, place: Place) -> Result<Value, Error> {
-        if let Some(register) = self.register(words(place.kind))? {
+        if let Some(register) = self.register(place.kind.registers())? {
             return Ok(Value::Register(register));
         }
         let token = self.cursor.peek();
@@ -217,11 +216,11 @@ impl Parser<'_, '_> {
         if let Some(&(_, offset)) = LAUNCH_CONSTANTS.iter().find(|named| named.0 == name.text) {
             return Ok(Value::Constant { bank: LAUNCH_BANK, offset });
         }
-        if mnemonic::special_registers().any(|special| special == name.text) {
+        if names::special_registers().any(|special| special == name.text) {
             let help = format!("copy it to a register first: `mov.b32 r0, {};`", name.text);
             return Err(name.error(format!("only `mov` reads `{}`", name.text)).with_help(Some(help)));
         }
-        let known = mnemonic::special_registers().chain(LAUNCH_CONSTANTS.map(|named| named.0.to_owned()));
+        let known = names::special_registers().chain(LAUNCH_CONSTANTS.map(|named| named.0.to_owned()));
         Err(name.error(format!("unknown register `{}`", name.text)).with_help(near_miss(name.text, known)))
     }
 
@@ -230,7 +229,7 @@ impl Parser<'_, '_> {
         let name = self.cursor.take();
         let has_offset = matches!(self.cursor.peek().text, "+" | "-");
         let (symbol, added) = (self.symbol(name)?, self.cursor.offset()?);
-        let read = 4 * i64::from(words(place.kind));
+        let read = 4 * i64::from(place.kind.registers());
         match symbol {
             Symbol::Label(pc) if !has_offset => Ok(Value::Code(pc)),
             Symbol::Label(_) => Err(name.error("a label takes no offset")),
@@ -256,10 +255,6 @@ impl Parser<'_, '_> {
     }
 }
 
-fn words(kind: OperandKind) -> u8 {
-    if let OperandKind::Words(words) = kind { words } else { 1 }
-}
-
 fn is_number(token: Token<'_>) -> bool {
     token.kind == Kind::Number || matches!(token.text, "inf" | "nan")
 }
@@ -275,7 +270,7 @@ pub(super) fn bracketed<T: TryFrom<u64>>(cursor: &mut Cursor<'_>) -> Result<T, E
 pub(super) fn number(cursor: &mut Cursor<'_>, place: Place) -> Result<u64, Error> {
     let is_negative = cursor.eat("-");
     let token = cursor.peek();
-    let bits = if words(place.kind) == 1 { 32 } else { 64 };
+    let bits = if place.kind.registers() == 1 { 32 } else { 64 };
     let sign = u64::from(is_negative) << (bits - 1);
     let float_bits = match (token.text.get(..2), place.float_bits) {
         _ if !is_number(token) => return Err(cursor.expected("a number")),
@@ -315,8 +310,7 @@ pub(crate) fn parse_immediates(
 ) -> Result<Vec<(u64, Modifier)>, Error> {
     let mut parser = Parser { cursor: &mut Cursor::new(text)?, symbols: &Symbols::new() };
     let mut read = |format: &crate::compute::Format| {
-        let place = Place { kind: format.kind(), float_bits: mnemonic::float_bits(*format), default: None };
-        let Operand { value: Value::Immediate(bits), modifier } = parser.operand(place)? else {
+        let Operand { value: Value::Immediate(bits), modifier } = parser.operand((*format).into())? else {
             return Err(parser.cursor.expected("a number"));
         };
         parser.cursor.eat(",");
