@@ -64,7 +64,7 @@ fn timing_does_not_depend_on_threads_or_windows() {
 
 #[test]
 fn copies_are_counted_and_their_waits_have_a_reason() {
-    let counters = |kernel| run(kernel, 0, "--json").0.succeeds().json()["launches"][0]["metrics"].take();
+    let counters = |kernel| run(kernel, 0, "--json").0.succeeds().json()["kernels"][0]["metrics"].take();
     let (bulk, by_thread) = (counters("in_bulk"), counters("by_thread"));
     for (name, count) in [
         ("smsp__inst_executed_op_tma_ld.sum", 2.0),

@@ -62,7 +62,9 @@ fn a_registered_cache_policy_reports_its_settings_and_counters() {
     let run = |flags: &str| {
         example("policies", &format!("run vector-add --param n=65536 --config classroom {flags}"))
     };
-    let json = run("--set sm.l1.policy=bypass --set policy.bypass.patience=0 --json").succeeds().json();
+    let json = run("--set sm.l1.policy=bypass --set policy.bypass.patience=0 --set sm_count=1 --json")
+        .succeeds()
+        .json();
     assert_eq!(json["config"]["policy"]["bypass.sampling"], 32.0);
     // Of two buffers' lines, all but one in 32.
     assert_eq!(json["kernels"][0]["metrics"]["policy.bypass.lines.sum"], 2.0 * 2048.0 * 31.0 / 32.0);

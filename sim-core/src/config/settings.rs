@@ -241,12 +241,16 @@ settings! {
         gap_cycles: u32 = 0..=1000,
         /// Cycles that each 16 bytes of k add to the latency of one warp's product, except in FP64.
         step_cycles: u32 = 0..=1000,
-        /// The least by which that latency exceeds the product's interval.
-        drain_cycles: u32 = 0..=1000,
+        /// Cycles from the last multiply-add of an FP64 product until its result can be read.
+        f64_drain_cycles: u32 = 0..=1000,
         /// Whether four warps can make a product together, in the background (`wgmma`).
         warp_groups: bool,
         /// Such products that can wait behind the one that runs.
         group_queue_entries: u32 = 0..=64,
+        /// The least cycles that such a product takes.
+        group_least_cycles: u32 = 1..=100_000,
+        /// While one runs, its sub-core issues one instruction that reads registers in so many cycles.
+        group_dispatch_cycles: u32 = 1..=64,
         /// Cycles from the end of such a product until a warp that waits for it goes on.
         group_latency_cycles: u32 = 0..=100_000,
     }
@@ -290,7 +294,7 @@ settings! {
         operand_hold_cycles: u32 = 0..=1000,
         /// Cycles that each pass of the data banks after the first adds to an access's latency.
         pass_latency_cycles: u32 = 1..=1000,
-        /// Cycles for which each register of a shared load's result takes its sub-core's path to the register file.
+        /// Cycles for which each register or pass of a shared load takes its sub-core's path to the register file.
         write_back_cycles: u32 = 0..=1000,
         /// Passes of the data banks that a shared atomic takes for each round of conflicts.
         atomic_passes: u32 = 1..=1000,

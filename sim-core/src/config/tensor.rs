@@ -58,11 +58,22 @@ impl SmConfig {
         self.pipes.tensor.interval.max(self.tensor.busy_cycles(product) + gap)
     }
 
+    /// Cycles from a warp group's product until the warp can issue another. ptxas spaces them by a share of their time.
+    pub(crate) fn group_product_interval(&self, product: Product) -> u32 {
+        let (share, least) = (
+            self.tensor.busy_cycles(product) / self.tensor.group_dispatch_cycles,
+            self.pipes.tensor.interval,
+        );
+        share.saturating_sub(least).max(least)
+    }
+
     /// Cycles from one warp's product until its result can be read.
     pub(crate) fn product_latency(&self, product: Product) -> u32 {
-        let steps = if product.a == Element::F64 { 0 } else { product.depth_bits() / STEP_BITS };
-        let whole = self.pipes.tensor.latency + steps * self.tensor.step_cycles;
-        whole.max(self.product_interval(product) + self.tensor.drain_cycles)
+        if product.a == Element::F64 {
+            return product.multiply_adds().div_ceil(self.tensor.f64.max(1)) + self.tensor.f64_drain_cycles;
+        }
+        let steps = product.depth_bits() / STEP_BITS;
+        (self.pipes.tensor.latency + steps * self.tensor.step_cycles).max(self.product_interval(product))
     }
 }
 

@@ -62,7 +62,8 @@ impl Sm {
         let end = start + ((wavefronts - 1) * kernel.grid.config.sm.load_store.pass_latency_cycles).into();
         if !goes_to_l1 && op.destination.is_some() {
             let words = op.tiles.map_or(op.width.words(), |tiles| tiles.count);
-            let writing = u32::from(words) * kernel.grid.config.sm.load_store.write_back_cycles;
+            let writing =
+                u32::from(words).max(wavefronts) * kernel.grid.config.sm.load_store.write_back_cycles;
             let ready = pipeline.core.write_back(end + plan.latency(), writing.into());
             pipeline.slot.scoreboard.hold(plan.dependences.write, Readiness::short(ready));
         }

@@ -7,6 +7,7 @@
 mod agenda;
 mod banks;
 mod copies;
+mod data_banks;
 mod entries;
 mod fetch;
 mod holding;
@@ -34,13 +35,13 @@ use isa::Pc;
 
 use self::agenda::Agenda;
 use self::banks::BankModel;
+use self::data_banks::DataBanks;
 use self::fetch::Fetch;
 use self::l1::L1;
 use self::misses::MissUnit;
 use self::network::Network;
 pub(crate) use self::network::{Packet, Peers};
 use self::ordering::Ordering;
-use self::pipeline::DataBanks;
 use self::plan::Plan;
 use self::residency::ResidentBlock;
 use self::scoreboard::Scoreboard;
@@ -277,7 +278,7 @@ impl Sm {
             cores: (0..count).map(core).collect::<Result<_, _>>()?,
             slots: (0..sm.max_warps.next_multiple_of(sm.sub_cores)).map(|_| Slot::default()).collect(),
             blocks: Pool::default(),
-            data_banks: DataBanks::default(),
+            data_banks: DataBanks::new(),
             fetch: Fetch::new(config),
             misses: MissUnit::new(config),
             l1: L1::new(config, policies.l1(config)?, has_own_scheduler),

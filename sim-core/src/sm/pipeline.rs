@@ -4,6 +4,7 @@
 
 use isa::Pc;
 
+use super::data_banks::DataBanks;
 use super::fetch::Fetch;
 use super::ordering::Ordering;
 use super::plan::{Plan, Unit};
@@ -12,22 +13,6 @@ use super::sub_core::{SubCore, Waited};
 use super::{Context, Kernel, Outbox, Slot, SlotId, Sm, State};
 use crate::counters::{InstructionCounters, SmCounters};
 use crate::{Cycle, Cycles, Event, EventKind, Interests, Stall};
-
-/// The schedule of the banks of L1 and shared memory, which serve instructions in order of issue.
-#[derive(Default)]
-pub(super) struct DataBanks {
-    free_at: Cycle,
-}
-
-impl DataBanks {
-    /// Books passes, and gives the cycle of the first.
-    #[inline(always)]
-    pub(super) fn book(&mut self, passes: u32, now: Cycle) -> Cycle {
-        let start = now.max(self.free_at);
-        self.free_at = start + passes.into();
-        start
-    }
-}
 
 /// One warp, with the parts of its SM that it goes through.
 pub(super) struct Pipeline<'a> {

@@ -6,7 +6,7 @@
 use isa::{Instruction, Op, Register, RegisterFile};
 
 use super::plan::Unit;
-use crate::config::RegisterFileConfig;
+use crate::config::{RegisterFileConfig, SmConfig};
 use crate::host::bytes_less;
 use crate::{Cycle, Cycles};
 
@@ -57,13 +57,30 @@ pub(super) struct RegisterBanks {
     ports: u64,
     /// In each byte, the reads that fit in the window.
     room: u64,
+    /// Until then a warp group's product streams its sums through the banks,
+    product_end: Cycle,
+    /// and any other instruction that reads them holds up the next for so long.
+    product_stall: Cycles,
 }
 
 impl RegisterBanks {
-    pub(super) fn new(config: &RegisterFileConfig) -> Self {
+    pub(super) fn new(sm: &SmConfig) -> Self {
+        let config = &sm.register_file;
         // This leaves a byte room for any instruction's reads.
         let room = u64::from(config.ports_per_bank * config.read_window_cycles).min(96) * ONES;
-        Self { backlog: 0, last_issue: Cycle(0), ports: config.ports_per_bank.into(), room }
+        Self {
+            backlog: 0,
+            last_issue: Cycle(0),
+            ports: config.ports_per_bank.into(),
+            room,
+            product_end: Cycle(0),
+            product_stall: (sm.tensor.group_dispatch_cycles - 1).into(),
+        }
+    }
+
+    /// Shares the banks with a warp group's product until `end`.
+    pub(super) fn lend_until(&mut self, end: Cycle) {
+        self.product_end = end;
     }
 
     /// Books an instruction's reads, and gives the cycles for which the next issue must wait.
@@ -71,6 +88,10 @@ impl RegisterBanks {
     pub(super) fn read(&mut self, reads: &BankReads, now: Cycle) -> Cycles {
         let done = (now.0.wrapping_sub(std::mem::replace(&mut self.last_issue, now).0) * self.ports).min(127);
         self.backlog = bytes_less(self.backlog, done * ONES) + u64::from_le_bytes(reads.0);
+        if now < self.product_end && *reads != BankReads::default() {
+            std::hint::cold_path();
+            return self.product_stall.min(self.product_end - now);
+        }
         match bytes_less(self.backlog, self.room) {
             0 => Cycles(0),
             excess => {

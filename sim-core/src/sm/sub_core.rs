@@ -24,7 +24,7 @@ pub(super) struct SubCore {
     expected: Pc,
     greedy: Option<Greedy>,
     last_half: Half,
-    banks: RegisterBanks,
+    pub banks: RegisterBanks,
     pub long_stalled: WarpSet,
     /// When the special-function and constant units finish what is queued for them.
     booked_until: [Cycle; 2],
@@ -76,7 +76,7 @@ impl SubCore {
             expected: Pc(0),
             greedy: scheduler.as_greedy(),
             last_half: Half::Light,
-            banks: RegisterBanks::new(&sm.register_file),
+            banks: RegisterBanks::new(sm),
             long_stalled: WarpSet(0),
             booked_until: [Cycle(0); 2],
             shared_queue: VecDeque::new(),

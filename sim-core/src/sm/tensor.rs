@@ -1,7 +1,7 @@
 //! The time of `wgmma`, whose products run in the background.
 //!
-//! A product joins a short queue at its sub-core's tensor core, and takes its share of the data banks for the factors
-//! in shared memory. Its end is so known at issue, and that of a batch once the group's four warps have committed it.
+//! A product joins a short queue at its sub-core's tensor core, and reserves its share of the data banks for the
+//! factors in shared memory. While it runs, its sums take most of the register file's bandwidth. Its end is so known at issue, and that of a batch once the group's four warps have committed it.
 
 use std::collections::VecDeque;
 
@@ -62,10 +62,10 @@ impl Sm {
     ) {
         let (config, now) = (&kernel.grid.config.sm, context.now);
         let passes = passes(product, options, config);
-        let read = self.data_banks.book(passes, now) + passes.into();
-        let (queue, batches) = self.tensor_cores(id);
-        let start = queue.back().map_or(now, |&last| last.max(now));
-        let end = read.max(start + config.tensor.busy_cycles(product).into());
+        let start = self.tensor_cores(id).0.back().map_or(now, |&last| last.max(now));
+        let read = self.data_banks.reserve(passes, start, now);
+        let busy = config.tensor.busy_cycles(product).max(config.tensor.group_least_cycles);
+        let (end, (queue, batches)) = (read.max(start + busy.into()), self.tensor_cores(id));
         queue.push_back(end);
         batches.latest = batches.latest.max(end + config.tensor.group_latency_cycles.into());
         let is_full = queue.len() > config.tensor.group_queue_entries as usize;
@@ -73,6 +73,7 @@ impl Sm {
 
         let pipeline = self.pipeline(id, context);
         pipeline.counters.tensor_wavefronts += u64::from(passes);
+        pipeline.core.banks.lend_until(end);
         pipeline.core.table.close(Unit::Tensor, room_at.max(now + plan.interval.into()), now);
     }
 

@@ -58,7 +58,7 @@ impl Bench {
 
 /// What the card gave in each case of a family.
 fn recorded(family: &str) -> HashMap<String, Vec<String>> {
-    let text = std::fs::read_to_string(fixture("tensor/h100.txt")).unwrap();
+    let text = std::fs::read_to_string(fixture(&format!("tensor/{family}.txt"))).unwrap();
     let lines = text.lines().filter_map(|line| line.strip_prefix(family)?.trim().split_once(' '));
     lines.map(|(name, figures)| (name.into(), figures.split(' ').map(String::from).collect())).collect()
 }

@@ -59,7 +59,10 @@ impl Sm {
         let strong = matches!(op, AsyncOp::Copy { skips_l1: true, .. }).then_some(Scope::Gpu);
         let load = MemoryOp::load(Access { strong, ..Access::plain(Space::Global, copy.width) }, row);
         let wavefronts = self.count_copy_traffic(id, (kernel, pc), &load, &copy, context);
-        let start = self.data_banks.book(wavefronts, now);
+        let start = match strong {
+            None => self.data_banks.book(wavefronts, now),
+            Some(_) => self.copies().book_fills(wavefronts, now),
+        };
         let item = self.copies_of(id).queue.push(Item::Copy(copy, row));
         self.start_flight(id);
         if context.outbox.footprint.lines.is_empty() {

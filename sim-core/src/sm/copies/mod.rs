@@ -41,7 +41,18 @@ pub(super) struct Copies {
     fetches: Vec<Option<Fetch>>,
     /// When the unit that keeps the mbarriers is free.
     mbarriers_free_at: Cycle,
+    /// When the path is free by which data that L1 does not keep enters shared memory. Loads do not compete for it.
+    fills_free_at: Cycle,
     bulk: BulkUnit,
+}
+
+impl Copies {
+    /// Books passes of that path, and gives the cycle of the first.
+    fn book_fills(&mut self, passes: u32, now: Cycle) -> Cycle {
+        let start = now.max(self.fills_free_at);
+        self.fills_free_at = start + passes.into();
+        start
+    }
 }
 
 /// Something to do in a known cycle. Nothing in it depends on the windows, so neither does the order.

@@ -177,6 +177,7 @@ fn interval(instruction: &Instruction, config: &SmConfig) -> u32 {
         (Pipe::Barrier, _) => config.pipes.control.interval,
         (Pipe::Texture, _) => config.pipes.global.interval,
         (_, Op::Matrix(MatrixOp::Multiply(product))) => config.product_interval(product),
+        (_, Op::Matrix(MatrixOp::MultiplyInGroup(product, _))) => config.group_product_interval(product),
         (pipe, _) => config.pipes.of(pipe).interval,
     }
 }

@@ -11,6 +11,8 @@ use strum::EnumCount;
 use super::{Entries, Unit};
 use crate::config::SmConfig;
 
+const LONGEST_COUNT: u32 = 15;
+
 /// Cycles from an instruction's issue until the warp's next.
 #[derive(Clone, Copy, Default)]
 pub(in crate::sm) struct StallCount {
@@ -71,6 +73,12 @@ pub(super) fn stall_counts(kernel: &Kernel, entries: Entries, config: &SmConfig)
             elsewhere: least
                 .max((all_ready.saturating_sub(now) as u32).saturating_sub(config.branch.taken_cycles)),
         });
+    }
+    for pc in (1..code.len()).filter(|&pc| code[pc].op == Op::Nop) {
+        // A count has four bits, and a NOP is there to carry the rest of a longer one.
+        let moved = (counts[pc].onwards - 1).min(LONGEST_COUNT.saturating_sub(counts[pc - 1].onwards));
+        counts[pc - 1].onwards += moved;
+        counts[pc].onwards -= moved;
     }
     counts
 }
