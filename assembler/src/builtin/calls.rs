@@ -185,7 +185,8 @@ fn stores(area: Reg, words: &[Word], origin: Origin) -> impl Iterator<Item = Ins
     })
 }
 
-/// Gives each slot its place above the stack pointer, and returns the bytes that they take.
+/// Gives each slot its place above the stack pointer, and returns the bytes that they take. That is whole words,
+/// since saved registers come next.
 pub(super) fn lay_out_frame(function: &mut Function) -> u64 {
     let mut end = 0u64;
     let mut offsets = vec![None; function.slots.len()];
@@ -201,5 +202,5 @@ pub(super) fn lay_out_frame(function: &mut Function) -> u64 {
             instruction.sources = vec![Word::Frame.into(), offset.into()];
         }
     }
-    end
+    end.next_multiple_of(4)
 }
