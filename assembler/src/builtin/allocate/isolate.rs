@@ -8,7 +8,7 @@ use isa::{Compute, MatrixOp, Op, Origin, RegisterFile};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::{Bundle, Request, alignment};
+use super::{Bundle, Request, SUMS, alignment};
 use crate::builtin::calls::{CALLEE_ADDRESS, FIRST_ARGUMENT, RETURN_ADDRESS};
 use crate::builtin::ir::{BlockId, Function, Instruction, Opcode, Reg, Source, Terminator, Word};
 
@@ -95,9 +95,8 @@ impl Isolator<'_> {
     }
 
     /// A warp group's product works on its sums in the background, so it reads them from the registers that it writes,
-    /// and those are never spilled. Returns that source's position, if the instruction is one.
+    /// and those are spilled only if they cannot fit. Returns that source's position, if the instruction is one.
     fn keep_sums_in_place(&mut self, instruction: &mut Instruction) -> Option<usize> {
-        const SUMS: usize = 2;
         let Some(Op::Matrix(MatrixOp::MultiplyInGroup(..))) = instruction.op() else { return None };
         let (results, old) = (&instruction.destinations[0], &mut instruction.sources[SUMS]);
         if !old.is_literal() {

@@ -18,6 +18,7 @@ mod spill;
 use std::ops::Range;
 
 use isa::{Op, Pipe, RegisterFile};
+use rustc_hash::FxHashSet;
 
 use self::assign::{Problem, Solution};
 pub(super) use self::homes::Home;
@@ -33,6 +34,9 @@ pub(super) const STACK_POINTER: u16 = 1;
 /// The first uniform registers are kept for divergent blocks, where none lives past a point at which the warp may
 /// switch paths. So no path overwrites a uniform register that another needs.
 pub(super) const FLEETING_UNIFORMS: u16 = 20;
+
+/// The source in which a warp group's product takes the sums that it adds to.
+const SUMS: usize = 2;
 
 /// How many registers of each file a function and its callees may overwrite, counting from the first.
 #[derive(Clone, Copy, Debug, Default)]
@@ -212,8 +216,13 @@ fn allocate_file(
         _ => (0..file.size()).collect(),
     };
     let (mut may_reload, mut has_spilled) = (is_general && request.coalesce, false);
+    let mut sums: Vec<_> =
+        bundles.iter().filter(|bundle| is_general && !bundle.is_spillable).cloned().collect();
     loop {
         let ranges = Ranges::compute(function, &allocation.cfg, |reg| function.files[reg.index()] == file);
+        if spill::relieve_pressure(&sums, &ranges, usize::MAX).0 >= available.len() {
+            release(&mut sums, &mut bundles);
+        }
         let (pressure, mut spilled) = spill::relieve_pressure(&bundles, &ranges, available.len());
         if may_reload && !has_spilled && spilled.len() > reload::HEADROOM {
             (_, spilled) = spill::relieve_pressure(&bundles, &ranges, available.len() - reload::HEADROOM);
@@ -240,8 +249,13 @@ fn allocate_file(
             }
             spilled = solution.homeless;
         }
+        let is_stuck = spilled.iter().any(|&index| !bundles[index].is_spillable());
+        if is_stuck && !sums.is_empty() {
+            release(&mut sums, &mut bundles);
+            continue;
+        }
         // A uniform register that was fetched on one path could overwrite what another path holds.
-        if file.is_uniform() || spilled.iter().any(|&index| !bundles[index].is_spillable()) {
+        if file.is_uniform() || is_stuck {
             return Err(Exhausted(file));
         }
         has_spilled = true;
@@ -249,6 +263,12 @@ fn allocate_file(
         let spilled: Vec<_> = spilled.into_iter().rev().map(|index| bundles.swap_remove(index)).collect();
         bundles.extend(spill::rewrite(function, &spilled, &mut allocation.frame_bytes));
     }
+}
+
+/// The last resort: lets the sums of warp groups' products be spilled, after which those products no longer overlap.
+fn release(sums: &mut Vec<Bundle>, bundles: &mut [Bundle]) {
+    let firsts: FxHashSet<_> = sums.drain(..).map(|sum| sum.regs[0]).collect();
+    bundles.iter_mut().for_each(|bundle| bundle.is_spillable |= firsts.contains(&bundle.regs[0]));
 }
 
 /// How many more registers a kernel may use to keep operands in different banks, and to leave those of queued

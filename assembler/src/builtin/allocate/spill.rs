@@ -7,12 +7,12 @@
 use std::collections::BTreeSet;
 
 use isa::compute::{Comparison, Opcode as Arithmetic, Type};
-use isa::{Access, Compute, Op, Origin, RegisterFile, Space, Width};
+use isa::{Access, Compute, MatrixOp, Op, Origin, RegisterFile, Space, Width};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::ranges::Ranges;
-use super::{Bundle, alignment};
+use super::{Bundle, SUMS, alignment};
 use crate::builtin::ir::{Destination, Function, Instruction, Reg, Source, Word};
 
 /// The most registers that are live at once, and the bundles to spill so that no more than `limit` are.
@@ -132,6 +132,10 @@ impl Rewriter<'_> {
         if instruction.writes().any(|reg| matches!(self.homes.get(&reg), Some(Home::Recomputed(_)))) {
             return;
         }
+        let is_group_product = matches!(instruction.op(), Some(Op::Matrix(MatrixOp::MultiplyInGroup(..))));
+        if is_group_product && instruction.writes().next().is_some_and(|reg| self.homes.contains_key(&reg)) {
+            return self.group_product(instruction);
+        }
         instruction.sources.iter_mut().for_each(|source| self.fetch(&mut source.words, origin));
         if let Some(guard) = &mut instruction.guard {
             self.fetch(std::slice::from_mut(&mut guard.predicate), origin);
@@ -164,6 +168,24 @@ impl Rewriter<'_> {
         self.code.push(instruction);
         self.code.extend(after);
         self.fresh = written.zip(result).map(|(written, result)| (written, result, self.code.len()));
+    }
+
+    /// A warp group's product adds to its sums in place, and must end before they are put away. ptxas calls that
+    /// serialising it.
+    fn group_product(&mut self, mut product: Instruction) {
+        let (origin, spilled) = (product.origin, product.destinations[0].clone());
+        let is_in_place = product.sources[SUMS] == Source::tuple(spilled.clone());
+        product.sources.iter_mut().for_each(|source| self.fetch(&mut source.words, origin));
+        let sums = match is_in_place {
+            true => product.sources[SUMS].words.iter().filter_map(|word| word.reg()).collect(),
+            false => self.stand_in(&spilled),
+        };
+        let stores = self.transfers(&spilled, &sums, Direction::PutAway, origin);
+        product.destinations[0] = sums;
+        let [fence, commit] =
+            [MatrixOp::Fence, MatrixOp::Commit].map(|op| Instruction::new(Op::from(op), [], [], origin));
+        let wait = Instruction::new(Op::from(MatrixOp::Wait), [], [Word::ZERO.into()], origin);
+        self.code.extend([fence, product, commit, wait].into_iter().chain(stores));
     }
 
     /// The words of a tuple are in one bundle, so all are spilled or none is.
