@@ -148,14 +148,23 @@ fn with_usual_places(log: &str) -> String {
         .join("\n")
 }
 
+/// Asks nvcc for PTX with every instruction that a GPU of this compute capability has.
+fn architecture_flag(capability: u32) -> String {
+    match capability {
+        // Without the suffix there is no `wgmma` or `setmaxnreg`.
+        90 => "-gencode=arch=compute_90a,code=compute_90a".to_owned(),
+        // PTX for the oldest architecture that current toolkits know also serves older presets.
+        _ => format!("-arch=compute_{}", capability.max(75)),
+    }
+}
+
 fn command(compiler: &Compiler, scratch: &Path, options: &Options) -> std::io::Result<Command> {
     let capability = options.compute_capability.unwrap_or(90);
     let mut command = Command::new(compiler.path());
     match compiler {
-        // PTX for the oldest architecture that current toolkits know also serves older presets.
-        Compiler::Nvcc(_) => command
-            .args(["-ptx", "-lineinfo", "-x", "cu"])
-            .arg(format!("-arch=compute_{}", capability.max(75))),
+        Compiler::Nvcc(_) => {
+            command.args(["-ptx", "-lineinfo", "-x", "cu"]).arg(architecture_flag(capability))
+        }
         Compiler::Clang(_) => {
             let header = scratch.join("warpsim_cuda.h");
             std::fs::write(&header, HEADER)?;

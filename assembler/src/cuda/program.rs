@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
-use super::{Compiler, INSTALL_NVCC, with_usual_places};
+use super::{Compiler, INSTALL_NVCC, architecture_flag, with_usual_places};
 use crate::Diagnostic;
 
 /// Flags that say which cards to compile for.
@@ -48,7 +48,7 @@ pub fn build(source: &Path, more: &[OsString], compute_capability: u32) -> Resul
     }
     let has = |flags: &[&str]| more.iter().any(|word| flags.contains(&flag_name(word)));
     if !has(&ARCHITECTURE_FLAGS) {
-        command.arg(format!("-arch=compute_{}", compute_capability.max(75)));
+        command.arg(architecture_flag(compute_capability));
     }
     if !has(&["-G", "--device-debug"]) {
         command.arg("-lineinfo");
