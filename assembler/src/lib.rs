@@ -23,6 +23,7 @@ mod lower;
 mod names;
 mod ptx;
 pub mod ptxas;
+mod reserved;
 mod source;
 
 use isa::{Program, Signature, Target};

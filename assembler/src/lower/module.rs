@@ -12,7 +12,8 @@ use crate::builtin::ir::FunctionId;
 use crate::diagnostic::{Error, Result, quoted};
 use crate::ptx::ast::{self, Function, Position, Shape, Word};
 use crate::ptx::{self, Space};
-use crate::source::Lines;
+use crate::reserved;
+use crate::source::{Lines, Span};
 
 #[derive(Clone, Copy)]
 enum Item {
@@ -35,7 +36,8 @@ impl<'s> Module<'s> {
     }
 
     pub(crate) fn parse(text: &'s str) -> Result<Self> {
-        let tree = ptx::parse_module(text)?;
+        let mut tree = ptx::parse_module(text)?;
+        tree.variables.extend(text.contains(reserved::SCRATCH).then(reserved_scratch));
         let mut module = Self {
             text,
             lines: Lines::new(text),
@@ -139,6 +141,20 @@ impl<'s> Module<'s> {
     pub(super) fn source_line(&self, Position { file, line, .. }: Position) -> Option<SourceLine> {
         let index = self.tree.files.binary_search_by_key(&file, |&(number, _)| number).ok()?;
         (line != 0).then_some(SourceLine { file: index as u32, line })
+    }
+}
+
+/// As if it were declared first in the file.
+fn reserved_scratch<'s>() -> ast::Variable<'s> {
+    ast::Variable {
+        name: Word { text: reserved::SCRATCH, span: Span::default() },
+        space: Space::Shared,
+        is_extern: false,
+        ty: ptx::Type::B8,
+        lanes: 1,
+        align: reserved::SCRATCH_ALIGNMENT,
+        shape: Shape::Array(reserved::SCRATCH_BYTES),
+        initializer: None,
     }
 }
 

@@ -96,6 +96,11 @@ pub(super) enum Token {
     End,
 }
 
+/// Where each token of `text` is.
+pub(crate) fn words(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+    Token::lexer(text).spanned().map(|(_, place)| place)
+}
+
 fn block_comment(lexer: &mut Lexer<'_, Token>) -> FilterResult<(), ()> {
     match lexer.remainder().find("*/") {
         Some(length) => {
@@ -111,7 +116,7 @@ mod tests {
     use super::*;
 
     fn texts(text: &str) -> Vec<&str> {
-        Token::lexer(text).spanned().map(|(_, span)| &text[span]).collect()
+        words(text).map(|place| &text[place]).collect()
     }
 
     #[test]

@@ -10,5 +10,6 @@ mod parser;
 mod types;
 
 pub(crate) use constant::Constant;
+pub(crate) use lexer::words;
 pub(crate) use parser::{parse_body, parse_module};
 pub(crate) use types::{Class, Space, Type};

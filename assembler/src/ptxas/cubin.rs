@@ -6,7 +6,7 @@ use object::read::elf::ElfFile64;
 use object::{
     LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolKind,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// `R_CUDA_ABS32_HI_32`: the upper half of an address, in an instruction.
 const HIGH_HALF: u32 = 0x39;
@@ -20,6 +20,10 @@ const GENERIC_FIRST_BYTE: u32 = 0x54;
 const MIN_STACK_SIZE: u8 = 0x12;
 const REGCOUNT: u8 = 0x2f;
 const NUM_BARRIERS: u8 = 0x4c;
+const ANNOTATIONS: u8 = 0x55;
+
+/// The kind of annotation that marks a spill or its refill.
+const SPILL: [u8; 4] = 1_u32.to_le_bytes();
 
 pub(super) struct Cubin<'a> {
     sections: FxHashMap<&'a str, Section<'a>>,
@@ -131,6 +135,18 @@ impl<'a> Cubin<'a> {
             barriers: barriers.and_then(|(_, value)| value.first()).map_or(0, |&count| count.into()),
             stack_bytes: of_kernel(MIN_STACK_SIZE).filter(|&bytes| bytes != u32::MAX),
         })
+    }
+
+    /// The offsets of the instructions in a section of code that spill or refill. Not every nvdisasm lists these.
+    pub(super) fn spills(&self, code: &str) -> FxHashSet<u64> {
+        let attributes = self.attributes(&code.replacen(".text.", ".nv.info.", 1));
+        let annotations = attributes
+            .filter(|(attribute, _)| *attribute == ANNOTATIONS)
+            .flat_map(|(_, value)| value.as_chunks::<4>().0.as_chunks().0);
+        annotations
+            .filter(|[kind, _]| *kind == SPILL)
+            .map(|&[_, offset]| u32::from_le_bytes(offset).into())
+            .collect()
     }
 
     /// Each is a format, an attribute, and two bytes that are its value or, in format 4, its value's length.

@@ -9,15 +9,15 @@ use std::ops::Range;
 
 use isa::abi::{self, ADDRESS_BANK, SHARED_START, TABLE_BANK};
 use isa::{
-    BranchKind, ConstantBank, Initialiser, Instruction, Kernel, Op, Operand, Origin, Pc, Program, Region,
-    Register, RegisterFile, Service, Signature, SourceFile, SourceLine, Value, Variable, VariableId,
+    BranchKind, ConstantBank, Initialiser, Instruction, Kernel, MatrixOp, Op, Operand, Origin, Pc, Program,
+    Region, Register, RegisterFile, Service, Signature, SourceFile, SourceLine, Value, Variable, VariableId,
 };
 use rustc_hash::FxHashMap;
 
 use super::cubin::{Cubin, Relocation, Symbol};
 use super::listing::{self, Code, Line};
 use super::translate::{bare, translate};
-use super::{Refusal, Sass, propagate};
+use super::{Refusal, Sass, matrix, propagate};
 use crate::diagnostic::quoted;
 
 const GLOBAL_SECTIONS: [&str; 2] = [".nv.global", ".nv.global.init"];
@@ -209,7 +209,7 @@ impl<'a> Linker<'a> {
             self.listings.get(section).ok_or_else(|| format!("nvdisasm did not list {section}"))?,
         );
         let (start, relocations) = (kernel.code.len(), &self.cubin.section(section).relocations);
-        let mut implied = Vec::new();
+        let (spills, mut implied) = (self.cubin.spills(section), Vec::new());
         for (position, line) in code.lines.iter().enumerate() {
             let offset = position as u64 * u64::from(Pc::INSTRUCTION_BYTES);
             let relocation = relocations.binary_search_by_key(&offset, |relocation| relocation.offset).ok();
@@ -223,8 +223,13 @@ impl<'a> Linker<'a> {
                         refusal(format!("the SASS instruction {} is not supported", quoted(line.text)))
                     })?;
             check_launch_constants(&instruction).map_err(refusal)?;
+            let instruction = if matrix::only_commits(&instruction, &kernel.code) {
+                Instruction { guard: instruction.guard, ..Op::from(MatrixOp::Commit).into() }
+            } else {
+                instruction
+            };
             kernel.code.push(self.with_service(instruction, kernel).map_err(refusal)?);
-            kernel.origins.push(self.origin(line));
+            kernel.origins.push(Origin { is_spill: spills.contains(&offset), ..self.origin(line) });
             kernel.counters.push(line.counters);
             implied.extend(known.map(|known| (kernel.code.len(), known)));
         }
@@ -290,27 +295,21 @@ impl<'a> Linker<'a> {
             });
             SourceLine { file: file as u32, line }
         });
-        Origin { line: line.ptx_line, source, is_spill: line.is_spill }
+        Origin { line: line.ptx_line, source, is_spill: false }
     }
 }
 
 /// The driver puts more in the launch bank than we do, and reading the rest as zero would go unnoticed.
 fn check_launch_constants(instruction: &Instruction) -> Result<(), String> {
-    /// The descriptor of global accesses, which holds only cache policy.
-    const DESCRIPTOR: u32 = 0x208;
+    /// Zero is right for these: the reserved bytes that `SR_SMEMSZ` counts, and whether `fence.proxy.alias` may make do
+    /// with the GPU's scope.
+    const ZEROS: [u32; 2] = [0x114, 0x18c];
     let offset = |source: &Operand| match (instruction.op, source.value) {
         (_, Value::Constant { bank: abi::LAUNCH_BANK, offset }) => Some(offset),
         (Op::LoadConstant { bank: abi::LAUNCH_BANK, .. }, Value::Immediate(offset)) => Some(offset as u32),
         _ => None,
     };
-    let is_filled = |offset: &u32| {
-        !(abi::GRID_ID + 8..DESCRIPTOR).contains(offset)
-            || [abi::LAUNCH_BANK_ADDRESS, abi::USER_BANK_ADDRESS, abi::PARAMETERS_ADDRESS]
-                .contains(&(offset & !4))
-            || (abi::IS_EXPLICIT_CLUSTER..abi::GRID_CLUSTERS + 12).contains(offset)
-            || *offset == abi::CLUSTER_BLOCKS
-            || [abi::SM_COUNT, abi::GRID_WORKSPACE, abi::GRID_WORKSPACE + 4].contains(offset)
-    };
+    let is_filled = |offset: &u32| abi::is_launch_constant(*offset) || ZEROS.contains(offset);
     let is_indexed = matches!(instruction.op, Op::LoadConstant { .. })
         && instruction.sources.iter().any(|source| source.register().is_some());
     match instruction.sources.iter().filter_map(offset).find(|offset| !is_filled(offset)) {

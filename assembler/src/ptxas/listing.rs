@@ -21,7 +21,7 @@ pub(super) struct Line<'a> {
     pub text: &'a str,
     /// The bits of its immediate. The text rounds them, and hides a NaN's payload.
     pub immediate: u32,
-    pub is_spill: bool,
+
     pub counters: CounterUse,
     pub ptx_line: u32,
     pub source: Option<(&'a str, u32)>,
@@ -73,7 +73,7 @@ fn counters(line: &str) -> Option<CounterUse> {
 /// `/*0010*/ TEXT (*"annotation"*); /* 0x0123456789abcdef */`.
 fn instruction<'a>(line: &'a str, place: Line<'a>) -> Option<Line<'a>> {
     let (text, encoding) = line.strip_prefix("/*")?.split_once("*/")?.1.rsplit_once(';')?;
-    let (text, annotation) = text.split_once("(*").unwrap_or((text, ""));
+    let text = text.split("(*").next()?;
     let immediate = u32::from_str_radix(encoding.split_once("0x")?.1.get(..8)?, 16).ok()?;
-    Some(Line { text: text.trim(), immediate, is_spill: annotation.contains("SpillRefill"), ..place })
+    Some(Line { text: text.trim(), immediate, ..place })
 }

@@ -147,6 +147,7 @@ fn special_register<'a>(s: &mut Statement<'a>, is_pair: bool) -> Option<Translat
         ("SR_GTMASK", _) => LanemaskGt,
         ("SR_GEMASK", _) => LanemaskGe,
         ("SR_CgaCtaId", _) => ClusterCtarank,
+        ("SR_SMEMSZ", _) => TotalSmemSize,
         ("SR_SWINHI", _) => SharedWindowHi,
         ("SR_VIRTID", _) => VirtualId,
         ("SR_VIRTCFG", _) => VirtualConfig,

@@ -3,10 +3,11 @@
 use isa::compute::Rounding;
 use isa::matrix::Element::{self, *};
 use isa::matrix::{Options, Product, Tiles};
-use isa::{MatrixOp, Modifier, RegisterFile, Space};
+use isa::{Instruction, MatrixOp, Modifier, Op, Operand, Register, RegisterFile, Space};
 
 use super::argument::{Argument, Form};
 use super::machine::with_address;
+use super::propagate;
 use super::translate::{Statement, Translation};
 
 /// The shapes that are written without separators.
@@ -100,4 +101,17 @@ fn in_group<'a>(s: &mut Statement<'a>) -> Option<Translation<'a>> {
     }
     let op = MatrixOp::MultiplyInGroup(product, options);
     op.is_valid().then(|| s.pad(5, Argument::TRUE).op(op.into(), 1))?
+}
+
+/// Where ptxas has serialised the products, it commits with one more of the smallest shape, whose descriptors are zero
+/// and whose sums nothing reads. `before` is the code that leads up to it.
+pub(super) fn only_commits(instruction: &Instruction, before: &[Instruction]) -> bool {
+    let smallest = MatrixOp::MultiplyInGroup(Product::new([64, 8, 16], [F16; 3]), Options::COMMIT);
+    let is_zero = |descriptor: &Operand| {
+        descriptor.register().is_some_and(|Register { file, index, .. }| {
+            let word = |index| propagate::backwards(before, &[], Register::single(file, index).into());
+            [index, index + 1].map(word) == [Some(0); 2]
+        })
+    };
+    instruction.op == Op::Matrix(smallest) && instruction.sources[..2].iter().all(is_zero)
 }

@@ -11,6 +11,7 @@ mod arithmetic;
 mod copies;
 mod cubin;
 mod floating;
+mod input;
 mod link;
 mod listing;
 mod machine;

@@ -6,7 +6,7 @@ use std::{env, fs, io};
 
 use sha2::{Digest, Sha256};
 
-use super::Sass;
+use super::{Sass, input};
 use crate::cuda::find_tool;
 use crate::source::Lines;
 use crate::{Diagnostic, Options, Source};
@@ -27,9 +27,9 @@ pub(super) fn compile(source: &Source, options: &Options) -> Result<Sass, Diagno
     let version = run(Command::new(&ptxas).arg("--version")).map_err(Diagnostic::new)?;
     check_release(&ptxas, &version)?;
 
-    let key = Sha256::digest(
-        [&version, &flags.join(" "), &LISTING_FLAGS.join(" "), source.text.as_str()].join("\0"),
-    );
+    let text = input::prepare(&source.text);
+    let key =
+        Sha256::digest([&version, &flags.join(" "), &LISTING_FLAGS.join(" "), text.as_str()].join("\0"));
     let key: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
     let cache = cache_folder();
     if let Some(cached) = cache.as_ref().and_then(|cache| read(&cache.join(&key)).ok()) {
@@ -45,7 +45,7 @@ pub(super) fn compile(source: &Source, options: &Options) -> Result<Sass, Diagno
         .and_then(|cache| fs::create_dir_all(cache).and_then(|()| tempfile::tempdir_in(cache)).ok());
     let scratch = beside.map_or_else(tempfile::tempdir, Ok).map_err(failed)?;
     let folder = scratch.path();
-    fs::write(folder.join(PTX), ascii(&source.text)).map_err(failed)?;
+    fs::write(folder.join(PTX), text).map_err(failed)?;
     run(Command::new(ptxas).current_dir(folder).args(&flags).args([PTX, "-o", CUBIN]))
         .map_err(|log| rejection(source, &log))?;
     let listing = run(Command::new(nvdisasm).current_dir(folder).args(LISTING_FLAGS).arg(CUBIN))
@@ -67,18 +67,12 @@ fn flags(source: &Source, options: &Options) -> Result<Vec<String>, Diagnostic> 
         );
         return Err(Diagnostic::new(message).with_help("`--assembler builtin` compiles for any GPU"));
     }
-    let target = source.text.lines().find_map(|line| line.split("//").next()?.split_once(".target"));
-    let suffix =
-        if target.is_some_and(|(_, target)| target.trim_start().starts_with("sm_90a")) { "a" } else { "" };
+
+    let suffix = if input::is_architecture_specific(&source.text) { "a" } else { "" };
     let most = options.target.max_registers_per_thread;
     let limit = options.max_registers.map(|limit| limit.min(most)).or(Some(most).filter(|&most| most < 255));
     let flags = [format!("-arch=sm_{COMPUTE_CAPABILITY}{suffix}"), "-lineinfo".into()];
     Ok(flags.into_iter().chain(limit.map(|limit| format!("-maxrregcount={limit}"))).collect())
-}
-
-/// ptxas refuses any other byte, even in a comment. Lines keep their numbers.
-fn ascii(text: &str) -> String {
-    text.replace(|c: char| !c.is_ascii() || c == '\r', " ") + "\n"
 }
 
 fn find(name: &str) -> Result<PathBuf, Diagnostic> {

@@ -4,7 +4,7 @@ use isa::Target;
 use sim_core::Engine;
 use warpsim_assembler::{Options, Source, assemble};
 
-use crate::harness::{compile, fixture, words_of};
+use crate::harness::{ENGINES, compile, fixture, words_of};
 
 /// What `body` leaves in `r` in each of four threads, whose numbers are in `i`.
 fn result(definitions: &str, body: &str) -> Vec<u32> {
@@ -91,6 +91,71 @@ fn operands_may_be_small_expressions() {
 fn old_shuffles_and_votes_act_on_the_active_lanes() {
     let body = "setp.ne.u32 p, i, 1; vote.ballot.b32 r, p; add.u32 r, r, i; shfl.bfly.b32 r, r, 1, 31;";
     assert_eq!(result("", body), [14, 13, 16, 15]);
+}
+
+#[test]
+fn a_debug_function_saves_registers_above_a_frame_of_odd_size() {
+    let definitions = ".target sm_90, debug
+        .func (.reg .u32 y) inner(.reg .u32 x) { add.u32 y, x, 1; }
+        .func (.reg .u32 y) outer(.reg .u32 x) {
+            .local .b8 byte; .reg .u32 t;
+            st.local.u8 [byte], x; call (t), inner, (x); ld.local.u8 y, [byte]; add.u32 y, y, t; }";
+    assert_eq!(result(definitions, "call (r), outer, (i);"), [1, 3, 5, 7]);
+}
+
+#[test]
+fn the_scratch_space_of_cooperative_groups_is_apart_from_the_blocks_variables() {
+    let body =
+        ".reg .u32 s; mov.u32 s, %reserved_smem_offset_1; st.shared.u32 [own], 5; st.shared.u32 [s+284], 7;
+        st.shared.u32 [s], 1; ld.shared.u32 r, [own]; ld.shared.u32 s, [s+284]; add.u32 r, r, s;";
+    assert_eq!(result(".shared .u32 own;", body), [12; 4]);
+}
+
+#[test]
+fn an_mbarrier_takes_a_short_address_with_no_state_space() {
+    let body = "mov.u32 r, bar; mbarrier.init.b64 [r], 4; cp.async.mbarrier.arrive.noinc.b64 [r];
+        mbarrier.test_wait.parity.b64 p, [r], 0; selp.u32 r, 1, 0, p;";
+    assert_eq!(result(".shared .b64 bar;", body), [1; 4]);
+}
+
+#[test]
+fn a_factor_from_outside_a_tensor_makes_its_half_zero() {
+    let body = ".reg .b32 x, y; mov.b32 x, 0x7ff74000; mov.b32 y, 0x40004000; fma.rn.oob.f16x2 r, x, y, y;";
+    assert_eq!(result("", body), [0x4600; 4]);
+}
+
+#[test]
+fn sums_of_warp_groups_that_do_not_fit_are_spilled() {
+    // Three sets of 64 sums. Every factor is 1, so each product adds 16 to them.
+    let names = |set: usize| (0..64).map(move |sum| format!("s{}", 64 * set + sum));
+    let product = |set| {
+        let sums = names(set).collect::<Vec<_>>().join(", ");
+        format!("wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {{{sums}}}, d, d, 1, 1, 1, 0, 0;")
+    };
+    let each = |line: fn(String) -> String| (0..3).flat_map(names).map(line).collect::<String>();
+    let text = format!(
+        ".shared .align 128 .b8 tile[128]; .entry k(.param .u64 out) {{
+            .reg .f32 s<192>, t; .reg .u32 i, j, at; .reg .u64 d; .reg .pred p;
+            mov.u32 i, %tid.x; and.b32 j, i, 31;
+            mov.u32 at, tile; mad.lo.u32 j, j, 4, at; st.shared.u32 [j], 0x3c003c00; bar.sync 0;
+            shr.u32 at, at, 4; cvt.u64.u32 d, at; mov.u32 j, 0; {}
+            L: .pragma \"nounroll\"; wgmma.fence.sync.aligned; {} wgmma.commit_group.sync.aligned;
+            add.u32 j, j, 1; setp.lt.u32 p, j, 3; @p bra L; wgmma.wait_group.sync.aligned 0;
+            mov.f32 t, 0.0; {} cvt.rni.u32.f32 j, t;
+            ld.param.u64 d, [out]; mad.wide.u32 d, i, 4, d; st.u32 [d], j; }}",
+        each(|sum| format!("mov.f32 {sum}, 1.0;")),
+        [0, 1, 1, 2, 2, 2].map(product).concat(),
+        each(|sum| format!("add.f32 t, t, {sum};")),
+    );
+    for (limit, spills) in [(255, false), (192, true), (96, true)] {
+        let options = Options { max_registers: Some(limit), ..Options::new(Target::SM_90) };
+        let program =
+            assemble(&Source::new("k.ptx", &text), &options).unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(program.kernels[0].spill_bytes > 0, spills);
+        for engine in ENGINES {
+            assert_eq!(words_of(&program, engine, 1, 128), [192 + 3 * 6 * 64 * 16; 128]);
+        }
+    }
 }
 
 #[test]

@@ -80,6 +80,7 @@ mod needs_nvcc {
     use warpsim_assembler::cuda;
 
     use super::*;
+    use crate::harness::{ENGINES, words_of};
 
     fn with_ptxas(kernel: &str) -> Options {
         Options { assembler: Assembler::Ptxas, ..options(kernel) }
@@ -107,6 +108,47 @@ mod needs_nvcc {
             );
         }
         assert!(wrong.is_empty(), "{wrong:#?}");
+    }
+
+    #[test]
+    #[ignore = "needs nvcc, ptxas and nvdisasm"]
+    fn tiles_of_several_warps_reduce_with_either_assembler() {
+        let ptx = cuda::compile(&fixture("cuda/tiles.cu"), &cuda::Options::default()).unwrap().ptx;
+        for options in [options("tiles"), with_ptxas("tiles")] {
+            let program = assemble(&ptx, &options).unwrap_or_else(|error| panic!("{error}"));
+            for engine in ENGINES {
+                assert_eq!(words_of(&program, engine, 1, 128), [[2016; 64], [6112; 64]].concat());
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs ptxas and nvdisasm"]
+    fn a_serialised_commit_reads_no_matrix() {
+        let text = ".version 8.0 .target sm_90a, debug .address_size 64 .entry k(.param .u64 out) {
+        wgmma.fence.sync.aligned; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; ret; }
+        .section .debug_info {} .section .debug_abbrev {}";
+        let program = assemble(&Source::new("k.ptx", text), &with_ptxas("k")).unwrap();
+        assert!(program.kernels[0].code.iter().any(|one| one.op == isa::MatrixOp::Commit.into()));
+        assert_eq!(words_of(&program, Engine::Timed, 1, 128), [0; 128]);
+    }
+
+    #[test]
+    #[ignore = "needs ptxas and nvdisasm"]
+    fn spills_are_told_from_other_accesses_to_the_stack() {
+        let each = |line: fn(usize) -> String| (0..60).map(line).collect::<String>();
+        let text = format!(
+            ".version 9.9 .target sm_90 .address_size 64 .entry k(.param .u64 out) {{
+            .reg .u32 r<60>; .reg .u64 a; ld.param.u64 a, [out]; {} {} }}",
+            each(|word| format!("ld.volatile.global.u32 r{word}, [a+{}];\n", 4 * word)),
+            each(|word| format!("st.volatile.global.u32 [a+{}], r{word};\n", 8 * word)),
+        );
+        let options = Options { max_registers: Some(32), ..with_ptxas("k") };
+        let kernel = assemble(&Source::new("k.ptx", text), &options).unwrap().kernels.remove(0);
+        assert!((4 * 28..=kernel.stack_bytes).contains(&kernel.spill_bytes), "{}", kernel.spill_bytes);
+        for (instruction, origin) in kernel.code.iter().zip(&kernel.origins) {
+            assert_eq!(origin.is_spill, instruction.op.space() == Some(isa::Space::Local));
+        }
     }
 
     #[test]

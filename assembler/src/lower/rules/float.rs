@@ -71,6 +71,9 @@ fn fma(l: &mut Lowering) -> Result<()> {
     }
     if HALVES.contains(&ty) {
         compute = compute.with(l.flag("relu", Flags::RELU));
+        if !compute.mode.has(Flags::FTZ) && !compute.mode.has(Flags::SAT) && l.has("oob") {
+            compute.opcode = Opcode::FmaInBounds;
+        }
     }
     let (d, sources) = l.form([ty; 3])?;
     let result = l.op(compute, &sources);

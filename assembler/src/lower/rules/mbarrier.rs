@@ -21,7 +21,10 @@ pub(super) fn shared_address<'s>(
     operand: &Operand<'s>,
     space: Option<Space>,
 ) -> Result<[Value; 3]> {
-    let address = l.address(operand, space)?;
+    // libcu++ leaves the state space out of some instructions, and still gives them a shared address of 32 bits.
+    let address = l
+        .address(operand, space)
+        .or_else(|error| l.address(operand, space.or(Some(Space::Shared))).map_err(|_| error))?;
     match address.region {
         Region::Memory(isa::Space::Shared | isa::Space::Generic) => {
             Ok([address.base.low(), ZERO, wide(address.offset as u64)])
