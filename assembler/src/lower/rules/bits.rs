@@ -3,7 +3,7 @@
 use isa::Compute;
 use isa::compute::{Combine, Comparison, Flags, Opcode};
 
-use super::{BITS, INTEGERS, Rules};
+use super::{BITS, INTEGERS, Rules, direct};
 use crate::diagnostic::Result;
 use crate::lower::emit::{A, B, C, on_words};
 use crate::lower::function::Lowering;
@@ -28,8 +28,8 @@ pub(super) const RULES: Rules = &[
     ("brev", brev),
     ("bfe", bfe),
     ("bfi", bfi),
-    ("bmsk", |l| with_width(l, &[B32], |_| Opcode::BitMask.into())),
-    ("szext", |l| with_width(l, &[U32, S32], |ty| on_words(Opcode::Extend, ty))),
+    ("bmsk", |l| with_width(l, Opcode::BitMask, &[B32])),
+    ("szext", |l| with_width(l, Opcode::Extend, &[U32, S32])),
 ];
 
 const WHOLE_BITS: &[Type] = &[B32, B64];
@@ -98,7 +98,6 @@ fn shf(l: &mut Lowering) -> Result<()> {
 }
 
 fn prmt(l: &mut Lowering) -> Result<()> {
-    let ty = l.ty(&[&[B32]])?;
     let mode = l.choice(&[
         ("f4e", Flags::F4E),
         ("b4e", Flags::B4E),
@@ -107,12 +106,11 @@ fn prmt(l: &mut Lowering) -> Result<()> {
         ("ecr", Flags::ECR),
         ("rc16", Flags::RC16),
     ]);
-    let (d, sources) = l.form([ty; 3])?;
-    let result = l.op(
+    direct(
+        l,
         mode.map_or(Opcode::Permute.into(), |mode| Compute::new(Opcode::PermuteMode).with(mode)),
-        &sources,
-    );
-    l.write(d, ty, result)
+        &[B32],
+    )
 }
 
 fn popc(l: &mut Lowering) -> Result<()> {
@@ -240,9 +238,7 @@ fn bfi(l: &mut Lowering) -> Result<()> {
 }
 
 /// `bmsk` and `szext`, whose last operand is a number of bits.
-fn with_width(l: &mut Lowering, types: &[Type], compute: fn(Type) -> Compute) -> Result<()> {
-    let (limit, ty) = (l.required(&LIMITS)?, l.ty(&[types])?);
-    let (d, sources) = l.form([ty, U32])?;
-    let result = l.op(compute(ty).with(limit), &sources);
-    l.write(d, ty, result)
+fn with_width(l: &mut Lowering, opcode: Opcode, types: &[Type]) -> Result<()> {
+    let limit = l.required(&LIMITS)?;
+    direct(l, Compute::new(opcode).with(limit), types)
 }

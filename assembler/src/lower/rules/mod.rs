@@ -1,16 +1,8 @@
 //! The meaning of each PTX instruction, a file to a family.
 //!
 //! A rule takes the instruction's modifiers, reads its operands, emits machine instructions and
-//! writes the result. The helpers that it uses do the checking, so a rule reads like the manual:
-//!
-//! ```text
-//! fn popc(l: &mut Lowering) -> Result<()> {
-//!     let ty = l.ty(&[&[B32]])?;
-//!     let (d, [a]) = l.form([ty])?;
-//!     let count = l.op(Opcode::PopCount, &[a]);
-//!     l.write(d, U32, count)
-//! }
-//! ```
+//! writes the result. The helpers that it uses do the checking, so a rule reads like the manual.
+//! Where the machine has the very instruction, the rule is one call of [`direct`].
 
 mod atomic;
 mod bits;
@@ -35,6 +27,7 @@ mod warp;
 
 use std::sync::LazyLock;
 
+use isa::Compute;
 use isa::compute::Type as Machine;
 use rustc_hash::FxHashMap;
 
@@ -124,6 +117,17 @@ pub(super) fn find(l: &Lowering<'_, '_>) -> Result<Rule> {
     }
     let error = Error::new(opcode.span, format!("unknown instruction {}", quoted(opcode.text)));
     Err(error.suggesting(opcode.text, GENERAL.keys().chain(FLOAT.keys())))
+}
+
+/// The whole rule for an instruction that is one of the machine's, whose operands all have its type. That is one of
+/// `types`, and the machine's instruction is told which if there is a choice.
+fn direct(l: &mut Lowering, compute: impl Into<Compute>, types: &[Type]) -> Result<()> {
+    let (compute, ty) = (compute.into(), l.ty(&[types])?);
+    let compute = if types.len() > 1 { compute.ty(machine(ty)) } else { compute };
+    let operands = l.operand_list(1 + compute.shape().sources.len())?;
+    let sources = operands[1..].iter().map(|operand| l.read(operand, ty)).collect::<Result<Vec<_>>>()?;
+    let result = l.op(compute, &sources);
+    l.write(&operands[0], ty, result)
 }
 
 /// The machine's name for a type. Untyped bits count as unsigned.
