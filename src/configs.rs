@@ -3,11 +3,14 @@
 use std::path::Path;
 
 use assembler::{Diagnostic, Source};
+use job::Format;
 use sim_core::{ConfigError, ConfigFile};
 
 use crate::files::{built_in_names, folder_of, read_named};
 use crate::{Error, Result};
 
+/// As [`ConfigFile::to_ron`] writes it.
+const FORMAT: Format = Format { noun: "config", version: 1 };
 const MOST_BASES: usize = 16;
 
 /// The names of the built-in configs.
@@ -46,6 +49,7 @@ fn load(name: &Path, from: &Path, depth: usize) -> Result<ConfigFile> {
         )));
     }
     let (_, source) = read_named(name, "configs", from, "preset")?;
+    FORMAT.check_ron(Path::new(&source.name), &source.text)?;
     let base = |base: &str| load(Path::new(base), folder_of(Path::new(&source.name)), depth + 1);
     ConfigFile::parse(&source.text, |name| base(name).map_err(Mistake::InBase)).map_err(|mistake| {
         match mistake {

@@ -156,7 +156,7 @@ impl WhatIf {
 impl Simulation<'_> {
     /// Runs again without each cost that `report` shows, side by side, and gives the fastest first. `report` is
     /// what [`Simulation::run`] gave, with its launches kept.
-    pub fn explain(&self, report: &Report) -> Vec<WhatIf> {
+    pub(crate) fn explain(&self, report: &Report) -> Vec<WhatIf> {
         let profiles = report.launches.iter().flatten();
         let launches: Vec<_> =
             profiles.filter_map(|profile| Some((profile, profile.timing.as_ref()?))).collect();

@@ -15,7 +15,7 @@
 //! ```
 //!
 //! What is documented here keeps working in later releases. Hidden items, and the `warpsim-*` crates beyond what is
-//! re-exported here, are internal.
+//! re-exported here, are internal. Enums may gain variants and structs fields, and cycle counts change as the model improves.
 
 pub mod cli;
 mod code;
@@ -30,6 +30,7 @@ mod lab;
 mod parallel;
 mod plan;
 pub mod policy;
+pub mod results;
 mod simulation;
 #[doc(hidden)]
 pub mod sweep;
@@ -54,19 +55,7 @@ use interrupt::is_interrupted;
 
 /// What a [`Probe`] can ask for, and what it is told.
 pub mod probe {
-    pub use sim_core::{
-        Actor, Event, EventKind, Interests, LaunchId, MemoryAccess, Probe, Progress, SyncKind,
-    };
-}
-
-/// What a run found, and the ways to show it.
-pub mod results {
-    pub use job::CheckResult;
-    pub use report::{Finding, FindingKind, KernelTotals, Report, findings, json, text};
-    pub use sim_core::counters::{
-        DramCounters, InstructionCounters, L2Counters, SmCounters, Stalls, Traffic,
-    };
-    pub use sim_core::{BlockSpan, Profile, Stall, Timing};
+    pub use sim_core::{Actor, Event, EventKind, Interests, LaunchId, MemoryAccess, Probe, Progress};
 }
 
 // For warpsim's own tests, benchmarks and tools. Any release may change these.

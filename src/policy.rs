@@ -10,8 +10,12 @@
 use std::sync::OnceLock;
 
 pub use isa::CacheHint;
-pub use sim_core::policy::*;
-pub use sim_core::{Line, Sectors};
+pub use sim_core::policy::{
+    Bank, BlockPlacement, CacheAccess, CacheLevel, CachePolicy, DramQueue, DramRequest, DramScheduler,
+    L1Event, Pick, Policies, PolicyCounters, ReadyWarps, Registry, Setting, Time, WarpId, WarpScheduler,
+    WarpSet,
+};
+pub use sim_core::{Address, Line, Sectors};
 
 /// Commands make configs and GPUs in many places, and a process has one command line.
 static INSTALLED: OnceLock<Policies> = OnceLock::new();

@@ -72,12 +72,14 @@ impl LaneMask {
 
     /// The lanes for which `test` holds.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn from_fn(mut test: impl FnMut(usize) -> bool) -> Self {
         Self::negative(Row::from_fn(|lane| u32::from(test(lane)).wrapping_neg()))
     }
 
     /// The lanes whose word has its top bit set.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn negative(row: Row) -> Self {
         #[cfg(target_arch = "x86_64")]
         #[expect(

@@ -80,6 +80,7 @@ pub enum Scope {
 /// What the program expects of the line that it touches. Never changes a result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 pub enum CacheHint {
     /// Nothing in particular.
     #[default]

@@ -67,6 +67,12 @@ impl Format {
         })
     }
 
+    /// Refuses RON text for its version, if it has one that is not read.
+    pub fn check_ron(self, path: &Path, text: &str) -> Result<()> {
+        let version = version_of_any(text.trim_start_matches('\u{feff}'));
+        self.check("version", version.unwrap_or(1)).map_err(|error| error.at(path.display()))
+    }
+
     /// Reads the JSON text of the file at `path`, whose version is its `schema`.
     pub fn read_json<T: DeserializeOwned>(self, path: &Path, text: &str) -> Result<T> {
         #[derive(Deserialize)]

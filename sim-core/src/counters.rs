@@ -181,12 +181,14 @@ counters! {
         /// Misses in the constant cache.
         pub constant_misses: u64,
         /// The loads, stores and atomics that reached another block's shared memory.
+        #[doc(hidden)]
         pub remote_requests: [u64; 3],
         /// The bytes of data, in whole sectors, that requests took to other SMs.
         pub remote_bytes_written: u64,
         /// Those that replies brought back.
         pub remote_bytes_read: u64,
         /// Asynchronous copies.
+        #[doc(hidden)]
         pub copies: CopyCounters,
     }
 

@@ -301,6 +301,7 @@ impl fmt::Display for Wait {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 #[expect(missing_docs, reason = "these are the state spaces")]
+#[non_exhaustive]
 pub enum MemorySpace {
     Global,
     Local,
@@ -312,6 +313,7 @@ pub enum MemorySpace {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 #[expect(missing_docs, reason = "these are the instructions")]
+#[non_exhaustive]
 pub enum AccessKind {
     Load,
     Store,

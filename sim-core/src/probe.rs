@@ -29,8 +29,10 @@ bitflags::bitflags! {
         /// [`Progress::memory`].
         const MEMORY = 1 << 5;
         /// [`EventKind::Sync`] and [`EventKind::Async`].
+        #[doc(hidden)]
         const SYNC = 1 << 6;
         /// [`EventKind::Operands`].
+        #[doc(hidden)]
         const OPERANDS = 1 << 7;
     }
 }
@@ -144,6 +146,7 @@ pub enum EventKind {
     /// A block's last warp left.
     BlockEnd,
     /// An instruction issued. Its other events follow.
+    #[non_exhaustive]
     Issue {
         /// Which.
         pc: Pc,
@@ -153,6 +156,7 @@ pub enum EventKind {
         enabled: LaneMask,
     },
     /// A warp did not issue for a while. This comes once the stall's length is known, which may be at its start.
+    #[non_exhaustive]
     Stall {
         /// The instruction that waited.
         pc: Pc,
@@ -166,6 +170,7 @@ pub enum EventKind {
     /// A load, store or atomic issued. A generic one comes once for each space that it reaches.
     Access(Box<MemoryAccess>),
     /// The part of an access that reaches the shared memory of another block, as it issues.
+    #[non_exhaustive]
     RemoteAccess {
         /// That block's number in the grid.
         owner: u64,
@@ -173,16 +178,19 @@ pub enum EventKind {
         access: Box<MemoryAccess>,
     },
     /// Warps of a block go on from the cluster barrier.
+    #[non_exhaustive]
     ClusterBarrier {
         /// Bit `n` is set if warp `n` does.
         waiting: u32,
     },
     /// Warps of a block go on from `setmaxnreg`.
+    #[doc(hidden)]
     Resized {
         /// Bit `n` is set if warp `n` does.
         waiting: u32,
     },
     /// A block barrier opened.
+    #[non_exhaustive]
     Barrier {
         /// Which.
         number: u32,
@@ -192,6 +200,7 @@ pub enum EventKind {
         waiting: u32,
     },
     /// Lanes are about to take their part in ordering the threads.
+    #[doc(hidden)]
     Sync {
         /// The instruction.
         pc: Pc,
@@ -201,6 +210,7 @@ pub enum EventKind {
         kind: SyncKind,
     },
     /// A step of an asynchronous copy or of an mbarrier.
+    #[doc(hidden)]
     Async {
         /// The instruction.
         pc: Pc,
@@ -210,6 +220,7 @@ pub enum EventKind {
         event: Box<crate::AsyncEvent>,
     },
     /// What an instruction reads whose results may not depend on all of it: a select, a shuffle, a mask.
+    #[doc(hidden)]
     Operands {
         /// The instruction.
         pc: Pc,
@@ -219,6 +230,7 @@ pub enum EventKind {
         values: Vec<Row>,
     },
     /// A warp issues its part of a `wgmma`, which reads shared memory until it is waited for.
+    #[doc(hidden)]
     MatrixRead {
         /// The instruction.
         pc: Pc,

@@ -18,8 +18,10 @@ pub struct Profile {
     /// The GPU that ran it.
     pub config: Arc<Config>,
     /// The program that holds the kernel.
+    #[doc(hidden)]
     pub program: Arc<Program>,
     /// An index into the program's kernels.
+    #[doc(hidden)]
     pub kernel_index: usize,
     /// Blocks in the grid.
     pub grid: Dim3,
@@ -28,8 +30,10 @@ pub struct Profile {
     /// Blocks in a cluster, if it had clusters.
     pub cluster: Option<Dim3>,
     /// What a block asked of an SM.
+    #[doc(hidden)]
     pub demand: BlockDemand,
     /// How many blocks fit an SM.
+    #[doc(hidden)]
     pub occupancy: Occupancy,
     /// The counters of each of the kernel's instructions.
     pub instructions: Vec<InstructionCounters>,
@@ -91,6 +95,7 @@ impl Profile {
     }
 
     /// The kernel that ran.
+    #[doc(hidden)]
     pub fn kernel(&self) -> &Kernel {
         &self.program.kernels[self.kernel_index]
     }
@@ -113,6 +118,7 @@ impl Profile {
     }
 
     /// Each matrix product in its code, and how many warps did it.
+    #[doc(hidden)]
     pub fn tensor_work(&self) -> impl Iterator<Item = (isa::matrix::Product, u64)> + Clone {
         self.kernel().code.iter().zip(&self.instructions).filter_map(|(instruction, counters)| {
             let Op::Matrix(op) = instruction.op else { return None };

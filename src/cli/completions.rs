@@ -1,9 +1,9 @@
 //! `warpsim completions`.
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
-use super::{Command, Verdict, print_with};
+use super::{Verdict, command, print_with};
 use crate::Result;
 
 /// Print a script that lets a shell complete warpsim's commands and flags
@@ -20,7 +20,7 @@ pub(super) struct Completions {
 impl Completions {
     pub(super) fn execute(self) -> Result<Verdict> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Command::command(), "warpsim", &mut script);
+        clap_complete::generate(self.shell, &mut command(), "warpsim", &mut script);
         print_with(|out| out.write_all(&script)).map(|()| Verdict::Done)
     }
 }

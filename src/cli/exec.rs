@@ -5,12 +5,12 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use job::Outputs;
 use report::{Ending, Report};
 
 use super::flags::{CompilerFlags, EngineFlags, GpuFlags, PictureFlags, ProgramFlags};
-use super::{Command, Verdict, check_destination, judge, tell, warn};
+use super::{Verdict, check_destination, command, judge, tell, warn};
 use crate::{Error, Options, Program, Result};
 
 const EXAMPLES: &str = "\
@@ -53,7 +53,7 @@ pub(super) struct Exec {
 
 /// A command line in which each word of `exec` that is for nvcc says so. Any other command's is left as it is.
 pub(super) fn with_nvcc_words_marked(words: Vec<OsString>) -> Vec<OsString> {
-    let commands = Command::command();
+    let commands = command();
     let Some(exec) =
         commands.find_subcommand("exec").filter(|_| words.get(1).is_some_and(|word| word == "exec"))
     else {

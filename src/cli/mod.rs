@@ -25,7 +25,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use job::Outputs;
 
 use crate::files::folder_of;
@@ -79,6 +79,12 @@ pub fn main() -> ExitCode {
 /// Likewise, with policies of your own for configs to name. Nothing else of warpsim may have been used before.
 pub fn main_with(policies: Policies) -> ExitCode {
     exit_code(crate::policy::install(policies).and_then(|()| execute()))
+}
+
+/// Every command with its flags.
+#[doc(hidden)]
+pub fn command() -> clap::Command {
+    Command::command()
 }
 
 fn execute() -> Result<Verdict> {

@@ -157,9 +157,7 @@ impl<'a> Debugger<'a> {
         let wait = if wait == Wait::Running { String::new() } else { format!(", {wait}") };
         let _ = writeln!(said, ", {}{wait}", lane_list(lanes));
         let origin = scene.kernel.origins.get(pc.index()).copied().unwrap_or_default();
-        for line in
-            [self.listing().source_line(origin), self.listing().assembled_line(origin)].into_iter().flatten()
-        {
+        for line in self.listing().lines_of(origin) {
             let _ = writeln!(said, "  {}", quoted(line));
         }
         if !self.simulation.kernels.is_handwritten && !self.by_source {

@@ -296,7 +296,7 @@ impl Debugger<'_> {
         Ok(match access.kind {
             AccessKind::Load => format!(": about to be read\nValue = {old}"),
             AccessKind::Store => format!(": about to be written\nOld value = {old}\nNew value = {new}"),
-            AccessKind::Atomic => format!(": about to be changed by an atomic\nOld value = {old}"),
+            _ => format!(": about to be changed by an atomic\nOld value = {old}"),
         })
     }
 }

@@ -236,7 +236,7 @@ impl Probe for Recorder {
 
     /// An instruction's other events come straight after its issue.
     fn event(&mut self, event: &Event) {
-        if let EventKind::Issue { pc, active, enabled } = event.kind {
+        if let EventKind::Issue { pc, active, enabled, .. } = event.kind {
             self.issue((event.cycle, event.actor), pc, active, enabled);
         }
         let errors = self.checker.errors();
@@ -247,7 +247,7 @@ impl Probe for Recorder {
             EventKind::Access(access) => {
                 self.steps[last].accesses.push((event.actor.block, MemoryAccess::clone(access)))
             }
-            EventKind::RemoteAccess { owner, access } => {
+            EventKind::RemoteAccess { owner, access, .. } => {
                 self.steps[last].accesses.push((*owner, MemoryAccess::clone(access)))
             }
             EventKind::Async { event, .. } if let AsyncEvent::Copy { parts, block, .. } = &**event => {

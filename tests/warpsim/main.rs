@@ -24,6 +24,7 @@ mod occupancy;
 mod page;
 mod presets;
 mod races;
+mod released;
 mod reports;
 mod results;
 mod sweep;

@@ -24,7 +24,7 @@ static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
 
 impl Folder {
     /// Runs a command line on a machine whose driver has this trouble, and whose programs are those in `bin`.
-    fn on_fake_gpu(&self, trouble: &str, line: &str) -> Outcome {
+    pub(crate) fn on_fake_gpu(&self, trouble: &str, line: &str) -> Outcome {
         let mut command = self.command(line.split_whitespace());
         command.env("LD_LIBRARY_PATH", &*DRIVER).env("FAKE_DRIVER", trouble).env("PATH", self.path("bin"));
         Outcome::of(&mut command)

@@ -41,6 +41,7 @@ struct Header {
 
 impl ConfigFile {
     /// Reads a file's text. `base` is given the name of its base, if it has one.
+    #[doc(hidden)]
     pub fn parse<E: From<ConfigError>>(
         text: &str,
         base: impl FnOnce(&str) -> Result<Self, E>,
@@ -116,6 +117,7 @@ impl ConfigFile {
 
 impl Config {
     /// What the paths of the settings in [`Config::policy`] start with.
+    #[doc(hidden)]
     pub const POLICY_PREFIX: &str = "policy.";
 
     /// Changes one setting by its dotted path, as `--set` does. Follow this with [`Config::check`].

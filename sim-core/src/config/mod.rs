@@ -33,6 +33,7 @@ impl ConfigError {
 
 impl Config {
     /// What the compiler needs to know of this GPU.
+    #[doc(hidden)]
     pub fn target(&self) -> Target {
         Target {
             compute_capability: self.compute_capability,
@@ -77,6 +78,7 @@ impl SharedMemoryConfig {
 
 impl PipesConfig {
     /// The timing of a pipe.
+    #[doc(hidden)]
     pub fn of(&self, pipe: Pipe) -> &PipeConfig {
         match pipe {
             Pipe::Fp32 => &self.fp32,

@@ -8,6 +8,7 @@ use super::{Config, SmConfig, TensorConfig};
 /// The bits of k that a product's latency counts as one step.
 const STEP_BITS: u32 = 128;
 
+#[doc(hidden)]
 impl TensorConfig {
     /// The setting that gives the rate of a product's types, and its value.
     fn setting(&self, product: Product) -> (&'static str, u32) {

@@ -111,6 +111,7 @@ impl Policies {
     }
 
     /// Gives a config the default of each declared setting that it lacks, so that reports record them.
+    #[doc(hidden)]
     pub fn fill_defaults(&self, config: &mut Config) {
         for setting in &self.settings {
             config.policy.entry(setting.name.to_owned()).or_insert(setting.default);
