@@ -1,8 +1,6 @@
 //! From a source file to a program, with the text that reports quote.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use assembler::{Assembler, Source, cuda};
 use isa::{Program, Target};
@@ -10,6 +8,7 @@ use report::{Listing, Text};
 
 use crate::Result;
 use crate::files::{Files, folder_of, has_extension};
+use crate::shelf::Shelf;
 
 /// PTX names the files that it was compiled from. Only source code is read on its word.
 const SOURCE_EXTENSIONS: [&str; 12] =
@@ -71,15 +70,10 @@ impl Code {
     }
 }
 
-/// Code that many plans share, so that each source is read and compiled once. Its clones are the same shelf.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Shelf(Arc<Mutex<HashMap<Recipe, Slot>>>);
+/// Code that many plans share, by its source, its macros and the compute capability that it is for.
+pub(crate) type Sources = Shelf<(Files, PathBuf, Vec<String>, u32), Result<Code>>;
 
-/// A source with its macros and the compute capability to compile it for.
-type Recipe = (Files, PathBuf, Vec<String>, u32);
-type Slot = Arc<OnceLock<Result<Code>>>;
-
-impl Shelf {
+impl Sources {
     pub(crate) fn load(
         &self,
         files: Files,
@@ -88,8 +82,6 @@ impl Shelf {
         target: &Target,
     ) -> Result<Code> {
         let recipe = (files, path.to_owned(), defines.clone(), target.compute_capability);
-        let slot =
-            Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(recipe).or_default());
-        slot.get_or_init(|| Code::load(files, path, defines, target)).clone()
+        self.get(recipe, || Code::load(files, path, defines, target))
     }
 }

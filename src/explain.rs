@@ -17,8 +17,7 @@ const AMPLE_BYTES_PER_CYCLE: f64 = 65_536.0;
 /// A cost that can be removed. Those that are also findings have the finding's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Cost {
+pub(crate) enum Cost {
     /// Extra passes of the shared-memory banks.
     BankConflicts,
     /// Sectors beyond those that a warp's data would fill.
@@ -40,7 +39,7 @@ type Timed<'a> = (&'a Profile, &'a Timing);
 
 impl Cost {
     /// Every cost.
-    pub const ALL: &[Self] = &[
+    pub(crate) const ALL: &[Self] = &[
         Self::BankConflicts,
         Self::Coalescing,
         Self::Atomics,
@@ -51,7 +50,7 @@ impl Cost {
     ];
 
     /// Its name in a sentence.
-    pub fn describe(self) -> &'static str {
+    pub(crate) fn describe(self) -> &'static str {
         match self {
             Self::BankConflicts => "bank conflicts",
             Self::Coalescing => "uncoalesced sectors",
@@ -65,7 +64,6 @@ impl Cost {
 
     fn is_paid_by(self, (profile, timing): Timed) -> bool {
         let (shared, cached) = (timing.sm.traffic_to(&[Shared]), timing.sm.traffic_to(&[Global, Local]));
-        let Profile { occupancy, config, grid, .. } = profile;
         match self {
             Self::BankConflicts => shared.wavefronts > shared.ideal_wavefronts,
             Self::Coalescing => cached.sectors > cached.ideal_sectors,
@@ -73,8 +71,7 @@ impl Cost {
             Self::DramBandwidth => timing.dram.read_bytes + timing.dram.write_bytes > 0,
             Self::MemoryLatency => timing.l2.sectors() > 0,
             Self::Occupancy => {
-                let resident = u64::from(occupancy.blocks_per_sm) * u64::from(config.sm_count);
-                occupancy.limiter != Limiter::Warps && grid.count() > resident
+                profile.occupancy.limiter != Limiter::Warps && profile.grid.count() > profile.wave()
             }
             Self::Launch => timing.launch_cycles.0 > 0,
         }
@@ -136,8 +133,7 @@ fn make_room(Config { sm, .. }: &mut Config, Profile { occupancy, demand, config
 
 /// A run without one cost.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct WhatIf {
+pub(crate) struct WhatIf {
     /// What was removed.
     pub cost: Cost,
     /// Each setting that was changed, as `PATH=VALUE`.
@@ -148,7 +144,7 @@ pub struct WhatIf {
 
 impl WhatIf {
     /// The cycles of all the timed launches, if the run passed.
-    pub fn cycles(&self) -> Option<u64> {
+    pub(crate) fn cycles(&self) -> Option<u64> {
         Some(self.launches.as_ref().ok()?.iter().flatten().sum())
     }
 }

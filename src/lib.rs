@@ -22,7 +22,6 @@ mod code;
 mod configs;
 mod debugger;
 mod error;
-mod exec;
 mod explain;
 mod files;
 mod interrupt;
@@ -30,11 +29,12 @@ mod lab;
 mod parallel;
 mod plan;
 pub mod policy;
+mod program;
 pub mod results;
+mod shelf;
 mod simulation;
 #[doc(hidden)]
 pub mod sweep;
-mod transcript;
 #[doc(hidden)]
 pub mod validation;
 
@@ -50,8 +50,8 @@ pub use sim_core::{AccessKind, Config, Cycle, Cycles, MemorySpace, Probe, config
 pub use simulation::{Options, Simulation};
 
 use code::Code;
-use exec::Program;
 use interrupt::is_interrupted;
+use program::Program;
 
 /// What a [`Probe`] can ask for, and what it is told.
 pub mod probe {

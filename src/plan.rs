@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use isa::{Dim3, Target};
 use job::{Job, Launch, Parameters, Workload};
 
-use crate::code::Shelf;
+use crate::code::Sources;
 use crate::files::{Files, built_in_names, has_extension, read_named};
 use crate::{Code, Error, Result};
 
@@ -21,7 +21,7 @@ pub struct Plan {
     /// Macros for the `.cu` file under test, as `NAME` or `NAME=VALUE`. They replace the job's of the same name.
     pub defines: Vec<String>,
     /// Where other plans may have left the code already.
-    pub(crate) shelf: Option<Shelf>,
+    pub(crate) sources: Option<Sources>,
     files: Files,
 }
 
@@ -40,7 +40,7 @@ impl Plan {
     /// A job whose source is on disk.
     #[doc(hidden)]
     pub fn new(job: Job) -> Self {
-        Self { job, source: None, defines: Vec::new(), shelf: None, files: Files::Disk }
+        Self { job, source: None, defines: Vec::new(), sources: None, files: Files::Disk }
     }
 
     /// One launch of a kernel from a `.ptx` or `.cu` file, with `arguments` as `--arg` takes them.
@@ -81,17 +81,17 @@ impl Plan {
         let name = |define: &String| define.split('=').next().map(str::to_owned);
         let kept =
             self.job.defines.iter().filter(|own| self.defines.iter().all(|define| name(define) != name(own)));
-        self.shelf().load(files, path, kept.chain(&self.defines).cloned().collect(), target)
+        self.sources().load(files, path, kept.chain(&self.defines).cloned().collect(), target)
     }
 
     /// The code of the helper launches, where another source is under test.
     pub(crate) fn helper_code(&self, target: &Target) -> Result<Option<Code>> {
         let has_helpers = self.job.launches.iter().any(|launch| launch.role == job::Role::Helper);
-        let load = || self.shelf().load(self.files, &self.job.source, self.job.defines.clone(), target);
+        let load = || self.sources().load(self.files, &self.job.source, self.job.defines.clone(), target);
         (has_helpers && self.source.is_some()).then(load).transpose()
     }
 
-    fn shelf(&self) -> Shelf {
-        self.shelf.clone().unwrap_or_default()
+    fn sources(&self) -> Sources {
+        self.sources.clone().unwrap_or_default()
     }
 }

@@ -7,7 +7,7 @@ use clap::Args;
 use super::flags::{EngineFlags, GpuFlags, JobFlags, PictureFlags};
 use super::progress::Watcher;
 use super::{Verdict, judge, print_with, warn};
-use crate::transcript::{MOST_BYTES, MOST_CALLS};
+use crate::simulation::dropped_output;
 use crate::{Options, Result, Simulation};
 
 /// Simulate a workload or a kernel, and report on it
@@ -52,13 +52,7 @@ impl Run {
             };
             print_with(|out| write!(out, "{gap}{}", report::text(&report)))?;
         }
-        if report.output_dropped > 0 {
-            let (calls, mebibytes) = (report::grouped(MOST_CALLS), MOST_BYTES >> 20);
-            let dropped = report::grouped(report.output_dropped);
-            warn(format_args!(
-                "{dropped} calls of printf came past the limit of {calls} calls or {mebibytes} MiB"
-            ));
-        }
+        dropped_output(&report).into_iter().for_each(warn);
         Ok(judge(&report))
     }
 }

@@ -14,7 +14,7 @@ use job::{Job, Outputs, Parameters};
 
 use super::flags::{EngineFlags, JobFlags, ProgramFlags};
 use super::{Verdict, print_with, progress, tell, warn};
-use crate::code::Shelf;
+use crate::code::Sources;
 use crate::sweep::study::{Baseline, Study};
 use crate::sweep::{
     self, Axis, Builds, Choice, Failure, Grid, Invocation, Kind, Outcome, Point, Store, label, metric, slurm,
@@ -93,8 +93,8 @@ pub(super) struct Sweep {
 
 impl Sweep {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let (grid, shelf, builds) = (self.grid()?, Shelf::default(), Builds::default());
-        let point = |index| self.point(grid.choices(index), &shelf, &builds);
+        let (grid, sources, builds) = (self.grid()?, Sources::default(), Builds::default());
+        let point = |index| self.point(grid.choices(index), &sources, &builds);
         if self.as_task {
             return slurm::work(point).map(|()| Verdict::Done);
         }
@@ -130,7 +130,7 @@ impl Sweep {
         Grid::new(axes)
     }
 
-    fn point(&self, mut choices: Vec<Choice>, shelf: &Shelf, builds: &Builds) -> Result<Point> {
+    fn point(&self, mut choices: Vec<Choice>, sources: &Sources, builds: &Builds) -> Result<Point> {
         let mut take =
             |path| choices.extract_if(.., |choice| choice.path == path).last().map(|taken| taken.value);
         let (input, config) = (take("workload").unwrap_or_default(), take("config").unwrap_or_default());
@@ -148,7 +148,7 @@ impl Sweep {
         }
         let plan = |parameters: &Parameters| self.job.varied(input.as_ref(), parameters, is_varied).plan();
         let mut point = Point::new(plan, config, self.engine.options(self.job.compiler), &choices)?;
-        point.plan.shelf = Some(shelf.clone());
+        point.plan.sources = Some(sources.clone());
         Ok(point)
     }
 

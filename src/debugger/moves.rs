@@ -7,7 +7,7 @@ use sim_core::Cycle;
 use super::replay::Moment;
 use super::tape::{Found, Position, Step};
 use super::{Debugger, Focus, Stop, number, scene};
-use crate::transcript::MOST_BYTES;
+use crate::simulation::MOST_BYTES;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -8,8 +8,8 @@ use sim_core::check::Checker;
 use sim_core::{Address, Fault, Gpu, LaunchError, ModuleId, Probe};
 
 use super::Simulation;
+use super::transcript::Transcript;
 use crate::interrupt::Interruptible;
-use crate::transcript::Transcript;
 use crate::{Error, Result, is_interrupted};
 
 /// Why a job ended early.

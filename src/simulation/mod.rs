@@ -5,6 +5,7 @@ mod kernels;
 mod options;
 mod rehearsal;
 mod reuse;
+mod transcript;
 
 use std::collections::BTreeSet;
 
@@ -17,6 +18,7 @@ pub(crate) use self::device::Machine;
 use self::device::{SimulatedGpu, Stop};
 pub(crate) use self::kernels::Kernels;
 pub use self::options::Options;
+pub(crate) use self::transcript::{MOST_BYTES, dropped_output};
 use crate::{Code, Plan, Result};
 
 /// A plan that has been compiled for a GPU, and whose arguments fit its kernels.

@@ -1,21 +1,10 @@
 //! Many simulations at once.
 //!
-//! Each [`Axis`] lists values for something that can change. Their [`combinations`] are lists of [`Choice`]s, each
-//! list makes a [`Point`], and a [`Sweep`] simulates the points on all cores. With a [`Store`] it keeps each
-//! result as it comes, and simulates no point twice.
-//!
-//! ```
-//! use warpsim::sweep::{Axis, Point, Sweep, combinations};
-//!
-//! let choices = combinations(&[Axis::parse("sm_count=1,2")?, Axis::parse("n=4096")?])?;
-//! let outcomes =
-//!     Sweep::default().run(choices.len(), |index| Point::workload("vector-add", "classroom", &choices[index]));
-//! let cycles: Vec<_> = outcomes.iter().flatten().map(|figures| figures["cycles"]).collect();
-//! assert!(cycles[1] < cycles[0]);
-//! # Ok::<(), warpsim::Error>(())
-//! ```
+//! Each [`Axis`] lists values for something that can change. A [`Choice`] from each makes a [`Point`], and a [`Sweep`]
+//! simulates the points on all cores. With a [`Store`] it keeps each result as it comes, and simulates no point twice.
 
 mod axis;
+mod grid;
 pub(crate) mod metric;
 mod pipeline;
 mod plot;
@@ -30,8 +19,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::{Deserialize, Serialize};
 
-pub use axis::{Axis, Choice, combinations};
-pub(crate) use axis::{Grid, label};
+pub(crate) use axis::label;
+pub use axis::{Axis, Choice};
+pub(crate) use grid::Grid;
 pub(crate) use point::Kind;
 pub use point::Point;
 pub(crate) use program::{Builds, Invocation};

@@ -1,14 +1,14 @@
 //! A whole program as a point of a sweep.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use report::Ending;
 
 use super::{Failure, Point};
+use crate::shelf::Shelf;
 use crate::{Options, Program, Report, Result};
 
 /// How to build and run the program that a point's plan names as its source.
@@ -21,21 +21,8 @@ pub(crate) struct Invocation {
     pub builds: Builds,
 }
 
-/// Programs that many points share, so that each is built once. Its clones are the same.
-#[derive(Clone, Default)]
-pub(crate) struct Builds(Arc<Mutex<HashMap<Recipe, Arc<Build>>>>);
-
-type Build = OnceLock<Result<Program>>;
-
-/// A source, the words for nvcc, and the compute capability.
-type Recipe = (PathBuf, Vec<OsString>, u32);
-
-/// What has been built so far is no part of a point's description.
-impl std::fmt::Debug for Builds {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Builds")
-    }
-}
+/// Programs that many points share, by their source, the words for nvcc and the compute capability.
+pub(crate) type Builds = Shelf<(PathBuf, Vec<OsString>, u32), Result<Arc<Program>>>;
 
 impl Invocation {
     pub(super) fn run(&self, point: &Point, options: &Options) -> std::result::Result<Report, Failure> {
@@ -43,11 +30,7 @@ impl Invocation {
             (&point.plan.job.source, point.plan.defines.iter().map(|define| format!("-D{define}").into()));
         let words: Vec<_> = self.nvcc.iter().cloned().chain(defines).collect();
         let recipe = (path.clone(), words.clone(), point.config.compute_capability);
-        let slot = Arc::clone(
-            self.builds.0.lock().unwrap_or_else(PoisonError::into_inner).entry(recipe).or_default(),
-        );
-        let program =
-            slot.get_or_init(|| Program::open(path, &words, &point.config)).as_ref().map_err(Clone::clone)?;
+        let program = self.builds.get(recipe, || Program::open(path, &words, &point.config).map(Arc::new))?;
 
         let (gpu, timed) = (options.gpu(&point.config)?, self.timed.clone());
         let options = runtime::Options { timed, silent: true, ..options.for_programs(point.config.target()) };

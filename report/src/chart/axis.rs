@@ -26,7 +26,7 @@ impl Axis {
     }
 
     /// An even axis over the data's range alone.
-    pub fn tight(label: impl Into<String>) -> Self {
+    pub(crate) fn tight(label: impl Into<String>) -> Self {
         Self::new(label, Division::Linear)
     }
 
@@ -41,7 +41,7 @@ impl Axis {
     }
 
     /// Stretches the range to hold `value`.
-    pub fn including(mut self, value: f64) -> Self {
+    pub(crate) fn including(mut self, value: f64) -> Self {
         if self.shows(value) {
             self.included.push(value);
         }

@@ -2,21 +2,29 @@
 
 use std::ops::ControlFlow;
 
+use report::{Report, grouped};
 use sim_core::{Event, EventKind, Interests, Probe, Profile, Progress};
 
-pub(crate) const MOST_CALLS: u64 = 100_000;
+const MOST_CALLS: u64 = 100_000;
 pub(crate) const MOST_BYTES: usize = 64 << 20;
 
+/// A warning of any output that came past the limit.
+pub(crate) fn dropped_output(report: &Report) -> Option<String> {
+    let (dropped, calls, mebibytes) = (grouped(report.output_dropped), grouped(MOST_CALLS), MOST_BYTES >> 20);
+    (report.output_dropped > 0)
+        .then(|| format!("{dropped} calls of printf came past the limit of {calls} calls or {mebibytes} MiB"))
+}
+
 /// Keeps the kernels' output, and passes every event on to another probe but for output past the limit.
-pub(crate) struct Transcript<'a> {
+pub(super) struct Transcript<'a> {
     next: &'a mut dyn Probe,
     calls: u64,
-    pub(crate) text: String,
-    pub(crate) dropped: u64,
+    pub(super) text: String,
+    pub(super) dropped: u64,
 }
 
 impl<'a> Transcript<'a> {
-    pub(crate) fn new(next: &'a mut dyn Probe) -> Self {
+    pub(super) fn new(next: &'a mut dyn Probe) -> Self {
         Self { next, calls: 0, text: String::new(), dropped: 0 }
     }
 }
