@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use crate::cluster::Clusters;
-use crate::cluster::gpcs::Gpcs;
-use crate::grid::Grid;
+use crate::execute::cluster::Clusters;
+use crate::execute::cluster::gpcs::Gpcs;
+use crate::launch::grid::Grid;
 use crate::policy::BlockPlacement;
 use crate::sm::Peers;
-use crate::time::{Ticks, Time};
+use crate::support::time::{Ticks, Time};
 use crate::{BlockSpan, Config, Cycle, Cycles};
 
 /// A launch's place among those in flight, which is reused once it ends.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use isa::{Dim3, LaneMask, Origin, Pc};
 
-use crate::global::{Address, Buffer};
+use crate::device_memory::global::{Address, Buffer};
 
 /// A kernel's error, which ends its launch.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

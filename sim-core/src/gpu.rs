@@ -6,12 +6,12 @@ use std::sync::Arc;
 use isa::Program;
 use isa::compute::Simd;
 
+use crate::device_memory::global::LINE_BYTES;
 use crate::dispatch::Stream;
 use crate::engine::TimingEngine;
 use crate::functional::Functional;
-use crate::global::LINE_BYTES;
-use crate::grid::Grid;
-use crate::module::Module;
+use crate::launch::grid::Grid;
+use crate::launch::module::Module;
 use crate::policy::Policies;
 use crate::{
     Address, Config, ConfigError, Cycle, Cycles, Engine, Fault, FaultKind, GlobalMemory, Launch, LaunchError,

@@ -3,60 +3,58 @@
 //! A [`Gpu`] is made from a [`Config`], loads programs, and runs each [`Launch`] to a [`Profile`]. A [`Probe`]
 //! can watch. This crate touches no file, clock or driver.
 //!
+//! | Module | Its job |
+//! |---|---|
+//! | `gpu` | The entry point, which owns the memory and the engines |
+//! | `config`, `policy` | What a GPU is: its numbers, and the decisions that can be replaced |
+//! | `launch` | A request to run a kernel: its checks, its occupancy, and the grid that it becomes |
+//! | `execute` | What instructions do to warps, blocks and clusters, in both engines |
+//! | `device_memory` | What the card's memory holds: buffers, the heap and textures |
+//! | `functional` | The engine that gives results without timing |
+//! | `engine` | The timing engine, which steps the next three |
+//! | `dispatch` | The block dispatcher |
+//! | `sm` | An SM: sub-cores, load-store unit and L1 |
+//! | `memory` | The crossbar, L2 and DRAM |
+//! | `observe` | Counters, profiles and probes |
+//! | `fault`, `hang`, `check` | A kernel's bugs: those that end it, that keep it from ending, and that a run can hide |
+//! | `support` | Simulated time, tag arrays, pools and the host's vector instructions |
+//!
 //! This crate is internal to `warpsim`. Any release may change what that crate does not re-export and document.
 
-mod block;
 pub mod check;
-mod cluster;
 pub mod config;
-mod copies;
-pub mod counters;
-mod decode;
+mod device_memory;
 mod dispatch;
 mod engine;
+mod execute;
 mod fault;
-mod format;
 mod functional;
-mod global;
 mod gpu;
-mod grid;
 mod hang;
-mod heap;
-mod host;
-mod inspect;
 mod launch;
 mod memory;
-mod metrics;
-mod module;
-mod occupancy;
+mod observe;
 pub mod policy;
-mod pool;
-mod probe;
-mod profile;
-mod register_pool;
-mod sectors;
 mod sm;
-mod tags;
-mod texture;
-mod time;
-mod warp;
+mod support;
 
-pub use cluster::ClusterFault;
 pub use config::{Config, ConfigError, ConfigFile};
-pub use copies::{AsyncEvent, Completion, CopyPart};
-pub use counters::Stall;
+pub use device_memory::global::{Address, Backing, Buffer, GlobalMemory, Line, MemoryError};
+pub use device_memory::sectors::Sectors;
+pub use device_memory::texture::{AddressMode, Channel, Filter, Texture, TextureError, TextureMemory};
+pub use execute::cluster::ClusterFault;
+pub use execute::copies::{AsyncEvent, Completion, CopyPart};
+pub use execute::warp::matrix::MatrixRead;
 pub use fault::{
     AccessKind, AddressProblem, BadAddress, Fault, FaultKind, MemorySpace, Place, Wait, WarpPath,
 };
-pub use global::{Address, Backing, Buffer, GlobalMemory, Line, MemoryError};
 pub use gpu::{Gpu, LaunchId};
-pub use inspect::ResidentWarp;
+pub use launch::module::ModuleId;
+pub use launch::occupancy::{BlockDemand, Limiter, Occupancy};
 pub use launch::{Engine, Launch, LaunchError};
-pub use module::ModuleId;
-pub use occupancy::{BlockDemand, Limiter, Occupancy};
-pub use probe::{Actor, Event, EventKind, Interests, MemoryAccess, Probe, Progress, SyncKind};
-pub use profile::{BlockSpan, Profile, Timing};
-pub use sectors::Sectors;
-pub use texture::{AddressMode, Channel, Filter, Texture, TextureError, TextureMemory};
-pub use time::{Cycle, Cycles};
-pub use warp::matrix::MatrixRead;
+pub use observe::counters;
+pub use observe::counters::Stall;
+pub use observe::inspect::ResidentWarp;
+pub use observe::probe::{Actor, Event, EventKind, Interests, MemoryAccess, Probe, Progress, SyncKind};
+pub use observe::profile::{BlockSpan, Profile, Timing};
+pub use support::time::{Cycle, Cycles};

@@ -17,7 +17,7 @@ use self::defect::Log;
 pub use self::defect::{Conflict, Deed, Defect, DefectKind, Remedy, Severity, Site, Use, Variable};
 use self::races::Races;
 use self::uninit::{Uninit, Unwritten};
-use crate::cluster::Clusters;
+use crate::execute::cluster::Clusters;
 use crate::{Actor, Address, Event, GlobalMemory, Interests, LaunchId, Place, Probe, Profile};
 
 bitflags::bitflags! {

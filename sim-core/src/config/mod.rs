@@ -10,7 +10,7 @@ pub use file::ConfigFile;
 use isa::{Pipe, Target};
 pub use settings::*;
 
-use crate::time::Ticks;
+use crate::support::time::Ticks;
 
 /// Why a config is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -8,11 +8,11 @@
 mod units;
 
 use self::units::Units;
-use crate::counters::{DramCounters, L2Counters, Tally};
 use crate::dispatch::{Dispatcher, Stream};
-use crate::grid::Grid;
 use crate::hang::{Scene, Watchdog};
+use crate::launch::grid::Grid;
 use crate::memory::{AddressMap, Shard};
+use crate::observe::counters::{DramCounters, L2Counters, Tally};
 use crate::policy::{Policies, PolicyCounters};
 use crate::sm::{Kernel, Ledger, Sm, World};
 use crate::{

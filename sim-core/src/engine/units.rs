@@ -7,13 +7,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
+use crate::device_memory::global::BufferSet;
 use crate::dispatch::BlockOrder;
-use crate::global::BufferSet;
-use crate::host::prefetch;
 use crate::memory::crossbar::Requests;
 use crate::memory::{self, AddressMap, Post, Shard};
 use crate::policy::Policies;
 use crate::sm::{Context, Outbox, Sm, World};
+use crate::support::host::prefetch;
 use crate::{Config, ConfigError, Cycle, GlobalMemory};
 
 /// More groups than threads, so that a thread that finishes early can take another.

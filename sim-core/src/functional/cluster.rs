@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 
 use super::{Functional, Host, Resident};
-use crate::block::{Block, Release};
-use crate::cluster::barrier::Phases;
-use crate::cluster::remote::{RemoteAccess, exited};
+use crate::execute::block::{Block, Release};
+use crate::execute::cluster::barrier::Phases;
+use crate::execute::cluster::remote::{RemoteAccess, exited};
+use crate::execute::warp::Warp;
 use crate::fault::LaneFault;
-use crate::grid::Grid;
-use crate::warp::Warp;
+use crate::launch::grid::Grid;
 use crate::{EventKind, Interests};
 
 /// The block of this rank in the cluster of `block`, which is another, unless it has ended.
@@ -65,7 +65,9 @@ impl Functional {
     ) {
         let Some(release) = release else { return };
         resident.release(&release);
-        if host.interests.contains(Interests::BARRIERS) && !crate::block::is_for_warp_group(release.number) {
+        if host.interests.contains(Interests::BARRIERS)
+            && !crate::execute::block::is_for_warp_group(release.number)
+        {
             self.tell(host, &resident.block, opener, EventKind::barrier(&release));
         }
     }

@@ -6,13 +6,13 @@ use isa::LaneMask;
 
 use super::Resident;
 use super::cluster::peer;
-use crate::block::Block;
-use crate::cluster::remote::exited;
-use crate::copies::{AsyncEvent, AsyncInstruction, Effect, Execution};
+use crate::execute::block::Block;
+use crate::execute::cluster::remote::exited;
+use crate::execute::copies::{AsyncEvent, AsyncInstruction, Effect, Execution};
+use crate::execute::warp::Warp;
+use crate::execute::warp::access::Footprint;
 use crate::fault::LaneFault;
-use crate::grid::Grid;
-use crate::warp::Warp;
-use crate::warp::access::Footprint;
+use crate::launch::grid::Grid;
 use crate::{EventKind, GlobalMemory};
 
 /// What an instruction reaches beside its warp.

@@ -16,17 +16,18 @@ use std::ops::ControlFlow;
 use isa::{BarrierMode, Op, Pc};
 
 use self::stretch::Stretches;
-use crate::block::{Block, Release, bits};
-use crate::counters::InstructionCounters;
-use crate::decode::Action;
+use crate::execute::block::{Block, Release};
+use crate::execute::decode::Action;
+use crate::execute::warp::Warp;
+use crate::execute::warp::access::Footprint;
+use crate::execute::warp::control::Surroundings;
+use crate::execute::warp::paths::Flow;
 use crate::fault::LaneFault;
-use crate::grid::Grid;
 use crate::hang::Standstill;
-use crate::host::vectorised;
-use crate::warp::Warp;
-use crate::warp::access::Footprint;
-use crate::warp::control::Surroundings;
-use crate::warp::paths::Flow;
+use crate::launch::grid::Grid;
+use crate::observe::counters::InstructionCounters;
+use crate::support::bits;
+use crate::support::host::vectorised;
 use crate::{
     Actor, Cycle, Event, EventKind, Fault, FaultKind, GlobalMemory, Interests, Probe, Profile, Progress,
     ResidentWarp, WarpPath,

@@ -7,11 +7,11 @@
 use isa::{Frame, LaneMask, Op, Pc};
 
 use crate::GlobalMemory;
-use crate::block::Block;
-use crate::counters::InstructionCounters;
-use crate::decode::Action;
-use crate::grid::Grid;
-use crate::warp::Warp;
+use crate::execute::block::Block;
+use crate::execute::decode::Action;
+use crate::execute::warp::Warp;
+use crate::launch::grid::Grid;
+use crate::observe::counters::InstructionCounters;
 
 /// What the stretches did to one instruction. The first two are differences from the instruction before.
 #[derive(Clone, Copy, Default)]

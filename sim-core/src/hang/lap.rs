@@ -9,14 +9,14 @@ use isa::{
     AsyncOp, BarrierMode, Instruction, LaneMask, Location, Op, PREDICATE_SLOTS, Pc, Pipe, Register, abi,
 };
 
-use crate::block::Block;
-use crate::copies::{AsyncInstruction, Effect, Execution};
-use crate::decode::{Action, MemoryOp};
-use crate::grid::Grid;
-use crate::warp::Warp;
-use crate::warp::access::Footprint;
-use crate::warp::control::Surroundings;
-use crate::warp::paths::Flow;
+use crate::execute::block::Block;
+use crate::execute::copies::{AsyncInstruction, Effect, Execution};
+use crate::execute::decode::{Action, MemoryOp};
+use crate::execute::warp::Warp;
+use crate::execute::warp::access::Footprint;
+use crate::execute::warp::control::Surroundings;
+use crate::execute::warp::paths::Flow;
+use crate::launch::grid::Grid;
 use crate::{AccessKind, Address, Cycle, GlobalMemory, LaunchId, MemorySpace, ResidentWarp, Wait, WarpPath};
 
 /// A word of global memory, or of the shared memory of a launch's block.

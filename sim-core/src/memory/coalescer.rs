@@ -1,6 +1,6 @@
 //! The request coalescer in front of a slice, which lets reads of the same data from several SMs share one answer.
 
-use crate::time::Time;
+use crate::support::time::Time;
 use crate::{Line, Sectors};
 
 const ENTRIES: usize = 64;
@@ -30,7 +30,7 @@ impl Coalescer {
 
     #[inline(always)]
     pub(super) fn prefetch(&self, line: Line) {
-        crate::host::prefetch(&raw const self.0[Self::index(line)]);
+        crate::support::host::prefetch(&raw const self.0[Self::index(line)]);
     }
 
     /// Joins a read in flight that covers these sectors, if there is one, and gives the time at which that is served.

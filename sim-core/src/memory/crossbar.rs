@@ -6,11 +6,11 @@
 use isa::Atomic;
 
 use crate::Cycle;
-use crate::global::{LineBytes, SECTOR_BYTES};
+use crate::device_memory::global::{LineBytes, SECTOR_BYTES};
+use crate::execute::warp::access::Charge;
+use crate::execute::warp::lanes::AtomicLane;
 use crate::policy::CacheAccess;
-use crate::time::{Ticks, Time};
-use crate::warp::access::Charge;
-use crate::warp::lanes::AtomicLane;
+use crate::support::time::{Ticks, Time};
 
 /// The sender's entry for a request.
 #[derive(Clone, Copy, Default)]

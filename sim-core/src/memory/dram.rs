@@ -8,10 +8,10 @@ use super::FetchId;
 use super::crossbar::Port;
 use super::dram_queue::Queue;
 use crate::Config;
-use crate::counters::DramCounters;
-use crate::global::SECTOR_BYTES;
+use crate::device_memory::global::SECTOR_BYTES;
+use crate::observe::counters::DramCounters;
 use crate::policy::{Bank, DramRequest, DramScheduler};
-use crate::time::{Ticks, Time};
+use crate::support::time::{Ticks, Time};
 
 /// The JEDEC timings, in ticks.
 struct Timings {

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 
 use super::Post;
 use super::crossbar::Ticket;
-use crate::pool::Pool;
-use crate::time::{Ticks, Time};
+use crate::support::pool::Pool;
+use crate::support::time::{Ticks, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Zeroable)]
 pub(crate) struct FetchId(u32);

@@ -4,10 +4,10 @@
 //! sector that it does not have. ECC covers whole sectors, so such a sector is read before it is written back.
 
 use super::FetchId;
-use crate::global::LINE_BYTES;
-use crate::host::prefetch;
+use crate::device_memory::global::LINE_BYTES;
 use crate::policy::{CacheAccess, CachePolicy};
-use crate::tags::{Set, Tag, Tags, Way};
+use crate::support::host::prefetch;
+use crate::support::tags::{Set, Tag, Tags, Way};
 use crate::{AccessKind, Config, Line, Sectors};
 
 pub(super) struct SliceCache {

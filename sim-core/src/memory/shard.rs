@@ -8,11 +8,11 @@ use super::crossbar::{Body, Replies, Requests, Ticket};
 use super::dram::Channel;
 use super::fetches::{FetchId, Fetches};
 use super::slices::{Arrival, Beyond, Slices};
-use crate::counters::{DramCounters, L2Counters};
-use crate::host::{prefetch, vectorised};
+use crate::execute::warp::access::Charge;
+use crate::observe::counters::{DramCounters, L2Counters};
 use crate::policy::{CacheAccess, DramRequest, Policies, PolicyCounters};
-use crate::time::{Ticks, Time};
-use crate::warp::access::Charge;
+use crate::support::host::{prefetch, vectorised};
+use crate::support::time::{Ticks, Time};
 use crate::{Config, ConfigError, Cycle, Cycles, GlobalMemory, Line, Sectors};
 
 /// How many requests ahead the host is asked for tags and bytes, so that its cache misses overlap.

@@ -12,12 +12,12 @@ use super::coalescer::Coalescer;
 use super::crossbar::{Body, Port, Request, distance};
 use super::fetches::{FetchId, Reply};
 use super::l2::{SliceCache, WriteBack};
-use crate::counters::L2Counters;
-use crate::global::SECTOR_BYTES;
+use crate::device_memory::global::SECTOR_BYTES;
+use crate::execute::warp::access::Charge;
+use crate::observe::counters::L2Counters;
 use crate::policy::{CacheAccess, CacheLevel, Policies, PolicyCounters};
-use crate::tags::Set;
-use crate::time::{Ticks, Time};
-use crate::warp::access::Charge;
+use crate::support::tags::Set;
+use crate::support::time::{Ticks, Time};
 use crate::{AccessKind, Config, ConfigError, Cycles, Line, Sectors};
 
 /// A request that has reached its shard.

@@ -20,7 +20,7 @@ pub use placement::BlockPlacement;
 pub use scheduler::{Greedy, L1Event, Pick, ReadyWarps, WarpId, WarpScheduler, WarpSet};
 pub use setting::Setting;
 
-pub use crate::time::Time;
+pub use crate::support::time::Time;
 use crate::{Config, ConfigError};
 
 type Maker<P> = Arc<dyn Fn(&Config) -> Box<P> + Send + Sync>;

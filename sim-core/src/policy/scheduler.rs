@@ -1,7 +1,7 @@
 //! Warp schedulers: which ready warp a sub-core issues.
 
 use super::{PolicyCounters, Registry};
-use crate::block::bits;
+use crate::support::bits;
 use crate::{Cycle, Line};
 
 /// One of a sub-core's warp slots, from 0 to 63.

@@ -6,8 +6,8 @@
 
 use isa::{LaneMask, Row, WARP_SIZE, Width};
 
-use crate::host::vectorised;
-use crate::warp::lanes::{lane_bits, union};
+use crate::execute::warp::lanes::{lane_bits, union};
+use crate::support::host::vectorised;
 
 /// How lanes at one address are served.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -51,7 +51,7 @@ impl Entries {
 
     #[inline(always)]
     pub(super) fn prefetch(&self, number: u32) {
-        crate::host::prefetch(self.ring.as_ptr().wrapping_add(self.index(number)));
+        crate::support::host::prefetch(self.ring.as_ptr().wrapping_add(self.index(number)));
     }
 
     /// An entry that is no longer kept was answered long ago.

@@ -6,8 +6,8 @@
 
 use isa::{Pc, abi};
 
-use crate::counters::SmCounters;
-use crate::grid::Grid;
+use crate::launch::grid::Grid;
+use crate::observe::counters::SmCounters;
 use crate::{Config, Cycle, Cycles, LaunchId};
 
 const INSTRUCTIONS_PER_LINE: u32 = u8::BITS;

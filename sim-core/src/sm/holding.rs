@@ -9,11 +9,11 @@ use isa::{LaneMask, Row};
 
 use super::{Context, SlotId, Sm};
 use crate::GlobalMemory;
-use crate::decode::MemoryOp;
-use crate::global::{BufferSet, LineBytes};
-use crate::host::prefetch;
-use crate::warp::access::Footprint;
-use crate::warp::lanes::{gather, is_zero_in, try_load};
+use crate::device_memory::global::{BufferSet, LineBytes};
+use crate::execute::decode::MemoryOp;
+use crate::execute::warp::access::Footprint;
+use crate::execute::warp::lanes::{gather, is_zero_in, try_load};
+use crate::support::host::prefetch;
 use crate::{AccessKind, Address, Line};
 
 impl Sm {

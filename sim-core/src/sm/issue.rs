@@ -11,12 +11,12 @@ use super::pipeline::Pipeline;
 use super::plan::{Class, Plan};
 use super::scoreboard::Readiness;
 use super::{Context, Kernel, Ledger, SlotId, Sm, State};
-use crate::block::is_for_warp_group;
-use crate::decode::{Action, Decoded, OtherOp};
+use crate::execute::block::is_for_warp_group;
+use crate::execute::decode::{Action, Decoded, OtherOp};
+use crate::execute::warp::access::coalesce;
+use crate::execute::warp::control::Surroundings;
+use crate::execute::warp::paths::Flow;
 use crate::fault::LaneFault;
-use crate::warp::access::coalesce;
-use crate::warp::control::Surroundings;
-use crate::warp::paths::Flow;
 use crate::{Cycle, EventKind, Fault, Interests, Stall};
 
 /// PTX's bound on `nanosleep`.

@@ -5,11 +5,11 @@
 //! then serves only the loads that were already waiting.
 
 use super::entries::Entries;
-use crate::global::{LINE_BYTES, LineBytes};
-use crate::host::prefetch;
+use crate::device_memory::global::{LINE_BYTES, LineBytes};
 use crate::memory::crossbar::SectorWrite;
 use crate::policy::{CacheAccess, CachePolicy};
-use crate::tags::{Set, Tag, Tags, Way};
+use crate::support::host::prefetch;
+use crate::support::tags::{Set, Tag, Tags, Way};
 use crate::{Config, Cycle, Line, Sectors};
 
 #[derive(Clone, Copy, bytemuck::Zeroable)]

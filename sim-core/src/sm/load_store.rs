@@ -7,13 +7,13 @@ use super::banks::{Passes, Sharing, passes};
 use super::plan::{Plan, Unit};
 use super::scoreboard::Readiness;
 use super::{Context, Kernel, SlotId, Sm};
-use crate::counters::{Tally, Traffic};
-use crate::decode::MemoryOp;
+use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
+use crate::execute::decode::MemoryOp;
+use crate::execute::warp::access::{Charge, Footprint, LineAccess};
+use crate::execute::warp::private::stack_row;
+use crate::execute::warp::texture::QUADS;
 use crate::fault::LaneFault;
-use crate::global::{LINE_BYTES, SECTOR_BYTES};
-use crate::warp::access::{Charge, Footprint, LineAccess};
-use crate::warp::private::stack_row;
-use crate::warp::texture::QUADS;
+use crate::observe::counters::{Tally, Traffic};
 use crate::{AccessKind, Interests, Line, MemorySpace, Sectors};
 
 /// The lines set aside for the local memory of all warps. A stack too large for its share overlaps the next.

@@ -7,13 +7,13 @@ use isa::{CacheHint, LaneMask, Pc, Row, Width};
 use super::entries::Entries;
 use super::plan::Dependences;
 use super::{Context, SlotId};
+use crate::device_memory::global::BufferSet;
 use crate::dispatch::Stream;
-use crate::global::BufferSet;
-use crate::host::prefetch;
+use crate::execute::warp::access::{Charge, LineAccess};
 use crate::memory::crossbar::{Body, Port, Request, Ticket};
 use crate::policy::{CacheAccess, CacheLevel};
-use crate::pool::Pool;
-use crate::warp::access::{Charge, LineAccess};
+use crate::support::host::prefetch;
+use crate::support::pool::Pool;
 use crate::{AccessKind, Config, Cycle, Cycles, Line, Sectors};
 
 /// A warp instruction, from its issue until it has passed the tag stage and the time of its result is known.

@@ -46,18 +46,18 @@ use self::plan::Plan;
 use self::residency::ResidentBlock;
 use self::scoreboard::Scoreboard;
 use self::sub_core::SubCore;
-use crate::block::bits;
-use crate::counters::{InstructionCounters, SmCounters, Tally};
+use crate::device_memory::global::BufferSet;
 use crate::dispatch::{BlockOrder, Notice, Stream};
-use crate::global::BufferSet;
-use crate::grid::Grid;
-use crate::host::{prefetch, vectorised};
+use crate::execute::warp::Warp;
+use crate::execute::warp::access::Footprint;
+use crate::launch::grid::Grid;
 use crate::memory::AddressMap;
 use crate::memory::crossbar::{Replies, Requests};
+use crate::observe::counters::{InstructionCounters, SmCounters, Tally};
 use crate::policy::{Policies, PolicyCounters, WarpId};
-use crate::pool::Pool;
-use crate::warp::Warp;
-use crate::warp::access::Footprint;
+use crate::support::bits;
+use crate::support::host::{prefetch, vectorised};
+use crate::support::pool::Pool;
 use crate::{
     Actor, Config, ConfigError, Cycle, Cycles, Event, EventKind, Fault, GlobalMemory, Interests, LaunchId,
     ResidentWarp,

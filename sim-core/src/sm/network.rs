@@ -13,13 +13,13 @@ use super::ordering::NETWORK_TIMER;
 use super::plan::Plan;
 use super::scoreboard::Counter;
 use super::{Context, Kernel, SlotId, Sm};
-use crate::cluster::barrier::Phases;
-use crate::cluster::remote::{RemoteAccess, exited};
-use crate::copies::Delivery;
+use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
 use crate::dispatch::{BlockOrder, Stream};
-use crate::global::{LINE_BYTES, SECTOR_BYTES};
-use crate::grid::Grid;
-use crate::time::{Ticks, Time};
+use crate::execute::cluster::barrier::Phases;
+use crate::execute::cluster::remote::{RemoteAccess, exited};
+use crate::execute::copies::Delivery;
+use crate::launch::grid::Grid;
+use crate::support::time::{Ticks, Time};
 use crate::{AccessKind, Config, Cycle, Cycles, Fault, FaultKind, LaunchId};
 
 /// The SM of each block of a cluster, by rank.

@@ -4,10 +4,10 @@ use isa::{LaneMask, WARP_SIZE};
 
 use super::misses::{Access, Operation};
 use crate::Sectors;
-use crate::global::{LINE_BYTES, SECTOR_BYTES};
+use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
+use crate::execute::warp::access::LineAccess;
+use crate::execute::warp::lanes::{AtomicLane, byte_mask, scatter};
 use crate::memory::crossbar::{AtomicWork, SectorWrite};
-use crate::warp::access::LineAccess;
-use crate::warp::lanes::{AtomicLane, byte_mask, scatter};
 
 /// Adds a write for each of the line's sectors, and gives those that are written whole.
 #[inline(always)]

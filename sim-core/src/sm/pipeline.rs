@@ -11,7 +11,7 @@ use super::plan::{Plan, Unit};
 use super::scoreboard::Readiness;
 use super::sub_core::{SubCore, Waited};
 use super::{Context, Kernel, Outbox, Slot, SlotId, Sm, State};
-use crate::counters::{InstructionCounters, SmCounters};
+use crate::observe::counters::{InstructionCounters, SmCounters};
 use crate::{Cycle, Cycles, Event, EventKind, Interests, Stall};
 
 /// One warp, with the parts of its SM that it goes through.

@@ -7,7 +7,7 @@ use isa::{Instruction, Op, Register, RegisterFile};
 
 use super::plan::Unit;
 use crate::config::{RegisterFileConfig, SmConfig};
-use crate::host::bytes_less;
+use crate::support::host::bytes_less;
 use crate::{Cycle, Cycles};
 
 const MAX_BANKS: usize = 8;

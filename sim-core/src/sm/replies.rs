@@ -6,9 +6,9 @@
 use super::misses::{Miss, Operation, Waiter};
 use super::{Context, Sm};
 use crate::Sectors;
-use crate::global::LineBytes;
-use crate::host::{prefetch, vectorised};
-use crate::warp::lanes::gather;
+use crate::device_memory::global::LineBytes;
+use crate::execute::warp::lanes::gather;
+use crate::support::host::{prefetch, vectorised};
 
 vectorised! {
     @large

@@ -4,9 +4,10 @@ use isa::{BarrierMode, Pc};
 
 use super::scoreboard::Scoreboard;
 use super::{Context, SlotId, Sm, State};
-use crate::block::{Arrival, Block, REGISTER_POOL, Release, bits};
 use crate::dispatch::{News, Notice};
+use crate::execute::block::{Arrival, Block, REGISTER_POOL, Release};
 use crate::policy::WarpId;
+use crate::support::bits;
 use crate::{Actor, Cycle, Cycles, EventKind, Interests, Stall};
 
 #[derive(Default)]

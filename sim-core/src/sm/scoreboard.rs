@@ -3,7 +3,7 @@
 //! Most such latencies are known at issue, so a counter is kept as the cycle in which it will fall to zero. Only an
 //! access that goes through L1 has no known end, and those are counted.
 
-use crate::block::bits;
+use crate::support::bits;
 use crate::{Cycle, Stall};
 
 pub(super) const COUNTERS: usize = 16;

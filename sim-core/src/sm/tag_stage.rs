@@ -9,13 +9,13 @@ use super::l1::{Place, Presence};
 use super::misses::{Miss, Operation, Shortage, Waiter};
 use super::packing::{pack_atomic, pack_store};
 use super::{Context, Kernel, SlotId, Sm};
-use crate::decode::MemoryOp;
-use crate::global::{BufferSet, SECTOR_BYTES};
-use crate::host::{prefetch, vectorised};
+use crate::device_memory::global::{BufferSet, SECTOR_BYTES};
+use crate::execute::decode::MemoryOp;
+use crate::execute::warp::access::{Charge, LineAccess};
+use crate::execute::warp::lanes::gather;
 use crate::memory::crossbar::Body;
 use crate::policy::{CacheAccess, CacheLevel, L1Event};
-use crate::warp::access::{Charge, LineAccess};
-use crate::warp::lanes::gather;
+use crate::support::host::{prefetch, vectorised};
 use crate::{AccessKind, Cycle, Cycles, MemorySpace, Sectors};
 
 vectorised! {

@@ -10,9 +10,10 @@ use isa::{LaneMask, MatrixOp};
 
 use super::plan::{Plan, Unit};
 use super::{Context, Kernel, SlotId, Sm, State};
-use crate::block::{Arrival, bits};
 use crate::config::SmConfig;
-use crate::decode::OtherOp;
+use crate::execute::block::Arrival;
+use crate::execute::decode::OtherOp;
+use crate::support::bits;
 use crate::{Cycle, Cycles, Stall};
 
 /// An SM's products in flight.

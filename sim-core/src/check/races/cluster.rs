@@ -7,8 +7,8 @@ use isa::LaneMask;
 use super::Races;
 use super::clock::Clock;
 use crate::Actor;
-use crate::block::bits;
 use crate::check::Subject;
+use crate::support::bits;
 
 #[derive(Default)]
 pub(super) struct Cluster {

@@ -88,7 +88,7 @@ impl Races {
     pub(super) fn new(subject: &Subject) -> Self {
         let has_fences = fences(subject).next().is_some();
         let (global, signals, blocks, shared, clusters) = Default::default();
-        let has_cluster_barrier = crate::cluster::has_barrier(subject.kernel());
+        let has_cluster_barrier = crate::execute::cluster::has_barrier(subject.kernel());
         Self {
             epochs: Epochs::new(subject),
             global,

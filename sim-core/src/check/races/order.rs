@@ -10,8 +10,8 @@ use isa::{LaneMask, Scope, Service, WARP_SIZE, abi};
 use rustc_hash::FxHashMap;
 
 use super::clock::{Clock, Time};
-use crate::block::bits;
 use crate::check::Thread;
+use crate::support::bits;
 
 /// The sets of threads within which a release and an acquire can meet: the block, then the GPU.
 const LEVELS: usize = 2;

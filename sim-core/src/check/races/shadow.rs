@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use crate::block::bits;
+use crate::support::bits;
 
 pub(super) const PAGE_BYTES: u64 = 1024;
 

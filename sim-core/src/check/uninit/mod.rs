@@ -21,7 +21,7 @@ pub(super) use self::memory::Unwritten;
 use self::taint::{CLEAN, Cause, Registers, Taint, Taints, WHOLE, route, spread, words};
 use super::defect::Log;
 use super::{Deed, DefectKind, Severity, Subject, Thread, Use, Variable};
-use crate::warp::announce::shows_operands;
+use crate::execute::warp::announce::shows_operands;
 use crate::{Actor, Event, EventKind};
 
 const UNSET: Taint = Taint { bytes: WHOLE, is_computed: false, cause: None, name: None };

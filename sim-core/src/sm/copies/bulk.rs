@@ -10,9 +10,9 @@ use isa::{Pc, Route, TensorMap, abi};
 
 use super::super::{Context, SlotId, Sm};
 use super::{Due, Fetch};
-use crate::copies::{Run, Transfer};
-use crate::global::LINE_BYTES;
-use crate::pool::Pool;
+use crate::device_memory::global::LINE_BYTES;
+use crate::execute::copies::{Run, Transfer};
+use crate::support::pool::Pool;
 use crate::{Address, Cycle, Cycles, GlobalMemory, LaunchId, Stall};
 
 /// The requests that are sent in one step, which spares the host some steps.

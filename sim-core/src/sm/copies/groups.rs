@@ -7,8 +7,8 @@ use isa::{Access, AsyncOp, Pc, Scope, Space};
 use super::super::plan::Plan;
 use super::super::{Context, Kernel, SlotId, Sm, State};
 use super::{Due, Fetch};
-use crate::copies::{Delivery, ThreadCopy};
-use crate::decode::MemoryOp;
+use crate::execute::copies::{Delivery, ThreadCopy};
+use crate::execute::decode::MemoryOp;
 use crate::{Cycle, Stall};
 
 #[derive(Default)]

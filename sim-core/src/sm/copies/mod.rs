@@ -23,7 +23,7 @@ use self::waits::Suspension;
 use super::plan::{Plan, Unit};
 use super::scoreboard::Readiness;
 use super::{Context, Kernel, SlotId, Sm, State};
-use crate::copies::{AsyncEvent, AsyncInstruction, Delivery, Effect, Execution, Run};
+use crate::execute::copies::{AsyncEvent, AsyncInstruction, Delivery, Effect, Execution, Run};
 use crate::fault::LaneFault;
 use crate::{Cycle, EventKind, Interests, Stall};
 
@@ -213,7 +213,8 @@ impl Sm {
             let free_at = &mut self.copies().mbarriers_free_at;
             start = start.max(*free_at);
             let mbarriers =
-                crate::warp::paths::groups(lanes, |lane| context.outbox.footprint.low.0[lane]).count() as u32;
+                crate::execute::warp::paths::groups(lanes, |lane| context.outbox.footprint.low.0[lane])
+                    .count() as u32;
             start = start + ((mbarriers - 1) * config.mbarrier.interval).into();
             *free_at = start + config.mbarrier.interval.into();
         }

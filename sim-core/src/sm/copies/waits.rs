@@ -5,7 +5,7 @@ use isa::{AsyncOp, LaneMask, Pc};
 use super::super::{Context, SlotId, Sm, State};
 use super::Due;
 use crate::config::CopiesConfig;
-use crate::copies::{AsyncEvent, PhaseTest};
+use crate::execute::copies::{AsyncEvent, PhaseTest};
 use crate::{Cycle, Stall};
 
 /// A test that a warp has failed.

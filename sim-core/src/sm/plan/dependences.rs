@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 use isa::{BranchKind, CounterUse, Instruction, Kernel, Op, Value};
 
 use super::{Entries, Unit};
-use crate::block::bits;
 use crate::sm::scoreboard::{COUNTERS, Counter, CounterSet};
+use crate::support::bits;
 
 #[derive(Clone, Copy, Default)]
 pub(in crate::sm) struct Dependences {

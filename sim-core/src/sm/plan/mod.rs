@@ -18,8 +18,8 @@ pub(super) use self::unit::Unit;
 use super::fetch::ConstantAddress;
 use super::register_file::BankReads;
 use crate::config::SmConfig;
-use crate::decode::{Action, AddressParts, Decoded, Layout};
-use crate::grid::Grid;
+use crate::execute::decode::{Action, AddressParts, Decoded, Layout};
+use crate::launch::grid::Grid;
 use crate::{Cycles, Stall};
 
 /// How much of the pipeline an instruction needs.
