@@ -1,234 +1,43 @@
 //! A streaming multiprocessor.
 //!
-//! [`Sm`] owns its units. The modules here each add one stage to it: `residency` brings warps and takes them away,
-//! `pipeline` and `issue` move them through the sub-cores, `load_store`, `tag_stage` and `replies` carry their
-//! accesses to the crossbar and back, and `ordering` wakes whoever waits for those.
+//! [`Sm`] owns its units, and each module here adds a stage to it. `residency` brings warps and takes them away.
+//! `sub_core` issues their instructions as the launch's `plan` says, and `load_store` and `l1` carry their accesses to
+//! the crossbar and back. `copies` and `tensor` time what runs in the background, and `network` reaches the other SMs
+//! of a cluster.
 
-mod agenda;
-mod banks;
+mod context;
 mod copies;
-mod data_banks;
-mod entries;
-mod fetch;
-mod holding;
-mod issue;
-mod issue_table;
 mod l1;
 mod load_store;
-mod misses;
 mod network;
-mod ordering;
-mod packing;
-mod pipeline;
 mod plan;
-mod register_file;
-mod replies;
 mod residency;
-mod scoreboard;
+mod slot;
 mod sub_core;
-mod tag_stage;
 mod tensor;
 
 use std::collections::VecDeque;
 
-use isa::Pc;
-
-use self::agenda::Agenda;
-use self::banks::BankModel;
-use self::data_banks::DataBanks;
-use self::fetch::Fetch;
+pub(crate) use self::context::{Context, Kernel, Ledger, Outbox, World};
 use self::l1::L1;
-use self::misses::MissUnit;
+use self::l1::misses::MissUnit;
+use self::load_store::data_banks::DataBanks;
+use self::load_store::ordering::Ordering;
 use self::network::Network;
-pub(crate) use self::network::{Packet, Peers};
-use self::ordering::Ordering;
-use self::plan::Plan;
+pub(crate) use self::network::Peers;
 use self::residency::ResidentBlock;
-use self::scoreboard::Scoreboard;
+use self::slot::{Slot, SlotId, State};
 use self::sub_core::SubCore;
+use self::sub_core::agenda::Agenda;
+use self::sub_core::fetch::Fetch;
 use crate::device_memory::global::BufferSet;
-use crate::dispatch::{BlockOrder, Notice, Stream};
-use crate::execute::warp::Warp;
-use crate::execute::warp::access::Footprint;
-use crate::launch::grid::Grid;
-use crate::memory::AddressMap;
-use crate::memory::crossbar::{Replies, Requests};
-use crate::observe::counters::{InstructionCounters, SmCounters, Tally};
+use crate::dispatch::{BlockOrder, Stream};
+use crate::memory::crossbar::Replies;
 use crate::policy::{Policies, PolicyCounters, WarpId};
 use crate::support::bits;
 use crate::support::host::{prefetch, vectorised};
 use crate::support::pool::Pool;
-use crate::{
-    Actor, Config, ConfigError, Cycle, Cycles, Event, EventKind, Fault, GlobalMemory, Interests, LaunchId,
-    ResidentWarp,
-};
-
-/// A launch as the SMs see it.
-pub(crate) struct Kernel {
-    pub grid: Grid,
-    plans: Vec<Plan>,
-    operand_hold: Cycles,
-}
-
-impl Kernel {
-    pub(crate) fn new(grid: Grid) -> Self {
-        Self {
-            plans: plan::plan(&grid),
-            operand_hold: grid.config.sm.load_store.operand_hold_cycles.into(),
-            grid,
-        }
-    }
-}
-
-/// What every SM can read during a window.
-pub(crate) struct World<'a> {
-    /// By stream.
-    pub kernels: &'a [Option<Kernel>],
-    /// For the bounds of buffers, and for `printf`. Data comes through the caches.
-    pub memory: &'a GlobalMemory,
-    pub map: &'a AddressMap,
-    pub interests: Interests,
-}
-
-impl<'a> World<'a> {
-    #[inline(always)]
-    fn kernel(&self, stream: Stream) -> &'a Kernel {
-        self.kernels[stream.index()].as_ref().expect("a launch ends only once no SM holds anything of it")
-    }
-}
-
-/// What some SMs have counted of one launch.
-pub(crate) struct Ledger {
-    pub instructions: Vec<InstructionCounters>,
-    pub sm: SmCounters,
-}
-
-impl Ledger {
-    pub(crate) fn new(grid: &Grid) -> Self {
-        Self {
-            instructions: vec![InstructionCounters::default(); grid.code.instructions.len()],
-            sm: SmCounters::default(),
-        }
-    }
-
-    pub(crate) fn add(&mut self, other: &Self) {
-        self.instructions.iter_mut().zip(&other.instructions).for_each(|(mine, theirs)| mine.add(theirs));
-        self.sm.add(&other.sm);
-    }
-}
-
-/// What the SMs on one host thread write, and their scratch space.
-#[derive(Default)]
-pub(crate) struct Outbox {
-    pub notices: Vec<Notice>,
-    pub packets: Vec<Packet>,
-    pub events: Vec<Event>,
-    /// The first fault, with its cycle and SM.
-    pub fault: Option<((Cycle, u32), Box<Fault>)>,
-    /// By stream.
-    pub ledgers: Vec<Ledger>,
-    /// Instructions and requests, as a measure of the host's work.
-    pub work: u64,
-    /// The buffers that every SM must hold before the shards next run.
-    pub held: BufferSet,
-    footprint: Footprint,
-    banks: BankModel,
-}
-
-/// What every step of an SM is given.
-pub(crate) struct Context<'a> {
-    pub now: Cycle,
-    pub world: &'a World<'a>,
-    pub outbox: &'a mut Outbox,
-    pub requests: &'a mut Requests,
-}
-
-/// A warp slot: its number on the SM, its sub-core and its place there.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct SlotId {
-    number: u16,
-    core: u8,
-    warp: WarpId,
-}
-
-impl SlotId {
-    #[inline(always)]
-    fn index(self) -> usize {
-        self.number.into()
-    }
-
-    #[inline(always)]
-    fn core(self) -> usize {
-        self.core.into()
-    }
-
-    #[inline(always)]
-    fn warp(self) -> WarpId {
-        self.warp
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum State {
-    #[default]
-    Free,
-    /// Its sub-core knows when it will be ready.
-    Scheduled,
-    /// It needs a result whose time is not known yet, or is and has been set as a timer.
-    AwaitingLoad,
-    AwaitingTimer,
-    /// At a barrier.
-    Blocked,
-    AtFence,
-    /// It has exited, with accesses in flight; then the time of their end is set as a timer.
-    Draining,
-    Leaving,
-    /// It is gone, but its block holds the slot.
-    Retired,
-}
-
-#[derive(Default)]
-#[repr(C, align(64))]
-struct Slot {
-    /// Every cycle before this has been counted as an issue or a stall.
-    since: Cycle,
-    /// The next instruction to issue. The warp itself may not have executed that far.
-    pc: Pc,
-    block: u32,
-    /// Its accesses that have not passed the tag stage, and its loads whose end is not known.
-    queued: u16,
-    loads: u16,
-    stream: Stream,
-    state: State,
-    scoreboard: Scoreboard,
-    /// When the last of its other loads ends.
-    loaded_at: Cycle,
-    warp: Warp,
-    actor: Actor,
-}
-
-impl Slot {
-    /// Up to the end of what most instructions touch.
-    const HOT_BYTES: usize = std::mem::offset_of!(Self, warp.paths.parked);
-
-    #[inline(always)]
-    fn prefetch_operands(&self, plan: &Plan) {
-        for row in plan.rows {
-            prefetch(self.warp.rows.as_ptr().wrapping_add(row.into()));
-        }
-    }
-
-    /// Whether all its loads have ended.
-    #[inline(always)]
-    fn is_settled(&self, now: Cycle) -> bool {
-        self.loads == 0 && self.loaded_at <= now
-    }
-
-    #[cold]
-    fn tell(&self, events: &mut Vec<Event>, cycle: Cycle, kind: EventKind) {
-        events.push(Event { cycle, actor: self.actor, kind });
-    }
-}
+use crate::{Config, ConfigError, Cycle, Cycles, EventKind, Interests, LaunchId, ResidentWarp};
 
 pub(crate) struct Sm {
     id: u32,
@@ -312,7 +121,7 @@ impl Sm {
         self.warm_up_tag_stage();
         self.cores.iter_mut().for_each(|core| core.table.move_epoch(until));
         if self.awaits_bytes() || !self.inbox.arrivals.is_empty() {
-            replies::take_replies(self, context);
+            l1::replies::take_replies(self, context);
         }
         if self.needs_watching(context.world.interests) {
             run_watched(self, until, context)
@@ -386,7 +195,7 @@ impl Sm {
     #[inline(always)]
     fn step_events(&mut self, context: &mut Context<'_>) {
         if self.misses.next_tag <= context.now {
-            tag_stage::step_tags(self, context);
+            l1::tag_stage::step_tags(self, context);
         }
         while self.ordering.next_timer <= context.now {
             self.ring_timer(context);
@@ -447,12 +256,12 @@ impl Sm {
         })
     }
 
-    /// Whether a block, or anything from another SM, is on its way.
     pub(crate) fn count_policies(&self, counters: &mut PolicyCounters) {
         self.cores.iter().for_each(|core| core.scheduler.count(counters));
         self.l1.policy().count(counters);
     }
 
+    /// Whether a block, or anything from another SM, is on its way.
     pub(crate) fn expects_blocks(&self) -> bool {
         !self.orders.is_empty() || self.expects_packets()
     }

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 
 use isa::{Pc, abi};
 
-use super::banks::{Sharing, passes};
-use super::ordering::NETWORK_TIMER;
+use super::load_store::bank_conflicts::{Sharing, passes};
+use super::load_store::ordering::NETWORK_TIMER;
 use super::plan::Plan;
-use super::scoreboard::Counter;
+use super::sub_core::scoreboard::Counter;
 use super::{Context, Kernel, SlotId, Sm};
 use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
 use crate::dispatch::{BlockOrder, Stream};

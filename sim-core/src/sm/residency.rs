@@ -2,7 +2,7 @@
 
 use isa::{BarrierMode, Pc};
 
-use super::scoreboard::Scoreboard;
+use super::sub_core::scoreboard::Scoreboard;
 use super::{Context, SlotId, Sm, State};
 use crate::dispatch::{News, Notice};
 use crate::execute::block::{Arrival, Block, REGISTER_POOL, Release};

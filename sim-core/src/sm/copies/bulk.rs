@@ -8,10 +8,10 @@ use std::collections::VecDeque;
 
 use isa::{Pc, Route, TensorMap, abi};
 
-use super::super::{Context, SlotId, Sm};
 use super::{Due, Fetch};
 use crate::device_memory::global::LINE_BYTES;
 use crate::execute::copies::{Run, Transfer};
+use crate::sm::{Context, SlotId, Sm};
 use crate::support::pool::Pool;
 use crate::{Address, Cycle, Cycles, GlobalMemory, LaunchId, Stall};
 

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use isa::{Access, AsyncOp, Pc, Scope, Space};
 
-use super::super::plan::Plan;
-use super::super::{Context, Kernel, SlotId, Sm, State};
 use super::{Due, Fetch};
 use crate::execute::copies::{Delivery, ThreadCopy};
 use crate::execute::decode::MemoryOp;
+use crate::sm::plan::Plan;
+use crate::sm::{Context, Kernel, SlotId, Sm, State};
 use crate::{Cycle, Stall};
 
 #[derive(Default)]

@@ -21,14 +21,14 @@ use self::bulk::BulkUnit;
 use self::groups::CopyQueue;
 use self::waits::Suspension;
 use super::plan::{Plan, Unit};
-use super::scoreboard::Readiness;
+use super::sub_core::scoreboard::Readiness;
 use super::{Context, Kernel, SlotId, Sm, State};
 use crate::execute::copies::{AsyncEvent, AsyncInstruction, Delivery, Effect, Execution, Run};
 use crate::fault::LaneFault;
 use crate::{Cycle, EventKind, Interests, Stall};
 
 /// Stands in the SM's timers for the first entry of the agenda.
-pub(super) const COPY_TIMER: u16 = super::ordering::NETWORK_TIMER.number - 1;
+pub(super) const COPY_TIMER: u16 = super::load_store::ordering::NETWORK_TIMER.number - 1;
 /// The rows that the widest element takes.
 const STAGING_ROWS: usize = 4;
 

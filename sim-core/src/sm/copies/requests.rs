@@ -2,9 +2,6 @@
 
 use isa::{Atomic, CacheHint, LaneMask, Pc, Route, Row, Width};
 
-use super::super::banks::{Sharing, passes};
-use super::super::misses::{Miss, Operation, Waiter};
-use super::super::{Context, Kernel, SlotId, Sm};
 use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
 use crate::execute::copies::{Run, ThreadCopy, Transfer};
 use crate::execute::decode::MemoryOp;
@@ -12,6 +9,9 @@ use crate::execute::warp::access::{Charge, Footprint};
 use crate::execute::warp::lanes::AtomicLane;
 use crate::memory::crossbar::{AtomicWork, Body, Requests, SectorWrite};
 use crate::policy::{CacheAccess, CacheLevel};
+use crate::sm::l1::misses::{Miss, Operation, Waiter};
+use crate::sm::load_store::bank_conflicts::{Sharing, passes};
+use crate::sm::{Context, Kernel, SlotId, Sm};
 use crate::{AccessKind, Cycle, Line, Sectors};
 
 /// The bytes of its line that a run within one line covers.

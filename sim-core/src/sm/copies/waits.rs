@@ -2,10 +2,10 @@
 
 use isa::{AsyncOp, LaneMask, Pc};
 
-use super::super::{Context, SlotId, Sm, State};
 use super::Due;
 use crate::config::CopiesConfig;
 use crate::execute::copies::{AsyncEvent, PhaseTest};
+use crate::sm::{Context, SlotId, Sm, State};
 use crate::{Cycle, Stall};
 
 /// A test that a warp has failed.

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use isa::{BranchKind, CounterUse, Instruction, Kernel, Op, Value};
 
 use super::{Entries, Unit};
-use crate::sm::scoreboard::{COUNTERS, Counter, CounterSet};
+use crate::sm::sub_core::scoreboard::{COUNTERS, Counter, CounterSet};
 use crate::support::bits;
 
 #[derive(Clone, Copy, Default)]

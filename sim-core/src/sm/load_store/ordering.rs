@@ -5,14 +5,14 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use isa::Scope;
 
-use super::copies::{COPY_TIMER, Copies};
-use super::scoreboard::Counter;
-use super::{Context, SlotId, Sm, State};
 use crate::dispatch::{News, Notice, Stream};
+use crate::sm::copies::{COPY_TIMER, Copies};
+use crate::sm::sub_core::scoreboard::Counter;
+use crate::sm::{Context, SlotId, Sm, State};
 use crate::{Cycle, Cycles, Stall};
 
 /// Stands for the SM's port in a timer, where a packet arrives.
-pub(super) const NETWORK_TIMER: SlotId =
+pub(in crate::sm) const NETWORK_TIMER: SlotId =
     SlotId { number: u16::MAX - 1, core: 0, warp: crate::policy::WarpId(0) };
 
 /// A warp at a fence.
@@ -32,7 +32,7 @@ struct Debt {
     end: u32,
 }
 
-pub(super) struct Ordering {
+pub(in crate::sm) struct Ordering {
     /// The first of the timers.
     pub next_timer: Cycle,
     /// Warps whose wait ends at a known cycle, when something must be done then.
@@ -44,7 +44,7 @@ pub(super) struct Ordering {
 }
 
 impl Ordering {
-    pub(super) fn new() -> Self {
+    pub(in crate::sm) fn new() -> Self {
         Self {
             next_timer: Cycle::NEVER,
             timers: BinaryHeap::new(),
@@ -55,7 +55,7 @@ impl Ordering {
     }
 
     #[inline(never)]
-    pub(super) fn set_timer(&mut self, slot: SlotId, cycle: Cycle) {
+    pub(in crate::sm) fn set_timer(&mut self, slot: SlotId, cycle: Cycle) {
         self.timers.push(Reverse((cycle, slot.number)));
         self.next_timer = self.next_timer.min(cycle);
     }
@@ -63,7 +63,7 @@ impl Ordering {
 
 impl Sm {
     #[inline(always)]
-    pub(super) fn access_started(&mut self, number: u32) {
+    pub(in crate::sm) fn access_started(&mut self, number: u32) {
         let access = &self.misses.accesses[number];
         let slot = &mut self.slots[access.slot.index()];
         slot.queued += 1;
@@ -76,7 +76,7 @@ impl Sm {
 
     /// A warp does not wait for its stores beyond this point.
     #[inline(always)]
-    pub(super) fn access_left_queue(&mut self, number: u32, context: &mut Context<'_>) {
+    pub(in crate::sm) fn access_left_queue(&mut self, number: u32, context: &mut Context<'_>) {
         let access = &self.misses.accesses[number];
         let (id, read) = (access.slot, access.dependences.read);
         let slot = &mut self.slots[id.index()];
@@ -95,7 +95,7 @@ impl Sm {
 
     /// Counts off one thing that an access waits for, and ends the access if that was the last.
     #[inline(always)]
-    pub(super) fn answer(&mut self, number: u32, context: &mut Context<'_>) {
+    pub(in crate::sm) fn answer(&mut self, number: u32, context: &mut Context<'_>) {
         let access = &mut self.misses.accesses[number];
         access.outstanding -= 1;
         if access.outstanding > 0 {
@@ -113,7 +113,7 @@ impl Sm {
     }
 
     #[inline(always)]
-    pub(super) fn release_warp(&mut self, id: SlotId, context: &mut Context<'_>) {
+    pub(in crate::sm) fn release_warp(&mut self, id: SlotId, context: &mut Context<'_>) {
         match self.slots[id.index()].state {
             State::AwaitingLoad => {
                 let is_scheduled = self.pipeline(id, context).await_operands();
@@ -127,7 +127,7 @@ impl Sm {
     }
 
     /// Retires a warp that has exited, once it has nothing in flight.
-    pub(super) fn drain(&mut self, id: SlotId, context: &mut Context<'_>) {
+    pub(in crate::sm) fn drain(&mut self, id: SlotId, context: &mut Context<'_>) {
         if self.ordering.copies.is_some() && self.stays_for_copies(id) {
             return;
         }
@@ -142,7 +142,7 @@ impl Sm {
 
     /// Does what the first timer is for.
     #[inline(never)]
-    pub(super) fn ring_timer(&mut self, context: &mut Context<'_>) {
+    pub(in crate::sm) fn ring_timer(&mut self, context: &mut Context<'_>) {
         let timers = &mut self.ordering.timers;
         let Some(Reverse((_, number))) = timers.pop() else { return };
         self.ordering.next_timer = timers.peek().map_or(Cycle::NEVER, |&Reverse((cycle, _))| cycle);
@@ -175,14 +175,14 @@ impl Sm {
     }
 
     /// Notes a block that has left, and that cannot count as done before `earliest`.
-    pub(super) fn owe(&mut self, stream: Stream, earliest: Cycle, context: &mut Context<'_>) {
+    pub(in crate::sm) fn owe(&mut self, stream: Stream, earliest: Cycle, context: &mut Context<'_>) {
         self.ordering.debts.push_back(Debt { stream, earliest, end: self.misses.writes.next });
         self.settle(context);
     }
 
     /// Tells the dispatcher of the blocks whose writes are known to be done.
     #[inline(always)]
-    pub(super) fn settle(&mut self, context: &mut Context<'_>) {
+    pub(in crate::sm) fn settle(&mut self, context: &mut Context<'_>) {
         while let Some(&Debt { stream, earliest, end }) = self.ordering.debts.front() {
             let sent = earliest.max(self.misses.writes.released_before(end));
             if sent >= Cycle::NEVER {
@@ -198,7 +198,7 @@ impl Sm {
     /// The warps of an SM share L1 and its queue, so a fence within the block has nothing to wait for. A wider one
     /// waits for every earlier write of the SM, since a barrier may have ordered other warps' writes before it. It
     /// travels behind them, so their times overlap.
-    pub(super) fn fence(&mut self, id: SlotId, scope: Option<Scope>, context: &mut Context<'_>) {
+    pub(in crate::sm) fn fence(&mut self, id: SlotId, scope: Option<Scope>, context: &mut Context<'_>) {
         let config = &context.world.kernel(self.slots[id.index()].stream).grid.config.sm.load_store;
         let cycles = match scope {
             None => 1,
@@ -236,7 +236,7 @@ impl Sm {
 
     /// Sets a timer for each fence whose end has become known.
     #[inline(always)]
-    pub(super) fn time_fences(&mut self) {
+    pub(in crate::sm) fn time_fences(&mut self) {
         for index in 0..self.ordering.fences.len() {
             let fence = &mut self.ordering.fences[index];
             let (id, slot) = (fence.slot, &self.slots[fence.slot.index()]);

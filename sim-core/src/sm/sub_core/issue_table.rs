@@ -7,8 +7,8 @@ use std::hint::select_unpredictable;
 
 use strum::EnumCount;
 
-use super::plan::Unit;
 use crate::policy::{WarpId, WarpSet};
+use crate::sm::plan::Unit;
 use crate::{Cycle, Cycles};
 
 const COLUMNS: usize = 16;
@@ -68,7 +68,7 @@ impl Columns {
 }
 
 #[repr(C)]
-pub(super) struct IssueTable {
+pub(in crate::sm) struct IssueTable {
     first: Columns,
     epoch: Cycle,
     /// Nothing can issue before this.
@@ -83,7 +83,7 @@ pub(super) struct IssueTable {
 }
 
 impl IssueTable {
-    pub(super) fn new(warps: usize) -> Self {
+    pub(in crate::sm) fn new(warps: usize) -> Self {
         Self {
             first: Columns::new(0),
             epoch: Cycle(0),
@@ -121,7 +121,7 @@ impl IssueTable {
 
     /// Makes room for the cycles around `soon`.
     #[inline(always)]
-    pub(super) fn move_epoch(&mut self, soon: Cycle) {
+    pub(in crate::sm) fn move_epoch(&mut self, soon: Cycle) {
         if (soon - self.epoch).0 <= EPOCH_LENGTH {
             return;
         }
@@ -141,7 +141,7 @@ impl IssueTable {
     }
 
     /// Sets the order of priority, the highest first.
-    pub(super) fn rank(&mut self, warps: impl Iterator<Item = WarpId>) {
+    pub(in crate::sm) fn rank(&mut self, warps: impl Iterator<Item = WarpId>) {
         for (rank, warp) in (1..).zip(warps) {
             let (columns, column) = self.column(warp);
             (columns.rank[column], self.by_rank[rank]) = (rank as i32, warp);
@@ -169,7 +169,7 @@ impl IssueTable {
 
     /// Has a warp want `unit` from `cycle` on.
     #[inline(always)]
-    pub(super) fn wake(&mut self, warp: WarpId, cycle: Cycle, unit: Unit) {
+    pub(in crate::sm) fn wake(&mut self, warp: WarpId, cycle: Cycle, unit: Unit) {
         let (ready, floor, was_last) = (self.offset(cycle), self.floor, self.by_rank[0] == warp);
         let chance = ready.max(self.free_at[unit as usize]);
         let (columns, column) = self.column(warp);
@@ -203,13 +203,13 @@ impl IssueTable {
 
     /// Lets nothing issue before `cycle`.
     #[inline(always)]
-    pub(super) fn hold(&mut self, cycle: Cycle) {
+    pub(in crate::sm) fn hold(&mut self, cycle: Cycle) {
         self.floor = cycle.0.wrapping_sub(self.epoch.0) as Offset;
     }
 
     /// Takes the issuing warp out, and lets a unit take no further instruction before `cycle`, which is after `now`.
     #[inline(always)]
-    pub(super) fn close(&mut self, unit: Unit, cycle: Cycle, now: Cycle) {
+    pub(in crate::sm) fn close(&mut self, unit: Unit, cycle: Cycle, now: Cycle) {
         self.close_until(unit, self.offset(cycle), now);
     }
 
@@ -239,7 +239,7 @@ impl IssueTable {
 
     /// When a unit can take its next instruction.
     #[inline(always)]
-    pub(super) fn free_at(&self, unit: Unit) -> Cycle {
+    pub(in crate::sm) fn free_at(&self, unit: Unit) -> Cycle {
         self.epoch + Cycles(self.free_at[unit as usize] as u64)
     }
 
@@ -264,7 +264,7 @@ impl IssueTable {
     }
 
     /// The warps that can issue.
-    pub(super) fn ready(&self, now: Cycle) -> WarpSet {
+    pub(in crate::sm) fn ready(&self, now: Cycle) -> WarpSet {
         let now = self.offset(now);
         self.those(|columns, column| columns.chance[column] <= now)
     }

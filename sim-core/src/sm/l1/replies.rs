@@ -4,15 +4,15 @@
 //! early: a warp's counter and an L1 sector both hold the time of the arrival.
 
 use super::misses::{Miss, Operation, Waiter};
-use super::{Context, Sm};
 use crate::Sectors;
 use crate::device_memory::global::LineBytes;
 use crate::execute::warp::lanes::gather;
+use crate::sm::{Context, Sm};
 use crate::support::host::{prefetch, vectorised};
 
 vectorised! {
     @large
-    pub(super) fn take_replies(sm: &mut Sm, context: &mut Context<'_>) {
+    pub(in crate::sm) fn take_replies(sm: &mut Sm, context: &mut Context<'_>) {
         sm.warm_up(context);
         sm.take_bytes(context);
         sm.take_arrivals(context);

@@ -15,11 +15,11 @@ const LINE_BYTES: u32 = INSTRUCTIONS_PER_LINE * Pc::INSTRUCTION_BYTES;
 
 /// A bank and an offset in it.
 #[derive(Clone, Copy)]
-pub(super) struct ConstantAddress(u32);
+pub(in crate::sm) struct ConstantAddress(u32);
 
 impl ConstantAddress {
     #[inline(always)]
-    pub(super) fn new(bank: u8, offset: u32) -> Self {
+    pub(in crate::sm) fn new(bank: u8, offset: u32) -> Self {
         Self((u32::from(bank) << 24) | (offset % (1 << 24)))
     }
 
@@ -129,7 +129,7 @@ impl Backing {
     }
 }
 
-pub(super) struct Fetch {
+pub(in crate::sm) struct Fetch {
     /// A bit for each instruction of `launch` that is known to hit, with its constant operand. Nearly all do, and this
     /// spares them the look-ups.
     at_hand: Vec<u8>,
@@ -143,7 +143,7 @@ pub(super) struct Fetch {
 }
 
 impl Fetch {
-    pub(super) fn new(config: &Config) -> Self {
+    pub(in crate::sm) fn new(config: &Config) -> Self {
         let (code, constants, l2, dram) =
             (&config.sm.instruction_cache, &config.sm.constant_cache, &config.l2, &config.dram);
         let there_and_back = 2.0 * f64::from(l2.link_latency_cycles * u32::from(l2.partitions > 1));
@@ -166,7 +166,7 @@ impl Fetch {
         }
     }
 
-    pub(super) fn start_launch(&mut self, grid: &Grid) {
+    pub(in crate::sm) fn start_launch(&mut self, grid: &Grid) {
         self.launch = grid.id;
         self.at_hand.clear();
         self.at_hand.resize(grid.code.instructions.len().div_ceil(INSTRUCTIONS_PER_LINE as usize), 0);
@@ -187,7 +187,7 @@ impl Fetch {
     }
 
     /// When an instruction that is asked for at `now` is there. Its first use prefetches the lines that follow.
-    pub(super) fn instruction(
+    pub(in crate::sm) fn instruction(
         &mut self,
         grid: &Grid,
         pc: Pc,
@@ -215,7 +215,7 @@ impl Fetch {
     }
 
     /// Likewise for a constant operand.
-    pub(super) fn operand(
+    pub(in crate::sm) fn operand(
         &mut self,
         grid: &Grid,
         address: ConstantAddress,
@@ -233,7 +233,7 @@ impl Fetch {
 
     /// Likewise for a constant load.
     #[inline(always)]
-    pub(super) fn load(
+    pub(in crate::sm) fn load(
         &mut self,
         grid: &Grid,
         address: ConstantAddress,

@@ -5,22 +5,22 @@
 
 use isa::{CacheHint, LaneMask, Pc, Scope};
 
-use super::l1::{Place, Presence};
 use super::misses::{Miss, Operation, Shortage, Waiter};
 use super::packing::{pack_atomic, pack_store};
-use super::{Context, Kernel, SlotId, Sm};
+use super::{Place, Presence};
 use crate::device_memory::global::{BufferSet, SECTOR_BYTES};
 use crate::execute::decode::MemoryOp;
 use crate::execute::warp::access::{Charge, LineAccess};
 use crate::execute::warp::lanes::gather;
 use crate::memory::crossbar::Body;
 use crate::policy::{CacheAccess, CacheLevel, L1Event};
+use crate::sm::{Context, Kernel, SlotId, Sm};
 use crate::support::host::{prefetch, vectorised};
 use crate::{AccessKind, Cycle, Cycles, MemorySpace, Sectors};
 
 vectorised! {
     @large
-    pub(super) fn step_tags(sm: &mut Sm, context: &mut Context<'_>) {
+    pub(in crate::sm) fn step_tags(sm: &mut Sm, context: &mut Context<'_>) {
         sm.step_tags(context);
     }
 }
@@ -31,7 +31,7 @@ impl Sm {
 
     /// Asks the host for what the queue's first accesses will touch.
     #[inline(always)]
-    pub(super) fn warm_up_tag_stage(&self) {
+    pub(in crate::sm) fn warm_up_tag_stage(&self) {
         let unit = &self.misses;
         unit.accesses.prefetch_next();
         unit.queue.iter().take(2).for_each(|&(_, number)| prefetch(&raw const unit.accesses[number]));
@@ -45,7 +45,7 @@ impl Sm {
 
     /// Queues the access whose footprint is in the outbox, which reaches the tag stage after `start`.
     #[inline(always)]
-    pub(super) fn enqueue_for_l1(
+    pub(in crate::sm) fn enqueue_for_l1(
         &mut self,
         id: SlotId,
         (kernel, pc): (&Kernel, Pc),

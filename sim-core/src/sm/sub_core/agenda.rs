@@ -11,23 +11,23 @@ const CORE_BITS: u32 = 4;
 #[repr(align(16))]
 struct Turn(u64);
 
-pub(super) struct Agenda {
+pub(in crate::sm) struct Agenda {
     turns: [Turn; 1 << CORE_BITS],
     cores: usize,
 }
 
 impl Agenda {
-    pub(super) fn new(cores: usize) -> Self {
+    pub(in crate::sm) fn new(cores: usize) -> Self {
         Self { turns: [Turn(Cycle::NEVER.0 << CORE_BITS); _], cores }
     }
 
     #[inline(always)]
-    pub(super) fn set(&mut self, core: usize, cycle: Cycle) {
+    pub(in crate::sm) fn set(&mut self, core: usize, cycle: Cycle) {
         self.turns[core % (1 << CORE_BITS)] = Turn(cycle.0 << CORE_BITS | core as u64);
     }
 
     #[inline(always)]
-    pub(super) fn first(&self) -> (Cycle, usize) {
+    pub(in crate::sm) fn first(&self) -> (Cycle, usize) {
         let [Turn(a), Turn(b), Turn(c), Turn(d), ..] = self.turns;
         let mut first = a.min(b).min(c.min(d));
         if self.cores > 4 {

@@ -7,12 +7,12 @@
 
 use isa::{LaneMask, Row};
 
-use super::{Context, SlotId, Sm};
 use crate::GlobalMemory;
 use crate::device_memory::global::{BufferSet, LineBytes};
 use crate::execute::decode::MemoryOp;
 use crate::execute::warp::access::Footprint;
 use crate::execute::warp::lanes::{gather, is_zero_in, try_load};
+use crate::sm::{Context, SlotId, Sm};
 use crate::support::host::prefetch;
 use crate::{AccessKind, Address, Line};
 
@@ -29,13 +29,17 @@ impl Sm {
 
     /// Likewise, and has the other SMs do so before the shards next run.
     #[inline(always)]
-    pub(super) fn hold_everywhere(&mut self, buffers: BufferSet, context: &mut Context<'_>) {
+    pub(in crate::sm) fn hold_everywhere(&mut self, buffers: BufferSet, context: &mut Context<'_>) {
         context.outbox.held = context.outbox.held.with(buffers);
         self.hold(buffers, context.world.memory);
     }
 
     /// The bytes of a line whose buffer is not held, and for which so no reply will bring any.
-    pub(super) fn unheld_line<'a>(&self, line: Line, memory: &'a GlobalMemory) -> Option<&'a LineBytes> {
+    pub(in crate::sm) fn unheld_line<'a>(
+        &self,
+        line: Line,
+        memory: &'a GlobalMemory,
+    ) -> Option<&'a LineBytes> {
         memory.line(line).filter(|_| !memory.buffer_of(line).meets(self.held))
     }
 

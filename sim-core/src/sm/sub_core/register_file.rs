@@ -5,8 +5,8 @@
 
 use isa::{Instruction, Op, Register, RegisterFile};
 
-use super::plan::Unit;
 use crate::config::{RegisterFileConfig, SmConfig};
+use crate::sm::plan::Unit;
 use crate::support::host::bytes_less;
 use crate::{Cycle, Cycles};
 
@@ -14,11 +14,11 @@ const MAX_BANKS: usize = 8;
 
 /// The registers that an instruction reads from each bank.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct BankReads([u8; MAX_BANKS]);
+pub(in crate::sm) struct BankReads([u8; MAX_BANKS]);
 
 impl BankReads {
     /// `previous` is the instruction that the same warp issued just before, whose operands may be reused.
-    pub(super) fn of(
+    pub(in crate::sm) fn of(
         instruction: &Instruction,
         previous: Option<&Instruction>,
         config: &RegisterFileConfig,
@@ -50,7 +50,7 @@ impl BankReads {
 /// One in each byte.
 const ONES: u64 = u64::MAX / 0xff;
 
-pub(super) struct RegisterBanks {
+pub(in crate::sm) struct RegisterBanks {
     /// The reads booked on each bank, as of `last_issue`: a byte for each.
     backlog: u64,
     last_issue: Cycle,
@@ -64,7 +64,7 @@ pub(super) struct RegisterBanks {
 }
 
 impl RegisterBanks {
-    pub(super) fn new(sm: &SmConfig) -> Self {
+    pub(in crate::sm) fn new(sm: &SmConfig) -> Self {
         let config = &sm.register_file;
         // This leaves a byte room for any instruction's reads.
         let room = u64::from(config.ports_per_bank * config.read_window_cycles).min(96) * ONES;
@@ -79,13 +79,13 @@ impl RegisterBanks {
     }
 
     /// Shares the banks with a warp group's product until `end`.
-    pub(super) fn lend_until(&mut self, end: Cycle) {
+    pub(in crate::sm) fn lend_until(&mut self, end: Cycle) {
         self.product_end = end;
     }
 
     /// Books an instruction's reads, and gives the cycles for which the next issue must wait.
     #[inline(always)]
-    pub(super) fn read(&mut self, reads: &BankReads, now: Cycle) -> Cycles {
+    pub(in crate::sm) fn read(&mut self, reads: &BankReads, now: Cycle) -> Cycles {
         let done = (now.0.wrapping_sub(std::mem::replace(&mut self.last_issue, now).0) * self.ports).min(127);
         self.backlog = bytes_less(self.backlog, done * ONES) + u64::from_le_bytes(reads.0);
         if now < self.product_end && *reads != BankReads::default() {

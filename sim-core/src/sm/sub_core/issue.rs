@@ -8,15 +8,15 @@ use isa::{LaneMask, Location, MatrixOp, Op, Pc, Width};
 
 use super::fetch::ConstantAddress;
 use super::pipeline::Pipeline;
-use super::plan::{Class, Plan};
 use super::scoreboard::Readiness;
-use super::{Context, Kernel, Ledger, SlotId, Sm, State};
 use crate::execute::block::is_for_warp_group;
 use crate::execute::decode::{Action, Decoded, OtherOp};
 use crate::execute::warp::access::coalesce;
 use crate::execute::warp::control::Surroundings;
 use crate::execute::warp::paths::Flow;
 use crate::fault::LaneFault;
+use crate::sm::plan::{Class, Plan};
+use crate::sm::{Context, Kernel, Ledger, SlotId, Sm, State};
 use crate::{Cycle, EventKind, Fault, Interests, Stall};
 
 /// PTX's bound on `nanosleep`.
@@ -25,7 +25,7 @@ const MAX_SLEEP_NANOSECONDS: u32 = 1_000_000;
 impl Sm {
     /// Issues instructions before `limit`, up to the first that must be executed at once.
     #[inline(always)]
-    pub(super) fn issue_watched(&mut self, limit: Cycle, context: &mut Context<'_>) -> Option<SlotId> {
+    pub(in crate::sm) fn issue_watched(&mut self, limit: Cycle, context: &mut Context<'_>) -> Option<SlotId> {
         let is_announced = context.world.interests.intersects(Interests::AT_ISSUE);
         loop {
             let (now, core) = self.agenda.first();
@@ -49,7 +49,7 @@ impl Sm {
 
     /// Likewise for one launch, a greedy scheduler and no probe. Gives the cycle too.
     #[inline(always)]
-    pub(super) fn issue_alone(
+    pub(in crate::sm) fn issue_alone(
         &mut self,
         limit: Cycle,
         kernel: &Kernel,
@@ -74,7 +74,7 @@ impl Sm {
 
     /// Executes the instruction that a warp has just issued.
     #[inline(always)]
-    pub(super) fn finish_issue<const WATCHED: bool>(
+    pub(in crate::sm) fn finish_issue<const WATCHED: bool>(
         &mut self,
         id: SlotId,
         context: &mut Context<'_>,
@@ -91,7 +91,7 @@ impl Sm {
 
     /// Executes what a warp has issued and not yet executed.
     #[inline(always)]
-    pub(super) fn catch_up(&mut self, id: SlotId, context: &mut Context<'_>) {
+    pub(in crate::sm) fn catch_up(&mut self, id: SlotId, context: &mut Context<'_>) {
         let (slot, world) = (&mut self.slots[id.index()], context.world);
         let (grid, warp) = (&world.kernel(slot.stream).grid, &mut slot.warp);
         let (run, active) = (warp.paths.pc.index()..slot.pc.index(), warp.paths.active);

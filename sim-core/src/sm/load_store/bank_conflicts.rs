@@ -11,7 +11,7 @@ use crate::support::host::vectorised;
 
 /// How lanes at one address are served.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Sharing {
+pub(in crate::sm) enum Sharing {
     /// Together, and neighbouring groups merge when lanes read in pairs.
     #[default]
     Broadcast,
@@ -22,7 +22,7 @@ pub(super) enum Sharing {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Passes {
+pub(in crate::sm) struct Passes {
     pub taken: u32,
     /// What the access would take without conflicts.
     pub ideal: u32,
@@ -38,12 +38,12 @@ struct Pattern {
 
 /// Remembers recent patterns. Moving a whole pattern only rotates the banks, so it keeps its passes.
 #[derive(Default)]
-pub(crate) struct BankModel {
+pub(in crate::sm) struct BankModel {
     recent: [Pattern; 16],
 }
 
 vectorised! {
-    pub(super) fn passes(model: &mut BankModel, banks: u32, addresses: &Row, lanes: LaneMask, width: Width, sharing: Sharing) -> Passes {
+    pub(in crate::sm) fn passes(model: &mut BankModel, banks: u32, addresses: &Row, lanes: LaneMask, width: Width, sharing: Sharing) -> Passes {
         let shift = width.bytes().max(4).trailing_zeros();
         let first = addresses.0[lanes.first()] >> shift;
         let elements = Row::from_fn(|lane| (addresses.0[lane] >> shift).wrapping_sub(first) & lane_bits(lanes, lane));

@@ -1,11 +1,18 @@
 //! The front of the load-store unit: where a warp's access takes its passes of the data banks and, if it is global
 //! or local, joins the queue for L1.
+//!
+//! `bank_conflicts` counts those passes, and `data_banks` finds their time. `ordering` wakes whoever waits for an
+//! access to end.
+
+pub(super) mod bank_conflicts;
+pub(super) mod data_banks;
+pub(super) mod ordering;
 
 use isa::{AtomicOp, LaneMask, Pc, Space, WARP_SIZE, Width};
 
-use super::banks::{Passes, Sharing, passes};
+use self::bank_conflicts::{Passes, Sharing, passes};
 use super::plan::{Plan, Unit};
-use super::scoreboard::Readiness;
+use super::sub_core::scoreboard::Readiness;
 use super::{Context, Kernel, SlotId, Sm};
 use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
 use crate::execute::decode::MemoryOp;

@@ -6,51 +6,51 @@
 use crate::support::bits;
 use crate::{Cycle, Stall};
 
-pub(super) const COUNTERS: usize = 16;
+pub(in crate::sm) const COUNTERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Counter(u8);
+pub(in crate::sm) struct Counter(u8);
 
 impl Counter {
     /// Nothing waits for it.
-    pub(super) const UNWATCHED: Self = Self(0);
+    pub(in crate::sm) const UNWATCHED: Self = Self(0);
     /// For the hazards that have no counter of their own.
-    pub(super) const SPARE: Self = Self(1);
+    pub(in crate::sm) const SPARE: Self = Self(1);
 
-    pub(super) fn numbered(number: u8) -> Self {
+    pub(in crate::sm) fn numbered(number: u8) -> Self {
         Self(number + 2)
     }
 
     #[inline(always)]
-    pub(super) fn index(self) -> usize {
+    pub(in crate::sm) fn index(self) -> usize {
         usize::from(self.0) % COUNTERS
     }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct CounterSet(u16);
+pub(in crate::sm) struct CounterSet(u16);
 
 impl CounterSet {
     #[inline(always)]
-    pub(super) fn any(self) -> bool {
+    pub(in crate::sm) fn any(self) -> bool {
         self.0 != 0
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, counter: Counter) {
+    pub(in crate::sm) fn insert(&mut self, counter: Counter) {
         self.0 |= 1 << counter.index();
     }
 
-    pub(super) fn meets(self, other: Self) -> bool {
+    pub(in crate::sm) fn meets(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
 
-    pub(super) fn remove(&mut self, counter: Counter) {
+    pub(in crate::sm) fn remove(&mut self, counter: Counter) {
         self.0 &= !(1 << counter.index());
     }
 
     #[inline(always)]
-    pub(super) fn iter(self) -> impl Iterator<Item = Counter> {
+    pub(in crate::sm) fn iter(self) -> impl Iterator<Item = Counter> {
         bits(self.0.into()).map(|index| Counter(index as u8))
     }
 }
@@ -63,33 +63,33 @@ impl FromIterator<Counter> for CounterSet {
 
 /// A cycle, then whether the wait for it is for L1. The greatest of several is so the latest, with its reason.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Readiness(u64);
+pub(in crate::sm) struct Readiness(u64);
 
 impl Readiness {
     #[inline(always)]
-    pub(super) const fn short(cycle: Cycle) -> Self {
+    pub(in crate::sm) const fn short(cycle: Cycle) -> Self {
         Self(cycle.0 << 1)
     }
 
     #[inline(always)]
-    pub(super) const fn long(cycle: Cycle) -> Self {
+    pub(in crate::sm) const fn long(cycle: Cycle) -> Self {
         Self(cycle.0 << 1 | 1)
     }
 
     #[inline(always)]
-    pub(super) fn cycle(self) -> Cycle {
+    pub(in crate::sm) fn cycle(self) -> Cycle {
         Cycle(self.0 >> 1)
     }
 
     #[inline(always)]
-    pub(super) fn reason(self) -> Stall {
+    pub(in crate::sm) fn reason(self) -> Stall {
         if self.0 & 1 == 0 { Stall::ShortScoreboard } else { Stall::LongScoreboard }
     }
 }
 
 #[derive(Default)]
 #[repr(C)]
-pub(super) struct Scoreboard {
+pub(in crate::sm) struct Scoreboard {
     /// The counters that have accesses in flight, and how many each has.
     open: CounterSet,
     accesses: [u16; COUNTERS],
@@ -99,19 +99,19 @@ pub(super) struct Scoreboard {
 impl Scoreboard {
     /// Keeps a counter raised until a known cycle.
     #[inline(always)]
-    pub(super) fn hold(&mut self, counter: Counter, until: Readiness) {
+    pub(in crate::sm) fn hold(&mut self, counter: Counter, until: Readiness) {
         self.ready[counter.index()] = self.ready[counter.index()].max(until);
     }
 
     /// Keeps a counter raised until [`Self::lower`].
     #[inline(always)]
-    pub(super) fn raise(&mut self, counter: Counter) {
+    pub(in crate::sm) fn raise(&mut self, counter: Counter) {
         self.accesses[counter.index()] = self.accesses[counter.index()].wrapping_add(1);
         self.open.insert(counter);
     }
 
     #[inline(always)]
-    pub(super) fn lower(&mut self, counter: Counter, at: Cycle) {
+    pub(in crate::sm) fn lower(&mut self, counter: Counter, at: Cycle) {
         let accesses = &mut self.accesses[counter.index()];
         *accesses = accesses.wrapping_sub(1);
         self.open.0 &= !(u16::from(*accesses == 0) << counter.index());
@@ -120,7 +120,7 @@ impl Scoreboard {
 
     /// When all of some counters are at zero, if that is known yet.
     #[inline(always)]
-    pub(super) fn ready(&self, counters: CounterSet) -> Option<Readiness> {
+    pub(in crate::sm) fn ready(&self, counters: CounterSet) -> Option<Readiness> {
         let mut latest = Readiness::default();
         for counter in counters.iter() {
             latest = latest.max(self.ready[counter.index()]);

@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 use isa::{CacheHint, LaneMask, Pc, Row, Width};
 
 use super::entries::Entries;
-use super::plan::Dependences;
-use super::{Context, SlotId};
 use crate::device_memory::global::BufferSet;
 use crate::dispatch::Stream;
 use crate::execute::warp::access::{Charge, LineAccess};
 use crate::memory::crossbar::{Body, Port, Request, Ticket};
 use crate::policy::{CacheAccess, CacheLevel};
+use crate::sm::plan::Dependences;
+use crate::sm::{Context, SlotId};
 use crate::support::host::prefetch;
 use crate::support::pool::Pool;
 use crate::{AccessKind, Config, Cycle, Cycles, Line, Sectors};
@@ -19,7 +19,7 @@ use crate::{AccessKind, Config, Cycle, Cycles, Line, Sectors};
 /// A warp instruction, from its issue until it has passed the tag stage and the time of its result is known.
 #[derive(Default)]
 #[repr(C)]
-pub(super) struct Access {
+pub(in crate::sm) struct Access {
     pub slot: SlotId,
     pub stream: Stream,
     pub dependences: Dependences,
@@ -43,7 +43,7 @@ pub(super) struct Access {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Operation {
+pub(in crate::sm) struct Operation {
     pub kind: AccessKind,
     pub width: Width,
     pub hint: CacheHint,
@@ -55,14 +55,14 @@ pub(super) struct Operation {
 impl Access {
     /// Whether a warp waits for its result.
     #[inline(always)]
-    pub(super) fn has_result(&self) -> bool {
+    pub(in crate::sm) fn has_result(&self) -> bool {
         self.op.is_some_and(|op| op.destination.is_some() || op.kind == AccessKind::Load)
     }
 }
 
 /// Why the tag stage stalls.
 #[derive(Clone, Copy)]
-pub(super) enum Shortage {
+pub(in crate::sm) enum Shortage {
     MissEntry,
     WriteEntry,
     Port,
@@ -70,7 +70,7 @@ pub(super) enum Shortage {
 
 /// Some lanes of an access that wait for a miss, and the next such in [`MissUnit::waiters`].
 #[derive(Clone, Copy, Default)]
-pub(super) struct Waiter {
+pub(in crate::sm) struct Waiter {
     pub access: u32,
     pub lanes: LaneMask,
     pub next: Option<u32>,
@@ -78,7 +78,7 @@ pub(super) struct Waiter {
 
 /// What a miss entry is for.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Miss {
+pub(in crate::sm) struct Miss {
     pub line: Line,
     /// Those that are still to be put in `frame` and in the waiters' registers.
     pub sectors: Sectors,
@@ -86,7 +86,7 @@ pub(super) struct Miss {
     pub waiter: Waiter,
 }
 
-pub(super) struct MissUnit {
+pub(in crate::sm) struct MissUnit {
     /// When the tag stage next has work.
     pub next_tag: Cycle,
     pub accesses: Pool<Access>,
@@ -113,7 +113,7 @@ pub(super) struct MissUnit {
 }
 
 impl MissUnit {
-    pub(super) fn new(config: &Config) -> Self {
+    pub(in crate::sm) fn new(config: &Config) -> Self {
         let crossbar = &config.crossbar;
         Self {
             next_tag: Cycle::NEVER,
@@ -136,19 +136,19 @@ impl MissUnit {
         }
     }
 
-    pub(super) fn allocate(&mut self) {
+    pub(in crate::sm) fn allocate(&mut self) {
         self.misses.resize(self.reads.allocate(), Miss::default());
         self.writes.allocate();
     }
 
     #[inline(always)]
-    pub(super) fn miss(&mut self, entry: u32) -> &mut Miss {
+    pub(in crate::sm) fn miss(&mut self, entry: u32) -> &mut Miss {
         &mut self.misses[self.reads.index(entry)]
     }
 
     /// What a request lacks to be sent now.
     #[inline(always)]
-    pub(super) fn room(&self, returns_data: bool, now: Cycle) -> Result<(), Shortage> {
+    pub(in crate::sm) fn room(&self, returns_data: bool, now: Cycle) -> Result<(), Shortage> {
         match returns_data {
             true if !self.reads.has_room(now) => Err(Shortage::MissEntry),
             false if !self.writes.has_room(now) => Err(Shortage::WriteEntry),
@@ -158,7 +158,7 @@ impl MissUnit {
     }
 
     /// When all that has been sent has passed the port.
-    pub(super) fn all_sent_at(&self) -> Cycle {
+    pub(in crate::sm) fn all_sent_at(&self) -> Cycle {
         self.send.free_at.cycle()
     }
 
@@ -190,7 +190,7 @@ impl MissUnit {
 
     /// Takes a miss entry for a reply of `sectors`. The reply books the SM's port now, in order of asking.
     #[inline(always)]
-    pub(super) fn take_miss(&mut self, miss: Miss, sectors: u32, now: Cycle) -> u32 {
+    pub(in crate::sm) fn take_miss(&mut self, miss: Miss, sectors: u32, now: Cycle) -> u32 {
         let entry = self.reads.take(self.receive.pass(now.time(), sectors).cycle() + self.round_trip);
         self.accesses[miss.waiter.access].outstanding += 1;
         *self.miss(entry) = miss;
@@ -200,7 +200,7 @@ impl MissUnit {
 
     /// Sends a request of `flits` sectors' length, with its miss entry or else a write entry.
     #[inline(always)]
-    pub(super) fn send(
+    pub(in crate::sm) fn send(
         &mut self,
         access: CacheAccess,
         miss: Option<u32>,

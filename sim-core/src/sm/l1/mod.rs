@@ -3,8 +3,19 @@
 //! A load copies what L1 has, so a kernel that lacks a fence reads stale data, as on the card. An SM still sees its
 //! own writes in order: a store updates the sectors that are there, and disowns any fill in flight for them, which
 //! then serves only the loads that were already waiting.
+//!
+//! Accesses queue in `misses` and pass the `tag_stage`. Those that go on take one of the `entries`, and `packing` puts
+//! their operands into requests. `replies` brings the answers back. `holding` spares the host the copying of bytes
+//! that cannot be stale.
 
-use super::entries::Entries;
+mod entries;
+mod holding;
+pub(super) mod misses;
+mod packing;
+pub(super) mod replies;
+pub(super) mod tag_stage;
+
+use self::entries::Entries;
 use crate::device_memory::global::{LINE_BYTES, LineBytes};
 use crate::memory::crossbar::SectorWrite;
 use crate::policy::{CacheAccess, CachePolicy};

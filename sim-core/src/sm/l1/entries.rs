@@ -16,7 +16,7 @@ struct Entry {
 }
 
 /// Entries are numbered without end, and the latest are kept.
-pub(super) struct Entries {
+pub(in crate::sm) struct Entries {
     ring: Vec<Entry>,
     limit: u32,
     /// The next to be taken, and the first whose release is not known.
@@ -68,7 +68,7 @@ impl Entries {
 
     /// When all entries before `end` have been answered: [`Cycle::NEVER`] until that is known.
     #[inline(always)]
-    pub(super) fn released_before(&self, end: u32) -> Cycle {
+    pub(in crate::sm) fn released_before(&self, end: u32) -> Cycle {
         let is_known = self.next.wrapping_sub(end) >= self.next.wrapping_sub(self.known);
         if is_known { self.get(end.wrapping_sub(1)).released } else { Cycle::NEVER }
     }

@@ -4,18 +4,18 @@
 
 use isa::Pc;
 
-use super::data_banks::DataBanks;
 use super::fetch::Fetch;
-use super::ordering::Ordering;
-use super::plan::{Plan, Unit};
 use super::scoreboard::Readiness;
-use super::sub_core::{SubCore, Waited};
-use super::{Context, Kernel, Outbox, Slot, SlotId, Sm, State};
+use super::{SubCore, Waited};
 use crate::observe::counters::{InstructionCounters, SmCounters};
+use crate::sm::load_store::data_banks::DataBanks;
+use crate::sm::load_store::ordering::Ordering;
+use crate::sm::plan::{Plan, Unit};
+use crate::sm::{Context, Kernel, Outbox, Slot, SlotId, Sm, State};
 use crate::{Cycle, Cycles, Event, EventKind, Interests, Stall};
 
 /// One warp, with the parts of its SM that it goes through.
-pub(super) struct Pipeline<'a> {
+pub(in crate::sm) struct Pipeline<'a> {
     id: SlotId,
     pub now: Cycle,
     pub kernel: &'a Kernel,
@@ -33,13 +33,17 @@ pub(super) struct Pipeline<'a> {
 
 impl Sm {
     #[inline(always)]
-    pub(super) fn pipeline<'a>(&'a mut self, id: SlotId, context: &'a mut Context<'_>) -> Pipeline<'a> {
+    pub(in crate::sm) fn pipeline<'a>(
+        &'a mut self,
+        id: SlotId,
+        context: &'a mut Context<'_>,
+    ) -> Pipeline<'a> {
         self.pipeline_if::<true>(id, context)
     }
 
     /// Unless [`Sm::needs_watching`], this need not be `WATCHED`, and is then compiled without the checks for it.
     #[inline(always)]
-    pub(super) fn pipeline_if<'a, const WATCHED: bool>(
+    pub(in crate::sm) fn pipeline_if<'a, const WATCHED: bool>(
         &'a mut self,
         id: SlotId,
         context: &'a mut Context<'_>,
@@ -79,7 +83,13 @@ impl Sm {
 
     /// Lets a warp go on at `cycle`, having waited for `reason`.
     #[inline(always)]
-    pub(super) fn resume(&mut self, id: SlotId, cycle: Cycle, reason: Stall, context: &mut Context<'_>) {
+    pub(in crate::sm) fn resume(
+        &mut self,
+        id: SlotId,
+        cycle: Cycle,
+        reason: Stall,
+        context: &mut Context<'_>,
+    ) {
         let mut pipeline = self.pipeline(id, context);
         pipeline.slot.pc = pipeline.slot.warp.paths.pc;
         pipeline.charge(reason, cycle);
@@ -91,7 +101,7 @@ impl Sm {
 impl Pipeline<'_> {
     /// Accounts for the warp's time up to `until`, if it has not been yet, as a stall of its next instruction.
     #[inline(always)]
-    pub(super) fn charge(&mut self, reason: Stall, until: Cycle) {
+    pub(in crate::sm) fn charge(&mut self, reason: Stall, until: Cycle) {
         self.charge_in_turn([(reason, until - self.slot.since)]);
     }
 
@@ -131,7 +141,7 @@ impl Pipeline<'_> {
     /// Books an instruction's unit, for `passes` of work if it is queued, and says when its results are ready. An
     /// instruction whose guard no lane passes takes the same time.
     #[inline(always)]
-    pub(super) fn occupy(&mut self, plan: &Plan, passes: u32) {
+    pub(in crate::sm) fn occupy(&mut self, plan: &Plan, passes: u32) {
         if !plan.unit.is_queued() {
             return self.core.occupy(plan, self.now);
         }
@@ -157,14 +167,14 @@ impl Pipeline<'_> {
 
     /// Keeps later instructions from overwriting the operands of a queued one that starts at `start`.
     #[inline(always)]
-    pub(super) fn hold_operands(&mut self, plan: &Plan, start: Cycle) {
+    pub(in crate::sm) fn hold_operands(&mut self, plan: &Plan, start: Cycle) {
         let read = start + self.kernel.operand_hold;
         self.slot.scoreboard.hold(plan.dependences.read, Readiness::short(read));
     }
 
     /// Takes the warp out of the running until an event resumes it.
     #[inline(always)]
-    pub(super) fn suspend(&mut self, state: State) {
+    pub(in crate::sm) fn suspend(&mut self, state: State) {
         self.slot.state = state;
         if self.timers.is_some() {
             self.core.long_stalled.0 |= 1 << self.id.warp().0;
@@ -173,7 +183,7 @@ impl Pipeline<'_> {
 
     /// Moves on to the instruction after the one that has issued.
     #[inline(always)]
-    pub(super) fn go_on(&mut self, plan: &Plan) {
+    pub(in crate::sm) fn go_on(&mut self, plan: &Plan) {
         self.slot.pc = self.slot.pc.next();
         self.charge_in_turn([(Stall::Wait, (plan.stall.onwards - 1).into())]);
         self.prepare();
@@ -181,7 +191,7 @@ impl Pipeline<'_> {
 
     /// Fetches the warp's next instruction, and has it wait for its operands.
     #[inline(always)]
-    pub(super) fn prepare(&mut self) {
+    pub(in crate::sm) fn prepare(&mut self) {
         if !self.fetch.is_at_hand(self.kernel.grid.id, self.slot.pc) {
             let [instruction, operand] =
                 fetch(self.fetch, self.counters, (self.kernel, self.slot.pc), self.now, self.slot.since);
@@ -193,7 +203,7 @@ impl Pipeline<'_> {
 
     /// Puts the warp in the issue table, unless it is not yet known when its operands come. Says whether it did.
     #[inline(always)]
-    pub(super) fn await_operands(&mut self) -> bool {
+    pub(in crate::sm) fn await_operands(&mut self) -> bool {
         let plan = &self.kernel.plans[self.slot.pc.index()];
         if plan.dependences.waits.any() {
             let Some(readiness) = self.slot.scoreboard.ready(plan.dependences.waits) else {

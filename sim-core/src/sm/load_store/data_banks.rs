@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::Cycle;
 
-pub(super) struct DataBanks {
+pub(in crate::sm) struct DataBanks {
     free_at: Cycle,
     /// When the first of `reserved` falls due.
     next_due: Cycle,
@@ -13,13 +13,13 @@ pub(super) struct DataBanks {
 }
 
 impl DataBanks {
-    pub(super) fn new() -> Self {
+    pub(in crate::sm) fn new() -> Self {
         Self { free_at: Cycle(0), next_due: Cycle::NEVER, reserved: VecDeque::new() }
     }
 
     /// Books passes, and gives the cycle of the first.
     #[inline(always)]
-    pub(super) fn book(&mut self, passes: u32, now: Cycle) -> Cycle {
+    pub(in crate::sm) fn book(&mut self, passes: u32, now: Cycle) -> Cycle {
         let mut start = now.max(self.free_at);
         if self.next_due <= start {
             start = self.serve_reserved(now);
@@ -29,7 +29,7 @@ impl DataBanks {
     }
 
     /// Reserves passes from `due` on. Gives their end if nothing more is booked before it.
-    pub(super) fn reserve(&mut self, passes: u32, due: Cycle, now: Cycle) -> Cycle {
+    pub(in crate::sm) fn reserve(&mut self, passes: u32, due: Cycle, now: Cycle) -> Cycle {
         self.serve_reserved(now);
         let place = self.reserved.partition_point(|&(other, _)| other <= due);
         self.reserved.insert(place, (due, passes));

@@ -2,15 +2,27 @@
 //!
 //! Nothing here is polled. The issue table says in which cycle some warp can next issue, and the sub-core sleeps
 //! until then.
+//!
+//! `fetch` has the instruction and constant caches, and `scoreboard` a warp's dependence counters. `pipeline` takes a
+//! warp past both into the `issue_table`, `issue` carries its instruction out, and `register_file` reads the operands.
+//! `agenda` says which of the SM's sub-cores goes next.
+
+pub(super) mod agenda;
+pub(super) mod fetch;
+mod issue;
+mod issue_table;
+mod pipeline;
+pub(super) mod register_file;
+pub(super) mod scoreboard;
 
 use std::collections::VecDeque;
 use std::hint::select_unpredictable;
 
 use isa::Pc;
 
-use super::issue_table::IssueTable;
+use self::issue_table::IssueTable;
+use self::register_file::RegisterBanks;
 use super::plan::{Halves, Plan, Unit};
-use super::register_file::RegisterBanks;
 use crate::policy::{Greedy, Pick, ReadyWarps, WarpId, WarpScheduler, WarpSet};
 use crate::{Config, Cycle, Cycles};
 
