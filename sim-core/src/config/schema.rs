@@ -32,6 +32,12 @@ pub(super) trait AsNode {
     fn as_node(&mut self) -> Node<'_>;
 }
 
+impl<T: Leaf> AsNode for T {
+    fn as_node(&mut self) -> Node<'_> {
+        Node::Leaf(self)
+    }
+}
+
 /// A setting, or a section of them.
 pub(super) struct Field<'a> {
     pub name: &'static str,
@@ -80,12 +86,6 @@ macro_rules! leaves {
                 $numbers
             }
         }
-
-        impl AsNode for $ty {
-            fn as_node(&mut self) -> Node<'_> {
-                Node::Leaf(self)
-            }
-        }
     )*};
 }
 
@@ -108,12 +108,6 @@ impl Leaf for String {
     }
 }
 
-impl AsNode for String {
-    fn as_node(&mut self) -> Node<'_> {
-        Node::Leaf(self)
-    }
-}
-
 impl Leaf for BTreeMap<String, f64> {
     /// Adds to what a base has.
     fn assign(&mut self, text: &str) -> Result<(), String> {
@@ -125,12 +119,6 @@ impl Leaf for BTreeMap<String, f64> {
 
     fn text(&self) -> String {
         format!("{self:?}")
-    }
-}
-
-impl AsNode for BTreeMap<String, f64> {
-    fn as_node(&mut self) -> Node<'_> {
-        Node::Leaf(self)
     }
 }
 
