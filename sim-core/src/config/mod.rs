@@ -7,7 +7,7 @@ mod settings;
 mod tensor;
 
 pub use file::ConfigFile;
-use isa::{Pipe, Target};
+use isa::Target;
 pub use settings::*;
 
 use crate::support::time::Ticks;
@@ -54,57 +54,5 @@ impl Config {
 
     pub(crate) fn nanoseconds(&self, nanoseconds: f64) -> Ticks {
         self.ticks_at(1000.0, nanoseconds)
-    }
-}
-
-impl DramConfig {
-    /// The bandwidth of all the buses, in bytes a second.
-    pub fn peak_bytes_per_second(&self) -> f64 {
-        f64::from(self.channels) * self.bytes_per_cycle * self.clock_mhz * 1e6
-    }
-}
-
-impl SharedMemoryConfig {
-    /// The most shared memory that an SM can have.
-    pub fn bytes_per_sm(&self) -> u32 {
-        self.carveouts_kib.last().map_or(0, |kib| kib * 1024)
-    }
-
-    /// The most shared memory that a block can have, static and dynamic.
-    pub fn bytes_per_block(&self) -> u32 {
-        self.bytes_per_sm().saturating_sub(self.reserved_bytes_per_block)
-    }
-}
-
-impl PipesConfig {
-    /// The timing of a pipe.
-    #[doc(hidden)]
-    pub fn of(&self, pipe: Pipe) -> &PipeConfig {
-        match pipe {
-            Pipe::Fp32 => &self.fp32,
-            Pipe::Alu => &self.alu,
-            Pipe::IntAdd => &self.int_add,
-            Pipe::IntMul => &self.int_mul,
-            Pipe::IntMulWide => &self.int_mul_wide,
-            Pipe::Fp16 => &self.fp16,
-            Pipe::Fp64 => &self.fp64,
-            Pipe::Tensor => &self.tensor,
-            Pipe::Special => &self.special,
-            Pipe::Convert => &self.convert,
-            Pipe::ConvertWide => &self.convert_wide,
-            Pipe::ConvertFast => &self.convert_fast,
-            Pipe::BitCount => &self.bit_count,
-            Pipe::Uniform => &self.uniform,
-            Pipe::Vote => &self.vote,
-            Pipe::Shuffle => &self.shuffle,
-            Pipe::Collective => &self.collective,
-            Pipe::SpecialRegister => &self.special_register,
-            Pipe::Constant => &self.constant,
-            Pipe::Shared => &self.shared,
-            Pipe::Global => &self.global,
-            Pipe::Texture => &self.texture,
-            Pipe::Control => &self.control,
-            Pipe::Barrier => &self.barrier,
-        }
     }
 }
