@@ -6,7 +6,7 @@ use std::sync::Arc;
 use isa::Program;
 use isa::compute::Simd;
 
-use crate::device_memory::global::LINE_BYTES;
+use crate::device_memory::address::LINE_BYTES;
 use crate::dispatch::Stream;
 use crate::engine::TimingEngine;
 use crate::functional::Functional;

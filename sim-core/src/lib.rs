@@ -39,15 +39,15 @@ mod sm;
 mod support;
 
 pub use config::{Config, ConfigError, ConfigFile};
-pub use device_memory::global::{Address, Backing, Buffer, GlobalMemory, Line, MemoryError};
+pub use device_memory::address::{Address, Line};
+pub use device_memory::global::{Backing, Buffer, GlobalMemory, MemoryError};
 pub use device_memory::sectors::Sectors;
+pub use device_memory::space::{AccessKind, MemorySpace};
 pub use device_memory::texture::{AddressMode, Channel, Filter, Texture, TextureError, TextureMemory};
 pub use execute::cluster::ClusterFault;
 pub use execute::copies::{AsyncEvent, Completion, CopyPart};
 pub use execute::warp::matrix::MatrixRead;
-pub use fault::{
-    AccessKind, AddressProblem, BadAddress, Fault, FaultKind, MemorySpace, Place, Wait, WarpPath,
-};
+pub use fault::{AddressProblem, BadAddress, Fault, FaultKind, Place, Wait, WarpPath};
 pub use gpu::{Gpu, LaunchId};
 pub use launch::module::ModuleId;
 pub use launch::occupancy::{BlockDemand, Limiter, Occupancy};

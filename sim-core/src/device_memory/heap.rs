@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use isa::Atomic;
 
-use crate::device_memory::global::{LINE_BYTES, LineBytes};
+use crate::device_memory::address::{LINE_BYTES, LineBytes};
 use crate::execute::warp::lanes::AtomicLane;
 use crate::{Address, GlobalMemory, Line, MemoryError};
 

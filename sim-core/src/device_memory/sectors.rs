@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, Not};
 
-use crate::device_memory::global::SECTOR_BYTES;
+use crate::device_memory::address::SECTOR_BYTES;
 
 /// A set of sectors in one line: bit `i` stands for bytes `32 * i` to `32 * i + 31`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 //! NVIDIA's hash is not public. This one has the properties that matter: it works for any count of units,
 //! consecutive addresses load all units evenly, and no stride camps on one.
 
-use crate::device_memory::global::LINE_BYTES;
+use crate::device_memory::address::LINE_BYTES;
 use crate::{Config, Line};
 
 #[derive(Clone)]

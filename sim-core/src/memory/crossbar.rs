@@ -6,7 +6,7 @@
 use isa::Atomic;
 
 use crate::Cycle;
-use crate::device_memory::global::{LineBytes, SECTOR_BYTES};
+use crate::device_memory::address::{LineBytes, SECTOR_BYTES};
 use crate::execute::warp::access::Charge;
 use crate::execute::warp::lanes::AtomicLane;
 use crate::policy::CacheAccess;

@@ -8,7 +8,7 @@ use super::FetchId;
 use super::crossbar::Port;
 use super::dram_queue::Queue;
 use crate::Config;
-use crate::device_memory::global::SECTOR_BYTES;
+use crate::device_memory::address::SECTOR_BYTES;
 use crate::observe::counters::DramCounters;
 use crate::policy::{Bank, DramRequest, DramScheduler};
 use crate::support::time::{Ticks, Time};

@@ -4,7 +4,7 @@
 //! sector that it does not have. ECC covers whole sectors, so such a sector is read before it is written back.
 
 use super::FetchId;
-use crate::device_memory::global::LINE_BYTES;
+use crate::device_memory::address::LINE_BYTES;
 use crate::policy::{CacheAccess, CachePolicy};
 use crate::support::host::prefetch;
 use crate::support::tags::{Set, Tag, Tags, Way};

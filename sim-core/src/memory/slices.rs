@@ -12,7 +12,7 @@ use super::coalescer::Coalescer;
 use super::crossbar::{Body, Port, Request, distance};
 use super::fetches::{FetchId, Reply};
 use super::l2::{SliceCache, WriteBack};
-use crate::device_memory::global::SECTOR_BYTES;
+use crate::device_memory::address::SECTOR_BYTES;
 use crate::execute::warp::access::Charge;
 use crate::observe::counters::L2Counters;
 use crate::policy::{CacheAccess, CacheLevel, Policies, PolicyCounters};

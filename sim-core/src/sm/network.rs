@@ -13,7 +13,7 @@ use super::load_store::ordering::NETWORK_TIMER;
 use super::plan::Plan;
 use super::sub_core::scoreboard::Counter;
 use super::{Context, Kernel, SlotId, Sm};
-use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
+use crate::device_memory::address::{LINE_BYTES, SECTOR_BYTES};
 use crate::dispatch::{BlockOrder, Stream};
 use crate::execute::cluster::barrier::Phases;
 use crate::execute::cluster::remote::{RemoteAccess, exited};

@@ -4,7 +4,8 @@ use isa::{LaneMask, Row, Width, abi};
 
 use super::delivery::SharedPlace;
 use super::{AsyncEvent, Completion, CopyPart, Execution};
-use crate::device_memory::global::{BufferSet, LINE_BYTES};
+use crate::device_memory::address::LINE_BYTES;
+use crate::device_memory::global::BufferSet;
 use crate::execute::warp::access::{Footprint, bad_address, coalesce};
 use crate::execute::warp::lanes::scatter;
 use crate::fault::LaneFault;

@@ -9,7 +9,7 @@ use isa::{AsyncOp, Atomic, AtomicOp, AtomicType, LaneMask, Route, Scope, Space, 
 
 use super::delivery::{CHUNK_BYTES, Payload, SharedPlace, Tile, combine};
 use super::{AsyncEvent, Completion, CopyPart, Delivery, Execution, Signal};
-use crate::device_memory::global::LINE_BYTES;
+use crate::device_memory::address::LINE_BYTES;
 use crate::fault::LaneFault;
 use crate::support::bits;
 use crate::{AccessKind, Address, AddressProblem, BadAddress, GlobalMemory, Line, MemorySpace};

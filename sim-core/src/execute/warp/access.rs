@@ -8,7 +8,8 @@ use isa::{Atomic, LaneMask, Row, Space, Width, abi};
 
 use super::Warp;
 use super::lanes::{AtomicLane, load, scatter};
-use crate::device_memory::global::{ADDRESS_SPAN, BufferSet, FIRST_ADDRESS, LINE_BYTES, SECTOR_BYTES};
+use crate::device_memory::address::{ADDRESS_SPAN, FIRST_ADDRESS, LINE_BYTES, SECTOR_BYTES};
+use crate::device_memory::global::BufferSet;
 use crate::execute::block::Block;
 use crate::execute::decode::{AddressParts, MemoryOp};
 use crate::fault::LaneFault;

@@ -4,7 +4,7 @@ use isa::{LaneMask, Row, Space, abi};
 
 use super::Warp;
 use super::lanes::{is_zero_in, try_load};
-use crate::device_memory::global::LineBytes;
+use crate::device_memory::address::LineBytes;
 use crate::execute::block::Block;
 use crate::execute::decode::MemoryOp;
 use crate::launch::grid::Grid;

@@ -9,7 +9,7 @@ use super::Warp;
 use super::access::{Charge, Footprint, LineAccess, bad_address};
 use super::lanes::blend;
 use super::paths::groups;
-use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
+use crate::device_memory::address::{LINE_BYTES, SECTOR_BYTES};
 use crate::device_memory::texture::Reading;
 use crate::execute::decode::{MemoryOp, TextureOp};
 use crate::fault::LaneFault;

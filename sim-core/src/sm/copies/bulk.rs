@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use isa::{Pc, Route, TensorMap, abi};
 
 use super::{Due, Fetch};
-use crate::device_memory::global::LINE_BYTES;
+use crate::device_memory::address::LINE_BYTES;
 use crate::execute::copies::{Run, Transfer};
 use crate::sm::{Context, SlotId, Sm};
 use crate::support::pool::Pool;

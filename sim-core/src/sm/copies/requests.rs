@@ -2,7 +2,7 @@
 
 use isa::{Atomic, CacheHint, LaneMask, Pc, Route, Row, Width};
 
-use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
+use crate::device_memory::address::{LINE_BYTES, SECTOR_BYTES};
 use crate::execute::copies::{Run, ThreadCopy, Transfer};
 use crate::execute::decode::MemoryOp;
 use crate::execute::warp::access::{Charge, Footprint};

@@ -8,7 +8,8 @@
 use isa::{LaneMask, Row};
 
 use crate::GlobalMemory;
-use crate::device_memory::global::{BufferSet, LineBytes};
+use crate::device_memory::address::LineBytes;
+use crate::device_memory::global::BufferSet;
 use crate::execute::decode::MemoryOp;
 use crate::execute::warp::access::Footprint;
 use crate::execute::warp::lanes::{gather, is_zero_in, try_load};

@@ -16,7 +16,7 @@ pub(super) mod replies;
 pub(super) mod tag_stage;
 
 use self::entries::Entries;
-use crate::device_memory::global::{LINE_BYTES, LineBytes};
+use crate::device_memory::address::{LINE_BYTES, LineBytes};
 use crate::memory::crossbar::SectorWrite;
 use crate::policy::{CacheAccess, CachePolicy};
 use crate::support::host::prefetch;

@@ -4,7 +4,7 @@ use isa::{LaneMask, WARP_SIZE};
 
 use super::misses::{Access, Operation};
 use crate::Sectors;
-use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
+use crate::device_memory::address::{LINE_BYTES, SECTOR_BYTES};
 use crate::execute::warp::access::LineAccess;
 use crate::execute::warp::lanes::{AtomicLane, byte_mask, scatter};
 use crate::memory::crossbar::{AtomicWork, SectorWrite};

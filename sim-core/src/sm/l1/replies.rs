@@ -5,7 +5,7 @@
 
 use super::misses::{Miss, Operation, Waiter};
 use crate::Sectors;
-use crate::device_memory::global::LineBytes;
+use crate::device_memory::address::LineBytes;
 use crate::execute::warp::lanes::gather;
 use crate::sm::{Context, Sm};
 use crate::support::host::{prefetch, vectorised};

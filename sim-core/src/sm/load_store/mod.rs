@@ -14,7 +14,7 @@ use self::bank_conflicts::{Passes, Sharing, passes};
 use super::plan::{Plan, Unit};
 use super::sub_core::scoreboard::Readiness;
 use super::{Context, Kernel, SlotId, Sm};
-use crate::device_memory::global::{LINE_BYTES, SECTOR_BYTES};
+use crate::device_memory::address::{LINE_BYTES, SECTOR_BYTES};
 use crate::execute::decode::MemoryOp;
 use crate::execute::warp::access::{Charge, Footprint, LineAccess};
 use crate::execute::warp::private::stack_row;

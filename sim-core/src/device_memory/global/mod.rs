@@ -1,106 +1,25 @@
-//! The bytes of the card's memory, and the buffers in it.
+//! The buffers in the card's memory, and the page table that finds their bytes.
 //!
 //! Every buffer starts on a page of its own and is followed by an unmapped page. One table look-up so gives
 //! both the host's bytes and the bound to check, and a kernel that runs just past a buffer always faults.
-#![expect(unsafe_code, reason = "shards on several threads write disjoint lines of the same buffers")]
+
+mod buffer_set;
+mod bytes;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
 
+pub(crate) use self::buffer_set::BufferSet;
+use crate::device_memory::address::{ADDRESS_SPAN, Address, FIRST_ADDRESS, LINE_BYTES};
 use crate::device_memory::heap::Heap;
 use crate::device_memory::texture::Textures;
 
-pub(crate) const SECTOR_BYTES: u32 = 32;
-pub(crate) const LINE_BYTES: usize = 128;
 const PAGE_BYTES: u64 = 2 << 20;
-/// Where real cards map their buffers. An address cut to 32 bits is then caught.
-pub(crate) const FIRST_ADDRESS: u64 = 0x7e00_0000_0000;
-/// Small enough that a [`Line`] is 32 bits, with room above for local memory.
-pub(crate) const ADDRESS_SPAN: u64 = 3 << 37;
 const PAGES: usize = (ADDRESS_SPAN / PAGE_BYTES) as usize;
 /// A buffer is backed in pieces, since a host may refuse one allocation larger than its own memory.
 const PIECE_BYTES: u64 = 1 << 30;
 /// While all buffers together are this small, the host can afford to back even those that are touched sparsely.
 const DENSE_BYTES: u64 = 1 << 30;
-
-/// An address in global memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Address(pub u64);
-
-impl Address {
-    /// The address so many bytes further on.
-    pub const fn offset(self, bytes: u64) -> Self {
-        Self(self.0.wrapping_add(bytes))
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#x}", self.0)
-    }
-}
-
-/// The number of a 128-byte cache line.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Line(pub u32);
-
-impl Line {
-    /// The lines from here on stand for local memory, whose bytes the warps keep.
-    pub(crate) const FIRST_LOCAL: Self = Self((ADDRESS_SPAN / LINE_BYTES as u64) as u32);
-
-    #[inline(always)]
-    pub(crate) fn is_local(self) -> bool {
-        self >= Self::FIRST_LOCAL
-    }
-
-    /// The line of a mapped address.
-    #[inline(always)]
-    pub(crate) fn holding(address: Address) -> Self {
-        Self((address.0.wrapping_sub(FIRST_ADDRESS) / LINE_BYTES as u64) as u32)
-    }
-
-    /// The address of its first byte.
-    #[inline(always)]
-    pub const fn address(self) -> Address {
-        Address(FIRST_ADDRESS + self.0 as u64 * LINE_BYTES as u64)
-    }
-}
-
-/// Some buffers, and perhaps others that hash alike.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct BufferSet(u64);
-
-impl BufferSet {
-    pub(crate) const NONE: Self = Self(0);
-
-    #[inline(always)]
-    pub(crate) fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_one(self) -> bool {
-        self.0.is_power_of_two()
-    }
-
-    #[inline(always)]
-    pub(crate) fn meets(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    #[inline(always)]
-    pub(crate) fn with(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    #[inline(always)]
-    pub(crate) fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
-    }
-}
-
-pub(crate) type LineBytes = [u8; LINE_BYTES];
 
 /// Why memory could not be allocated or reached.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -166,8 +85,10 @@ pub struct GlobalMemory {
 }
 
 // SAFETY: the pages point into allocations that this value owns.
+#[expect(unsafe_code, reason = "the page table holds raw pointers")]
 unsafe impl Send for GlobalMemory {}
 // SAFETY: the only write through a shared reference is `line_unchecked`, whose callers keep lines apart.
+#[expect(unsafe_code, reason = "the page table holds raw pointers")]
 unsafe impl Sync for GlobalMemory {}
 
 impl GlobalMemory {
@@ -300,155 +221,6 @@ impl GlobalMemory {
                 + address.0.saturating_sub(buffer.address.0 + buffer.bytes)
         };
         below.into_iter().chain(above).map(|(_, allocation)| &allocation.buffer).min_by_key(distance)
-    }
-
-    /// Copies `data` to `address`.
-    pub fn write(&mut self, address: Address, data: &[u8]) -> Result<(), MemoryError> {
-        let mut rest = data;
-        for part in self.bytes_to_write(address, data.len())? {
-            let (first, others) = rest.split_at(part.len());
-            part.copy_from_slice(first);
-            rest = others;
-        }
-        Ok(())
-    }
-
-    /// The host's bytes behind a range, in order, for a caller that is about to write them all. The range is cut only
-    /// at multiples of 1 GiB from its buffer's start.
-    pub fn bytes_to_write(&mut self, address: Address, length: usize) -> Result<Vec<&mut [u8]>, MemoryError> {
-        // SAFETY: `runs` gives mapped bytes, each once, and `&mut self` excludes every other access to them.
-        let part =
-            |(host, part): (_, Range<usize>)| unsafe { std::slice::from_raw_parts_mut(host, part.len()) };
-        let mut parts: Vec<&mut [u8]> = self.runs(address, length)?.into_iter().map(part).collect();
-        parts.iter_mut().for_each(|part| crate::support::host::expect_dense_use(part));
-        Ok(parts)
-    }
-
-    /// Sets `bytes` bytes from `address` on to `value`.
-    pub fn fill(&mut self, address: Address, bytes: u64, value: u8) -> Result<(), MemoryError> {
-        for (host, part) in self.runs(address, bytes as usize)? {
-            // SAFETY: `runs` gives mapped bytes, and `&mut self` excludes every other access to them.
-            unsafe { host.write_bytes(value, part.len()) };
-        }
-        Ok(())
-    }
-
-    /// Fills `data` from `address`.
-    pub fn read(&self, address: Address, data: &mut [u8]) -> Result<(), MemoryError> {
-        for (host, part) in self.runs(address, data.len())? {
-            // SAFETY: `runs` gives mapped bytes, and shards write only while nothing else runs.
-            let source = unsafe { std::slice::from_raw_parts(host, part.len()) };
-            data[part].copy_from_slice(source);
-        }
-        Ok(())
-    }
-
-    /// The host's bytes behind a range, piece by piece, each with its place in the range.
-    fn runs(&self, address: Address, length: usize) -> Result<Vec<(*mut u8, Range<usize>)>, MemoryError> {
-        let (mut runs, mut done) = (Vec::new(), 0);
-        while done < length {
-            let (page, within) = self.page(address.offset(done as u64));
-            let count = (page.mapped as usize).saturating_sub(within).min(length - done);
-            if count == 0 {
-                return Err(MemoryError::Unmapped { address, bytes: length as u64 });
-            }
-            runs.push((page.start.wrapping_add(within), done..done + count));
-            done += count;
-        }
-        Ok(runs)
-    }
-
-    #[inline(always)]
-    fn page(&self, address: Address) -> (Page, usize) {
-        (self.pages.get(page_number(address)).copied().unwrap_or(UNMAPPED), (address.0 % PAGE_BYTES) as usize)
-    }
-
-    /// The piece of a buffer in whose pages `address` lies, or else no bytes; and the address's offset in it.
-    #[inline(always)]
-    pub(crate) fn piece_around(&mut self, address: Address) -> (&mut [u8], u32) {
-        let (Page { start, mapped, before, .. }, within) = self.page(address);
-        if mapped == 0 {
-            return (&mut [], 0);
-        }
-        // SAFETY: these are the bytes of one piece, and `&mut self` excludes every other access to them.
-        let bytes =
-            unsafe { std::slice::from_raw_parts_mut(start.sub(before as usize), (before + mapped) as usize) };
-        (bytes, before + within as u32)
-    }
-
-    /// Likewise, to read.
-    #[inline(always)]
-    pub(crate) fn piece(&self, address: Address) -> (&[u8], u32) {
-        let (Page { start, mapped, before, .. }, within) = self.page(address);
-        if mapped == 0 {
-            return (&[], 0);
-        }
-        // SAFETY: these are the bytes of one piece, and shards write only while nothing else runs.
-        let bytes =
-            unsafe { std::slice::from_raw_parts(start.sub(before as usize), (before + mapped) as usize) };
-        (bytes, before + within as u32)
-    }
-
-    #[inline(always)]
-    pub(crate) fn buffer_of(&self, line: Line) -> BufferSet {
-        self.page(line.address()).0.buffer
-    }
-
-    /// So many bytes at `address`, if one piece has them all, as it does when they are mapped and aligned.
-    #[inline(always)]
-    pub(crate) fn aligned_bytes(&self, address: Address, count: usize) -> Option<&[u8]> {
-        let (page, within) = self.page(address);
-        // SAFETY: the bytes are mapped, and shards write only while nothing else runs.
-        (count > 0 && within + count <= page.mapped as usize)
-            .then(|| unsafe { std::slice::from_raw_parts(page.start.add(within), count) })
-    }
-
-    /// How many bytes from the start of `line` belong to a buffer; more than a line's when it goes on.
-    #[inline(always)]
-    pub(crate) fn mapped_from(&self, line: Line) -> usize {
-        let (page, within) = self.page(line.address());
-        (page.mapped as usize).saturating_sub(within)
-    }
-
-    #[inline(always)]
-    fn line_pointer(&self, line: Line) -> Option<*mut LineBytes> {
-        let (page, within) = self.page(line.address());
-        (within < page.mapped as usize).then(|| page.start.wrapping_add(within).cast())
-    }
-
-    /// The bytes of a line of which any part is mapped.
-    #[inline(always)]
-    pub(crate) fn line(&self, line: Line) -> Option<&LineBytes> {
-        // SAFETY: a page is backed up to the end of its last line, and shards write only while nothing else runs.
-        self.line_pointer(line).map(|bytes| unsafe { &*bytes })
-    }
-
-    /// Likewise, to change them.
-    #[inline(always)]
-    pub(crate) fn line_mut(&mut self, line: Line) -> Option<&mut LineBytes> {
-        // SAFETY: `&mut self` excludes every other access.
-        unsafe { self.line_unchecked(line) }
-    }
-
-    /// As [`Self::line_mut`], for shards that run side by side.
-    ///
-    /// # Safety
-    /// Nothing else may read or write this line while the result lives.
-    #[inline(always)]
-    #[expect(clippy::mut_from_ref, reason = "the caller vouches for exclusive access")]
-    pub(crate) unsafe fn line_unchecked(&self, line: Line) -> Option<&mut LineBytes> {
-        // SAFETY: a page is backed up to the end of its last line, and the caller excludes other access.
-        self.line_pointer(line).map(|bytes| unsafe { &mut *bytes })
-    }
-
-    /// Starts bringing a line into the host's cache, so that a batch's misses overlap.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, line: Line, sectors: crate::Sectors) {
-        if let Some(bytes) = self.line_pointer(line) {
-            let halves = bytes.cast::<[u8; LINE_BYTES / 2]>();
-            crate::support::host::prefetch(halves.wrapping_add(usize::from(sectors.0 & 0b0011 == 0)));
-            crate::support::host::prefetch(halves.wrapping_add(usize::from(sectors.0 & 0b1100 != 0)));
-        }
     }
 }
 
