@@ -3,6 +3,7 @@
 use std::ops::{BitAnd, BitOr, Not};
 
 use crate::device_memory::address::SECTOR_BYTES;
+use crate::support::bits;
 
 /// A set of sectors in one line: bit `i` stands for bytes `32 * i` to `32 * i + 31`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,7 +51,7 @@ impl Sectors {
     /// The number of each sector.
     #[inline(always)]
     pub(crate) fn indices(self) -> impl Iterator<Item = usize> {
-        crate::support::bits(self.0.into())
+        bits(self.0.into())
     }
 }
 

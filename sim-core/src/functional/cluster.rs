@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{Functional, Host, Resident};
-use crate::execute::block::{Block, Release};
+use crate::execute::block::{Block, Release, is_for_warp_group};
 use crate::execute::cluster::barrier::Phases;
 use crate::execute::cluster::remote::{RemoteAccess, exited};
 use crate::execute::warp::Warp;
@@ -65,9 +65,7 @@ impl Functional {
     ) {
         let Some(release) = release else { return };
         resident.release(&release);
-        if host.interests.contains(Interests::BARRIERS)
-            && !crate::execute::block::is_for_warp_group(release.number)
-        {
+        if host.interests.contains(Interests::BARRIERS) && !is_for_warp_group(release.number) {
             self.tell(host, &resident.block, opener, EventKind::barrier(&release));
         }
     }

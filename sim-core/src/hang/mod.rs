@@ -15,6 +15,7 @@ use rustc_hash::FxHashSet;
 
 use self::lap::Lap;
 pub(crate) use self::watchdog::{Scene, Watchdog};
+use crate::execute::block::BARRIERS;
 use crate::execute::warp::Warp;
 use crate::execute::warp::private::nearest_shared;
 use crate::{Address, Buffer, Fault, GlobalMemory, LaunchId, MemorySpace, ResidentWarp, Wait, WarpPath};
@@ -108,7 +109,7 @@ impl Standstill {
 /// Loops are followed as if every barrier opened. A warp that waits at one that some loop reaches is followed too.
 fn laps(block: &[ResidentWarp<'_>], memory: &GlobalMemory, steps: usize) -> Option<Vec<Option<Lap>>> {
     let mut laps: Vec<Option<Lap>> = block.iter().map(|_| None).collect();
-    let mut reached = [false; crate::execute::block::BARRIERS];
+    let mut reached = [false; BARRIERS];
     let mut scratch = block.first().filter(|first| first.block.copies_in_flight == 0)?.block.clone();
     loop {
         let may_run = |resident: &ResidentWarp<'_>| match resident.block.wait_of(resident.warp.number) {

@@ -1,5 +1,6 @@
 //! The request coalescer in front of a slice, which lets reads of the same data from several SMs share one answer.
 
+use crate::support::host::prefetch;
 use crate::support::time::Time;
 use crate::{Line, Sectors};
 
@@ -30,7 +31,7 @@ impl Coalescer {
 
     #[inline(always)]
     pub(super) fn prefetch(&self, line: Line) {
-        crate::support::host::prefetch(&raw const self.0[Self::index(line)]);
+        prefetch(&raw const self.0[Self::index(line)]);
     }
 
     /// Joins a read in flight that covers these sectors, if there is one, and gives the time at which that is served.

@@ -2,6 +2,8 @@
 
 use std::ops::{Index, IndexMut};
 
+use crate::support::host::prefetch;
+
 /// Numbered items that keep their contents, and so their own allocations, from one use to the next.
 #[derive(Default)]
 pub(crate) struct Pool<T> {
@@ -25,7 +27,7 @@ impl<T: Default> Pool<T> {
     #[inline(always)]
     pub(crate) fn prefetch_next(&self) {
         if let Some(&next) = self.free.last() {
-            crate::support::host::prefetch(self.items.as_ptr().wrapping_add(next as usize));
+            prefetch(self.items.as_ptr().wrapping_add(next as usize));
         }
     }
 

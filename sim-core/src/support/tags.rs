@@ -5,6 +5,7 @@
 use isa::CacheHint;
 
 use crate::policy::{CacheAccess, CachePolicy};
+use crate::support::host::{prefetch, top_bits};
 use crate::{Line, Sectors};
 
 const GROUP: usize = 16;
@@ -71,7 +72,7 @@ fn those(test: impl Fn(usize) -> bool) -> u32 {
     for (way, flag) in flags.iter_mut().enumerate() {
         *flag = u8::from(test(way)).wrapping_neg();
     }
-    crate::support::host::top_bits(flags).into()
+    top_bits(flags).into()
 }
 
 #[derive(Clone, Copy, Default)]
@@ -178,9 +179,7 @@ impl Tags {
 
     #[inline(always)]
     pub(crate) fn prefetch(&self, set: Set) {
-        crate::support::host::prefetch(
-            self.groups.as_ptr().wrapping_add(set.0 as usize * self.groups_per_set),
-        );
+        prefetch(self.groups.as_ptr().wrapping_add(set.0 as usize * self.groups_per_set));
     }
 
     #[inline(always)]

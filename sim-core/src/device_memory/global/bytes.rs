@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::{BufferSet, GlobalMemory, MemoryError, PAGE_BYTES, Page, UNMAPPED, page_number};
 use crate::device_memory::address::{Address, LINE_BYTES, Line, LineBytes};
+use crate::support::host::{expect_dense_use, prefetch};
 
 impl GlobalMemory {
     /// Copies `data` to `address`.
@@ -25,7 +26,7 @@ impl GlobalMemory {
         let part =
             |(host, part): (_, Range<usize>)| unsafe { std::slice::from_raw_parts_mut(host, part.len()) };
         let mut parts: Vec<&mut [u8]> = self.runs(address, length)?.into_iter().map(part).collect();
-        parts.iter_mut().for_each(|part| crate::support::host::expect_dense_use(part));
+        parts.iter_mut().for_each(|part| expect_dense_use(part));
         Ok(parts)
     }
 
@@ -151,8 +152,8 @@ impl GlobalMemory {
     pub(crate) fn prefetch(&self, line: Line, sectors: crate::Sectors) {
         if let Some(bytes) = self.line_pointer(line) {
             let halves = bytes.cast::<[u8; LINE_BYTES / 2]>();
-            crate::support::host::prefetch(halves.wrapping_add(usize::from(sectors.0 & 0b0011 == 0)));
-            crate::support::host::prefetch(halves.wrapping_add(usize::from(sectors.0 & 0b1100 != 0)));
+            prefetch(halves.wrapping_add(usize::from(sectors.0 & 0b0011 == 0)));
+            prefetch(halves.wrapping_add(usize::from(sectors.0 & 0b1100 != 0)));
         }
     }
 }

@@ -13,6 +13,7 @@ pub(crate) use self::buffer_set::BufferSet;
 use crate::device_memory::address::{ADDRESS_SPAN, Address, FIRST_ADDRESS, LINE_BYTES};
 use crate::device_memory::heap::Heap;
 use crate::device_memory::texture::Textures;
+use crate::support::host::expect_dense_use;
 
 const PAGE_BYTES: u64 = 2 << 20;
 const PAGES: usize = (ADDRESS_SPAN / PAGE_BYTES) as usize;
@@ -118,7 +119,7 @@ impl GlobalMemory {
         let piece = |at| {
             let mut piece = bytemuck::try_zeroed_vec::<u8>(size(at)).ok()?;
             if is_small {
-                crate::support::host::expect_dense_use(&mut piece);
+                expect_dense_use(&mut piece);
             }
             Some(Box::new(piece) as Backing)
         };

@@ -11,6 +11,7 @@ use super::lanes::{AtomicLane, load, scatter};
 use crate::device_memory::address::{ADDRESS_SPAN, FIRST_ADDRESS, LINE_BYTES, SECTOR_BYTES};
 use crate::device_memory::global::BufferSet;
 use crate::execute::block::Block;
+use crate::execute::cluster::remote::{RemoteAccess, bad_rank};
 use crate::execute::decode::{AddressParts, MemoryOp};
 use crate::fault::LaneFault;
 use crate::launch::grid::Grid;
@@ -61,7 +62,7 @@ pub(crate) struct Footprint {
     /// For a texture read, the steps that the texture unit takes.
     pub texture_steps: u32,
     /// What goes to other blocks of the cluster, which the engine must take away.
-    pub remote: Vec<crate::execute::cluster::remote::RemoteAccess>,
+    pub remote: Vec<RemoteAccess>,
 }
 
 impl Footprint {
@@ -302,9 +303,7 @@ fn check_global(op: &MemoryOp, memory: &GlobalMemory, footprint: &mut Footprint)
         return Ok(());
     }
     let address = footprint.address(MemorySpace::Global, bad.first());
-    if let Some(fault) = crate::execute::cluster::remote::bad_rank(bad.first(), address, 1)
-        .filter(|_| op.space == Space::Generic)
-    {
+    if let Some(fault) = bad_rank(bad.first(), address, 1).filter(|_| op.space == Space::Generic) {
         return Err(fault);
     }
     let nearest = memory.nearest(Address(address)).cloned();

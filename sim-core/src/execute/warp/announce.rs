@@ -6,6 +6,7 @@ use isa::{Intent, LaneMask, Location, Op, OperandKind, Pc, Pipe, Row, Value};
 use super::Warp;
 use super::access::Footprint;
 use super::paths::groups;
+use crate::execute::block::Block;
 use crate::execute::decode::{Action, MemoryOp, OtherOp};
 use crate::launch::grid::Grid;
 use crate::{AccessKind, EventKind, Interests, MemoryAccess, SyncKind};
@@ -116,7 +117,7 @@ impl Warp {
     #[inline(never)]
     pub(crate) fn announce_access(
         &self,
-        (grid, block, pc): (&Grid, &crate::execute::block::Block, Pc),
+        (grid, block, pc): (&Grid, &Block, Pc),
         op: &MemoryOp,
         footprint: &Footprint,
         tell: &mut dyn FnMut(EventKind),

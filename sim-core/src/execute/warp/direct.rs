@@ -8,7 +8,7 @@ use crate::device_memory::address::LineBytes;
 use crate::execute::block::Block;
 use crate::execute::decode::MemoryOp;
 use crate::launch::grid::Grid;
-use crate::support::host::vectorised;
+use crate::support::host::{prefetch, vectorised};
 use crate::{AccessKind, Address, GlobalMemory, Line};
 
 impl Warp {
@@ -62,9 +62,7 @@ fn bytes_around<'a>(
     }
     let (bytes, at) = memory.piece_around(address);
     // The next warp or the next block most often goes on where this one ends.
-    crate::support::host::prefetch(
-        bytes.as_ptr().wrapping_add(at as usize).cast::<LineBytes>().wrapping_add(2),
-    );
+    prefetch(bytes.as_ptr().wrapping_add(at as usize).cast::<LineBytes>().wrapping_add(2));
     (bytes, at)
 }
 

@@ -24,6 +24,7 @@ use super::plan::{Plan, Unit};
 use super::sub_core::scoreboard::Readiness;
 use super::{Context, Kernel, SlotId, Sm, State};
 use crate::execute::copies::{AsyncEvent, AsyncInstruction, Delivery, Effect, Execution, Run};
+use crate::execute::warp::paths::groups;
 use crate::fault::LaneFault;
 use crate::{Cycle, EventKind, Interests, Stall};
 
@@ -212,9 +213,7 @@ impl Sm {
         if matches!(op, AsyncOp::Init | AsyncOp::Update { .. } | AsyncOp::Test { .. }) {
             let free_at = &mut self.copies().mbarriers_free_at;
             start = start.max(*free_at);
-            let mbarriers =
-                crate::execute::warp::paths::groups(lanes, |lane| context.outbox.footprint.low.0[lane])
-                    .count() as u32;
+            let mbarriers = groups(lanes, |lane| context.outbox.footprint.low.0[lane]).count() as u32;
             start = start + ((mbarriers - 1) * config.mbarrier.interval).into();
             *free_at = start + config.mbarrier.interval.into();
         }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::Cycle;
+use crate::support::host::prefetch;
 
 /// With `ideal.coalesced_accesses`, the requests that cost nothing have so many entries for each real one.
 const FREE_PER_PAID: u32 = 16;
@@ -51,7 +52,7 @@ impl Entries {
 
     #[inline(always)]
     pub(super) fn prefetch(&self, number: u32) {
-        crate::support::host::prefetch(self.ring.as_ptr().wrapping_add(self.index(number)));
+        prefetch(self.ring.as_ptr().wrapping_add(self.index(number)));
     }
 
     /// An entry that is no longer kept was answered long ago.
