@@ -59,7 +59,7 @@ fn measure(mode: &str, workload: &str) -> Result<(), Box<dyn Error>> {
         (Plan::workload(name, &parameters)?, Options::default(), Locations::default());
     (options.functional, options.checks) =
         (mode == "count", if mode == "checked" { Checks::RACES } else { Checks::empty() });
-    let simulation = Simulation::new(&plan, warpsim::load_config("h100", &[])?.config, options)?;
+    let simulation = Simulation::new(&plan, warpsim::load_config("h100")?, options)?;
     let report = if mode == "count" { simulation.run(&mut locations)? } else { simulation.run(&mut ())? };
     let (schedule, status) =
         (fs::read_to_string("/proc/self/stat")?, fs::read_to_string("/proc/self/status")?);

@@ -16,7 +16,7 @@ fn run(workload: &str, functional: bool) -> Result<Report> {
     let plan = Plan::workload(workload, &Default::default())?;
     let mut options = Options::default();
     options.functional = functional;
-    Simulation::new(&plan, warpsim::load_config("h100", &[])?.config, options)?.run(&mut ())
+    Simulation::new(&plan, warpsim::load_config("h100")?, options)?.run(&mut ())
 }
 
 fn main() -> Result<()> {

@@ -31,7 +31,7 @@ fn main() -> Result<()> {
     println!("| Workload | Seconds | Thousand million multiply-adds a second |\n|---|--:|--:|");
     for workload in WORKLOADS {
         let plan = Plan::workload(workload, &[("n".to_owned(), SIZE.into())].into())?;
-        let (config, mut stopwatch) = (warpsim::load_config("h100", &[])?.config, Stopwatch::default());
+        let (config, mut stopwatch) = (warpsim::load_config("h100")?, Stopwatch::default());
         let report = Simulation::new(&plan, config, Options::default())?.run(&mut stopwatch)?;
         assert!(report.passed(), "{workload} computes a wrong result");
         let seconds = stopwatch.total.as_secs_f64();

@@ -28,7 +28,7 @@ fn main() -> warpsim::Result<()> {
     for workload in ["matmul-naive", "matmul-tiled"] {
         let plan = Plan::workload(workload, &[("n".to_owned(), 64)].into())?;
         let mut reuse = Reuse::default();
-        Simulation::new(&plan, load_config("h100", &[])?.config, Options::default())?.run(&mut reuse)?;
+        Simulation::new(&plan, load_config("h100")?, Options::default())?.run(&mut reuse)?;
         println!("{workload}: {} requests for {} lines", reuse.0.values().sum::<u64>(), reuse.0.len());
     }
     Ok(())

@@ -52,17 +52,16 @@ fn main() -> Result<()> {
     fill("book/src/validation.md", &parts)?;
     let mut figures = BTreeMap::new();
     for Validated { builtin, .. } in &cards {
-        fs::write(format!("book/src/validation-{}.svg", builtin.config), builtin.plot().svg())?;
+        fs::write(format!("book/src/validation-{}.svg", builtin.config.name), builtin.plot().svg())?;
         let tuned = builtin.workloads.iter().filter(|score| !score.held_out);
         let errors = tuned.map(|score| (&score.name, (score.error_percent * 10.0).round() / 10.0));
-        figures.insert(&builtin.config, errors.collect::<BTreeMap<_, _>>());
+        figures.insert(&builtin.config.name, errors.collect::<BTreeMap<_, _>>());
     }
     Ok(fs::write("tests/fixtures/accuracy.json", serde_json::to_string_pretty(&figures)? + "\n")?)
 }
 
 fn validate(card: &str) -> Result<Validated> {
-    let (suite, config) =
-        (Suite::stored(format!("workloads/measurements/{card}.json"))?, load_config(card, &[])?.config);
+    let (suite, config) = (Suite::stored(format!("workloads/measurements/{card}.json"))?, load_config(card)?);
     let accuracy = |assembler| -> Result<Accuracy> {
         let mut options = Options::default();
         (options.assembler, options.threads) = (assembler, std::thread::available_parallelism()?.get());

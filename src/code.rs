@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use assembler::{Assembler, Source, cuda};
+use assembler::{Source, cuda};
 use isa::{Program, Target};
 use report::{Listing, Text};
 
@@ -22,6 +22,7 @@ pub struct Code {
     pub source: Source,
     /// The compiler that made it, if it came from a `.cu` file.
     pub compiler: Option<String>,
+    defines: Vec<String>,
     files: Files,
     folder: PathBuf,
 }
@@ -29,28 +30,32 @@ pub struct Code {
 impl Code {
     /// Code whose source files are on disk, perhaps in `folder`.
     pub(crate) fn new(source: Source, compiler: Option<String>, folder: &Path) -> Self {
-        Self { source, compiler, files: Files::Disk, folder: folder.to_owned() }
+        Self { source, compiler, defines: Vec::new(), files: Files::Disk, folder: folder.to_owned() }
     }
 
     fn load(files: Files, path: &Path, defines: Vec<String>, target: &Target) -> Result<Self> {
         let (source, compiler) = if has_extension(path, "cu") {
             let compute_capability = Some(target.compute_capability);
-            let compiled =
-                cuda::compile(path, &cuda::Options { defines, compute_capability, ..Default::default() })?;
+            let compiled = cuda::compile(
+                path,
+                &cuda::Options { defines: defines.clone(), compute_capability, ..Default::default() },
+            )?;
             (compiled.ptx, Some(compiled.compiler))
         } else {
             (files.read(path)?, None)
         };
-        Ok(Self { source, compiler, files, folder: folder_of(path).to_owned() })
+        Ok(Self { source, compiler, defines, files, folder: folder_of(path).to_owned() })
     }
 
     /// The text behind a program that was assembled from this code.
-    pub(crate) fn listing(&self, program: &Program, assembler: Option<Assembler>) -> Listing {
+    pub(crate) fn listing(&self, program: &Program, assembled: Option<&assembler::Options>) -> Listing {
         Listing {
             assembled: Text::new(self.source.name.clone(), self.source.text.clone()),
             sources: program.files.iter().map(|file| self.find_source(&file.path)).collect(),
             compiler: self.compiler.clone(),
-            assembler: assembler.map(|assembler| assembler.to_string()),
+            defines: self.defines.clone(),
+            max_registers: assembled.and_then(|options| options.max_registers),
+            assembler: assembled.map(|options| options.assembler.to_string()),
             kernel_names: program
                 .kernels
                 .iter()

@@ -4,13 +4,12 @@ use std::path::Path;
 
 use assembler::{Diagnostic, Source};
 use job::Format;
-use sim_core::{ConfigError, ConfigFile};
+use sim_core::{Config, ConfigError, ConfigFile};
 
 use crate::files::{built_in_names, folder_of, read_named};
 use crate::{Error, Result};
 
-/// As [`ConfigFile::to_ron`] writes it.
-const FORMAT: Format = Format { noun: "config", version: 1 };
+const FORMAT: Format = Format { noun: "config", version: ConfigFile::VERSION };
 const MOST_BASES: usize = 16;
 
 /// The names of the built-in configs.
@@ -18,8 +17,13 @@ pub fn presets() -> impl Iterator<Item = &'static str> {
     built_in_names("configs")
 }
 
-/// A preset or a `config.ron`, with overrides of the form `PATH=VALUE` applied in order.
-pub fn load_config(name: impl AsRef<Path>, overrides: &[String]) -> Result<ConfigFile> {
+/// A preset or a `config.ron`. [`Config::set`] changes it.
+pub fn load_config(name: impl AsRef<Path>) -> Result<Config> {
+    Ok(load_config_file(name, &[])?.config)
+}
+
+/// The same with its values' sources, after `--set` flags of the form `PATH=VALUE`.
+pub(crate) fn load_config_file(name: impl AsRef<Path>, overrides: &[String]) -> Result<ConfigFile> {
     let mut file = load(name.as_ref(), Path::new(""), 0)?;
     crate::policy::installed().fill_defaults(&mut file.config);
     for text in overrides {

@@ -13,9 +13,9 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A source or a config cannot be read, parsed or compiled.
+    /// A source cannot be read or compiled, or a config has a mistake on some line.
     Source,
-    /// Any other input is wrong: a flag, a workload, a launch or a file to write.
+    /// Any other input is wrong: a flag, a setting, a workload, a launch or a file to write.
     Input,
     /// A kernel faulted or failed a check where there is no report to say so: on a real GPU, or beside one.
     Kernel,

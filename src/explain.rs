@@ -149,7 +149,7 @@ impl WhatIf {
     }
 }
 
-impl Simulation<'_> {
+impl Simulation {
     /// Runs again without each cost that `report` shows, side by side, and gives the fastest first. `report` is
     /// what [`Simulation::run`] gave, with its launches kept.
     pub(crate) fn explain(&self, report: &Report) -> Vec<WhatIf> {

@@ -7,7 +7,7 @@
 //! use warpsim::{Options, Plan, Simulation};
 //!
 //! let plan = Plan::workload("vector-add", &[("n".to_owned(), 4096)].into())?;
-//! let config = warpsim::load_config("classroom", &[])?.config;
+//! let config = warpsim::load_config("classroom")?;
 //! let report = Simulation::new(&plan, config, Options::default())?.run(&mut ())?;
 //! assert!(report.passed());
 //! println!("{}", warpsim::results::text(&report));
@@ -46,10 +46,11 @@ pub use job::Parameters;
 pub use plan::{Plan, workloads};
 pub use results::Report;
 pub use sim_core::check::Checks;
-pub use sim_core::{AccessKind, Config, Cycle, Cycles, MemorySpace, Probe, config};
+pub use sim_core::{AccessKind, Config, ConfigError, Cycle, Cycles, MemorySpace, Probe};
 pub use simulation::{Options, Simulation};
 
 use code::Code;
+use configs::load_config_file;
 use interrupt::is_interrupted;
 use program::Program;
 

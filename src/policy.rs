@@ -2,7 +2,8 @@
 //!
 //! Implement a policy's trait and register it under a name in [`Policies`]. Then put those in
 //! [`Options::policies`](crate::Options::policies), or give them to [`cli::main_with`](crate::cli::main_with) for the
-//! whole command line. A policy may have [`Setting`]s and [`PolicyCounters`]. `examples/policies` shows all of this.
+//! whole command line. A policy may have [`Setting`]s and [`PolicyCounters`]. The manual's "Extending warpsim" has
+//! examples.
 //!
 //! A policy only chooses; hazards, queues and accounting stay in the units. Each unit has its own instance, which must
 //! decide from what it is told alone, so that runs repeat.
@@ -12,8 +13,8 @@ use std::sync::OnceLock;
 pub use isa::CacheHint;
 pub use sim_core::policy::{
     Bank, BlockPlacement, CacheAccess, CacheLevel, CachePolicy, DramQueue, DramRequest, DramScheduler,
-    L1Event, Pick, Policies, PolicyCounters, ReadyWarps, Registry, Setting, Time, WarpId, WarpScheduler,
-    WarpSet,
+    L1Event, NextBlock, Pick, Policies, PolicyCounters, ReadyWarps, Registry, Setting, Ticks, Time, WarpId,
+    WarpScheduler, WarpSet,
 };
 pub use sim_core::{Address, Line, Sectors};
 

@@ -78,7 +78,7 @@ impl Program {
         let compiler = self.built.as_ref().map(|built| built.compiler.clone());
         report.listing = Arc::new(
             Code::new(outcome.ptx, compiler, folder_of(&self.name))
-                .listing(&outcome.kernels, Some(options.compiling.assembler)),
+                .listing(&outcome.kernels, Some(&options.compiling)),
         );
         report.fault = outcome.fault.map(|(mut fault, kernel)| {
             warnings.extend(blame_host_pointer(&mut fault.kind));

@@ -120,7 +120,7 @@ impl Error {
         wrong: &str,
         candidates: impl IntoIterator<Item = S>,
     ) -> Self {
-        match nearest(wrong, candidates) {
+        match isa::text::nearest(wrong, candidates) {
             Some(name) => self.with_help(format!("did you mean `{}`?", name.as_ref())),
             None => self,
         }
@@ -130,24 +130,6 @@ impl Error {
         let diagnostic = Diagnostic::at(source, self.span.range(), self.message);
         self.help.into_iter().fold(diagnostic, Diagnostic::with_help)
     }
-}
-
-/// The candidate that `wrong` is most likely a slip for. Case is ignored, and ties go to the first
-/// in alphabetical order, so that a hash map's order never shows.
-pub(crate) fn nearest<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
-    // Edit distance is quadratic, and nobody types a name this long by hand.
-    if wrong.len() > 100 {
-        return None;
-    }
-    let wrong = wrong.to_lowercase();
-    let tolerance = wrong.len().div_ceil(3);
-    candidates
-        .into_iter()
-        .filter(|candidate| candidate.as_ref().len().abs_diff(wrong.len()) <= tolerance)
-        .map(|candidate| (strsim::osa_distance(&wrong, &candidate.as_ref().to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= tolerance)
-        .min_by(|a, b| (a.0, a.1.as_ref()).cmp(&(b.0, b.1.as_ref())))
-        .map(|(_, candidate)| candidate)
 }
 
 /// `text` in backticks, cut short if it would swamp a message.
@@ -179,12 +161,5 @@ mod tests {
                 assert!(Diagnostic::at(&source, start..end, "bad").to_string().contains("k.ptx"));
             }
         }
-    }
-
-    #[test]
-    fn suggests_only_near_misses() {
-        assert_eq!(nearest("mult", ["mad", "mul", "mul24"]), Some("mul"));
-        assert_eq!(nearest("DONE", ["Done", "LOOP"]), Some("Done"));
-        assert_eq!(nearest("frobnicate", ["fma", "fence"]), None);
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-use crate::diagnostic::{Diagnostic, nearest, quoted};
+use crate::diagnostic::{Diagnostic, quoted};
 
 /// A message lists at most this many kernels.
 const MOST_LISTED: usize = 20;
@@ -75,7 +75,7 @@ pub(crate) fn find<'k>(file: &str, kernels: &[&'k str], wanted: Option<&str>) ->
         }
     }
     let error = Diagnostic::new(format!("{file} has no kernel named {}", quoted(wanted)));
-    let near = nearest(wanted, kernels.iter().map(|kernel| unqualified(kernel)));
+    let near = isa::text::nearest(wanted, kernels.iter().map(|kernel| unqualified(kernel)));
     Err(error.with_help(near.map_or_else(|| list(kernels), |name| format!("did you mean `{name}`?"))))
 }
 

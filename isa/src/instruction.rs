@@ -10,6 +10,7 @@ pub struct Pc(pub u32);
 
 impl Pc {
     /// The size of every instruction.
+    #[doc(hidden)]
     pub const INSTRUCTION_BYTES: u32 = 16;
 
     /// The instruction that follows.
@@ -26,6 +27,7 @@ impl Pc {
 
     /// As data: bytes from the start of the kernel's code.
     #[inline(always)]
+    #[doc(hidden)]
     pub const fn byte_address(self) -> u32 {
         self.0 * Self::INSTRUCTION_BYTES
     }

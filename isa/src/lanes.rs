@@ -66,6 +66,7 @@ impl LaneMask {
 
     /// Just this lane.
     #[inline(always)]
+    #[doc(hidden)]
     pub const fn lane(lane: usize) -> Self {
         Self(1 << lane)
     }
@@ -118,6 +119,7 @@ impl LaneMask {
 
     /// The lowest lane, or lane 0 of an empty set.
     #[inline(always)]
+    #[doc(hidden)]
     pub const fn first(self) -> usize {
         self.0.trailing_zeros() as usize % WARP_SIZE
     }

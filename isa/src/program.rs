@@ -142,6 +142,7 @@ impl Dim3 {
     }
 
     /// The place with this number, counting along x first.
+    #[doc(hidden)]
     pub const fn place(self, number: u64) -> Self {
         let (x, y) = (self.x as u64, self.y as u64);
         Self { x: (number % x) as u32, y: (number / x % y) as u32, z: (number / x / y) as u32 }
@@ -228,6 +229,13 @@ pub struct Origin {
     pub source: Option<SourceLine>,
     /// Whether the register allocator added the instruction to spill or reload a register.
     pub is_spill: bool,
+}
+
+impl Origin {
+    /// Its line, if that is known.
+    pub fn known_line(self) -> Option<u32> {
+        (self.line > 0).then_some(self.line)
+    }
 }
 
 /// A line in one of [`Program::files`].

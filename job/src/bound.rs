@@ -21,7 +21,7 @@ pub struct CounterBound {
 /// What came of a [`CounterBound`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct CounterResult {
+pub struct BoundResult {
     /// The counter or the formula.
     pub counter: String,
     /// Its value.
@@ -38,15 +38,15 @@ pub struct CounterResult {
 
 impl CounterBound {
     /// Holds a run's `counters` to the bound.
-    pub fn check(&self, parameters: &Parameters, counters: &BTreeMap<String, f64>) -> Result<CounterResult> {
+    pub fn check(&self, parameters: &Parameters, counters: &BTreeMap<String, f64>) -> Result<BoundResult> {
         let Self { at_least, at_most, .. } = *self;
         let value = formula(&self.formula, parameters, counters).map_err(|error| error.at(&self.place))?;
         let passed = at_least.is_none_or(|least| value >= least) && at_most.is_none_or(|most| value <= most);
-        Ok(CounterResult { counter: self.formula.clone(), value, at_least, at_most, passed })
+        Ok(BoundResult { counter: self.formula.clone(), value, at_least, at_most, passed })
     }
 }
 
-impl fmt::Display for CounterResult {
+impl fmt::Display for BoundResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let limits = [("at least", self.at_least), ("at most", self.at_most)];
         let limits: Vec<_> =

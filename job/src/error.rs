@@ -45,11 +45,11 @@ pub(crate) use refuse;
 pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const MOST_LISTED: usize = 12;
     let known: Vec<&str> = known.into_iter().collect();
-    let unknown = unknown.to_lowercase();
-    let near = known.iter().filter(|name| name.len().abs_diff(unknown.len()) <= 2 && name.len() < 100);
-    let nearest = near.map(|name| (strsim::osa_distance(&unknown, &name.to_lowercase()), name)).min();
-    match nearest {
-        Some((distance, name)) if distance <= unknown.len() / 4 => format!("did you mean `{name}`?"),
+    // Among names of a letter or two, any is near any other.
+    match isa::text::nearest(unknown, &known)
+        .filter(|name| unknown.len() > 3 || name.eq_ignore_ascii_case(unknown))
+    {
+        Some(name) => format!("did you mean `{name}`?"),
         _ if known.is_empty() => "there are none".to_owned(),
         _ if known.len() > MOST_LISTED => format!("there are {}, ...", known[..MOST_LISTED].join(", ")),
         _ => format!("expected one of: {}", known.join(", ")),

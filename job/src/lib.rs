@@ -28,7 +28,7 @@ mod tensor_map;
 mod workload;
 
 pub use argument::{Argument, Value, parse_dim3};
-pub use bound::{CounterBound, CounterResult};
+pub use bound::{BoundResult, CounterBound};
 pub use buffer::{Buffer, BufferId, Layout};
 pub use check::{Check, CheckResult, Expected, Mismatch};
 pub use digest::JobDigest;

@@ -35,7 +35,7 @@ pub struct Finding {
 impl Finding {
     /// The line of the PTX that shows it most, if it has a place.
     pub fn line(&self) -> Option<u32> {
-        self.origin.map(|origin| origin.line).filter(|&line| line > 0)
+        self.origin.and_then(Origin::known_line)
     }
 }
 

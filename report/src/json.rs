@@ -41,12 +41,19 @@ pub fn json_with(
         program: &'a Option<crate::ProgramRun>,
         kernels: Launches<'a>,
     }
-    let checks = report.checks.iter().map(|check| json!(check));
-    let checks: Value = checks.chain(report.bounds.iter().map(|bound| json!(bound))).collect();
+    let of_kind = |kind: &str, mut check: Value| {
+        check["kind"] = kind.into();
+        check
+    };
+    let checks = report.checks.iter().map(|check| of_kind("buffer", json!(check)));
+    let checks: Value =
+        checks.chain(report.bounds.iter().map(|bound| of_kind("bound", json!(bound)))).collect();
     let fields = json!({
         "passed": report.passed(),
         "source": report.listing.assembled.name(),
         "compiler": report.listing.compiler,
+        "defines": Some(&report.listing.defines).filter(|defines| !defines.is_empty()),
+        "max_registers": report.listing.max_registers,
         "assembler": report.listing.assembler,
         "config": *report.config,
         "overrides": report.overrides,
@@ -126,7 +133,7 @@ fn axes(Dim3 { x, y, z }: Dim3) -> [u32; 3] {
 
 fn place(origin: Option<Origin>, listing: &Listing) -> Value {
     json!({
-        "line": origin.map(|origin| origin.line).filter(|&line| line > 0),
+        "line": origin.and_then(Origin::known_line),
         "source": origin.and_then(|origin| listing.source_line(origin)),
     })
 }

@@ -14,6 +14,10 @@ pub struct Listing {
     pub sources: Vec<Option<Text>>,
     /// The compiler that made the PTX, if that was part of this run.
     pub compiler: Option<String>,
+    /// The macros that it was given, as `NAME` or `NAME=VALUE`.
+    pub defines: Vec<String>,
+    /// The limit on a thread's registers that was asked for.
+    pub max_registers: Option<u32>,
     /// What made machine code of it, unless it was that already.
     pub assembler: Option<String>,
     /// The name of each of the program's kernels as it is in the source.

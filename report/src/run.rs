@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use job::{CheckResult, CounterResult, Parameters};
+use job::{BoundResult, CheckResult, Parameters};
 use sim_core::check::Checks;
 use sim_core::{Config, Profile};
 
@@ -15,6 +15,7 @@ pub struct Report {
     /// The GPU, with every override applied.
     pub config: Arc<Config>,
     /// The overrides, as `PATH=VALUE`.
+    #[doc(hidden)]
     pub overrides: Vec<String>,
     /// The workload's parameters.
     pub parameters: Parameters,
@@ -23,12 +24,13 @@ pub struct Report {
     pub listing: Arc<Listing>,
     /// Each kernel that ran, in the order of first launches.
     pub kernels: Vec<KernelTotals>,
-    /// Every launch that finished. `None` keeps only the totals, so that memory does not grow with the launches.
+    /// Every launch that finished. `None` keeps only the totals, so that memory does not grow with the launches;
+    /// [`json`](crate::json()) then lists no kernels, and [`figures`](crate::figures()) gives none.
     pub launches: Option<Vec<Profile>>,
     /// What the checks found. There are none after a fault.
     pub checks: Vec<CheckResult>,
     /// How the counters compare with their bounds. There are none after a fault, or without timing.
-    pub bounds: Vec<CounterResult>,
+    pub bounds: Vec<BoundResult>,
     /// What the checkers were asked to look for.
     pub checked: Checks,
     /// What they found.

@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::ops::{ControlFlow, Range};
 
 use isa::Pc;
+use job::Format;
 use serde::Serialize;
 use serde_json::json;
 use sim_core::counters::{DramCounters, L2Counters};
@@ -110,8 +111,8 @@ impl<W: Write> Trace<W> {
     /// Starts a trace whose kernels go by the names that `demangle` gives. `out` should be buffered.
     pub fn new(mut out: W, view: View, demangle: fn(&str) -> String) -> Self {
         let name = json!({"ph": "M", "name": "process_name", "pid": GPU, "args": {"name": "GPU (1 µs here is 1 cycle)"}});
-        let result =
-            write!(out, "{{\"otherData\":{{\"schema\":1,\"time_unit\":\"cycle\"}},\"traceEvents\":[\n{name}");
+        let about = Format { noun: "trace", version: 1 }.document(json!({"time_unit": "cycle"}));
+        let result = write!(out, "{{\"otherData\":{about},\"traceEvents\":[\n{name}");
         Self {
             out: Writer { out, result },
             view,

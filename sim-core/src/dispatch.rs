@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::execute::cluster::Clusters;
 use crate::execute::cluster::gpcs::Gpcs;
 use crate::launch::grid::Grid;
-use crate::policy::BlockPlacement;
+use crate::policy::{BlockPlacement, NextBlock};
 use crate::sm::Peers;
 use crate::support::time::{Ticks, Time};
 use crate::{BlockSpan, Config, Cycle, Cycles};
@@ -207,8 +207,10 @@ impl Dispatcher {
         let launch = &self.launches[index];
         let (blocks, mut peers) = (launch.clusters.blocks(), Peers::default());
         if blocks == 1 {
-            let chosen = Some(self.placement.place(launch.spans.len() as u64, &self.room))
-                .filter(|&sm| self.room.get(sm).is_some_and(|&room| room > 0));
+            let chosen = Some(
+                self.placement.place(&NextBlock { number: launch.spans.len() as u64, room: &self.room }),
+            )
+            .filter(|&sm| self.room.get(sm).is_some_and(|&room| room > 0));
             peers[0] = chosen.or_else(|| self.room.iter().position(|&room| room > 0)).unwrap_or(0) as u16;
         } else {
             let sms = self.gpcs.place(blocks as usize, &self.room).unwrap_or_default();

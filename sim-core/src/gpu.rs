@@ -18,7 +18,7 @@ use crate::{
     Line, ModuleId, Probe, Profile, ResidentWarp, WarpPath,
 };
 
-/// A launch's number. The first is 1.
+/// A launch's number. The first is 1, and set-up and reference launches count too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LaunchId(pub u64);
 

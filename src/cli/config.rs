@@ -9,7 +9,7 @@ use report::grouped;
 use super::flags::{open_gpu, profile};
 use super::{Verdict, check_destination, deliver, tell};
 use crate::validation::{config_from_gpu, nearest_preset};
-use crate::{Options, Result, load_config, parallel, presets};
+use crate::{Options, Result, load_config, load_config_file, parallel, presets};
 
 /// List the presets, or print a config in full with the meaning and the source of each setting
 #[derive(Args)]
@@ -36,7 +36,15 @@ impl Config {
     pub(super) fn execute(self) -> Result<Verdict> {
         let text = match &self.name {
             _ if self.from_gpu => self.fit()?,
-            Some(name) => load_config(name, &self.overrides)?.to_ron(),
+            Some(name) => {
+                let mut file = load_config_file(name, &self.overrides)?;
+                // The file will not show that it was changed, as a run's report does.
+                file.config.validated &= self
+                    .overrides
+                    .iter()
+                    .all(|text| text.starts_with("name=") || text.starts_with("validated="));
+                file.to_ron()
+            }
             None => table()?,
         };
         deliver(&text, self.out.as_deref())
@@ -45,9 +53,10 @@ impl Config {
     /// `--set` applies to the config that the fit starts from.
     fn fit(&self) -> Result<String> {
         check_destination(self.out.as_deref())?;
-        let named = self.name.as_ref().map(|name| load_config(name, &self.overrides)).transpose()?;
+        let named = self.name.as_ref().map(|name| load_config_file(name, &self.overrides)).transpose()?;
         let gpu = open_gpu(self.device, None)?;
-        let base = named.map_or_else(|| load_config(nearest_preset(gpu.card())?, &self.overrides), Ok)?;
+        let base =
+            named.map_or_else(|| load_config_file(nearest_preset(gpu.card())?, &self.overrides), Ok)?;
         tell(format_args!("fitting `{}` to the {}", base.config.name, gpu.card().name));
         let options = Options { threads: parallel::cores(), ..Options::default() };
         let add_duration = |measured: &mut Measurement| {
@@ -67,7 +76,7 @@ fn table() -> Result<String> {
     };
     let mut table = row(["Preset", "SMs", "MHz", "L2 KiB", "DRAM GB/s", "Checked against the card"]);
     for name in presets() {
-        let config = load_config(name, &[])?.config;
+        let config = load_config(name)?;
         let figures = [
             config.sm_count.into(),
             config.sm_clock_mhz,

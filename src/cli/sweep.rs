@@ -19,7 +19,7 @@ use crate::sweep::study::{Baseline, Study};
 use crate::sweep::{
     self, Axis, Builds, Choice, Failure, Grid, Invocation, Kind, Outcome, Point, Store, label, metric, slurm,
 };
-use crate::{Config, Error, Plan, Program, Result, load_config};
+use crate::{Config, Error, Plan, Program, Result, load_config_file};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -134,7 +134,7 @@ impl Sweep {
         let mut take =
             |path| choices.extract_if(.., |choice| choice.path == path).last().map(|taken| taken.value);
         let (input, config) = (take("workload").unwrap_or_default(), take("config").unwrap_or_default());
-        let config = load_config(config, &self.overrides)?.config;
+        let config = load_config_file(config, &self.overrides)?.config;
         let is_varied = |path: &str| choices.iter().any(|choice| choice.path == path);
         let words = self.job.words();
         let has_shape =
@@ -231,11 +231,20 @@ impl Sweep {
         }
     }
 
+    /// The study, with what all its points were given.
+    fn json(&self, study: &Study) -> serde_json::Value {
+        let mut document = study.json();
+        document["flags"] = self.job.words()[1..].into();
+        document["overrides"] = self.overrides.clone().into();
+        document["assembler"] = self.job.compiler.assembler.to_string().into();
+        document
+    }
+
     /// Stdout comes first, so that a file that cannot be written does not hide the results.
     fn deliver(&self, study: &Study) -> Result<()> {
         let plot = study.plot();
         print_with(|out| match (self.json, plot.suits_terminal) {
-            (true, _) => writeln!(out, "{}", study.json()),
+            (true, _) => writeln!(out, "{}", self.json(study)),
             (false, true) => write!(out, "{}\n{}", study.table(), plot.drawing.text()),
             (false, false) => write!(out, "{}", study.table()),
         })?;

@@ -157,15 +157,9 @@ fn find(word: &str) -> Result<&'static Command> {
         (Some(command), _) | (None, &[command]) => return Ok(command),
         (None, []) if TOPICS.contains(&word.as_str()) => format!("did you mean `info {word}`?"),
         (None, []) => {
-            let names = COMMANDS
-                .iter()
-                .flat_map(|command| command.names)
-                .filter(|name| name.len() > 2 && word.len() < 40);
-            let nearest = names
-                .map(|name| (strsim::osa_distance(&word, name), name))
-                .min_by_key(|&(distance, _)| distance);
-            let near = nearest.filter(|&(distance, _)| distance <= word.len().div_ceil(3));
-            near.map_or("`help` lists the commands".to_owned(), |(_, name)| format!("did you mean `{name}`?"))
+            let names = COMMANDS.iter().flat_map(|command| command.names).filter(|name| name.len() > 2);
+            let near = isa::text::nearest(&word, names);
+            near.map_or("`help` lists the commands".to_owned(), |name| format!("did you mean `{name}`?"))
         }
         (None, several) => format!(
             "it could be {}",

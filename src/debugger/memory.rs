@@ -127,7 +127,7 @@ impl Debugger<'_> {
             place: Place { space, address, format },
             bytes,
         };
-        let (job, program) = (self.simulation.job, &self.simulation.kernels.program);
+        let (job, program) = (&*self.simulation.job, &self.simulation.kernels.program);
         let buffers = job.buffers.iter().zip(self.tape.addresses()).map(|(buffer, &address)| {
             named(
                 &buffer.name,

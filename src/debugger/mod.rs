@@ -32,7 +32,7 @@ pub(crate) const PROMPT: &str = "(warpsim) ";
 pub(crate) const UNOPTIMISED: Passes = Passes::NONE.with(Pass::Reconverge);
 
 pub(crate) struct Debugger<'a> {
-    simulation: &'a Simulation<'a>,
+    simulation: &'a Simulation,
     tape: Tape<'a>,
     /// The replay that is looked into, with the stores that it has seen issue.
     shown: Option<(Replay<'a>, RecentStores)>,
@@ -95,7 +95,7 @@ impl Scene<'_> {
 
 impl<'a> Debugger<'a> {
     /// `by_source` says that the user thinks in lines of the source, if there are any.
-    pub(crate) fn new(simulation: &'a Simulation<'a>, by_source: bool) -> Result<Self> {
+    pub(crate) fn new(simulation: &'a Simulation, by_source: bool) -> Result<Self> {
         let mut debugger = Self {
             simulation,
             tape: Tape::new(simulation)?,
@@ -155,7 +155,7 @@ impl<'a> Debugger<'a> {
     }
 }
 
-fn scene<'a>(simulation: &'a Simulation<'a>, launch: usize) -> Result<Scene<'a>> {
+fn scene<'a>(simulation: &'a Simulation, launch: usize) -> Result<Scene<'a>> {
     let launch = simulation.job.launches.get(launch).ok_or_else(|| Error::new("there is no such launch"))?;
     let kernel_index = simulation.kernels.index(launch)?;
     let kernel = &simulation.kernels.program.kernels[kernel_index];

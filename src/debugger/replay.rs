@@ -15,7 +15,7 @@ pub(super) struct Moment {
 }
 
 pub(super) struct Replay<'a> {
-    simulation: &'a Simulation<'a>,
+    simulation: &'a Simulation,
     pub machine: Machine<'a>,
     /// Of each of the job's buffers.
     pub addresses: Vec<u64>,
@@ -27,7 +27,7 @@ pub(super) struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    pub(super) fn new(simulation: &'a Simulation<'a>) -> Result<Self> {
+    pub(super) fn new(simulation: &'a Simulation) -> Result<Self> {
         let (machine, addresses) = Machine::loaded(simulation)?;
         Ok(Self { simulation, machine, addresses, now: Moment::default(), is_in_flight: false, fault: None })
     }

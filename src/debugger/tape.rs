@@ -53,7 +53,7 @@ pub(super) enum Found {
 }
 
 pub(super) struct Tape<'a> {
-    simulation: &'a Simulation<'a>,
+    simulation: &'a Simulation,
     replay: Replay<'a>,
     recorder: Recorder,
     /// The last step that is no longer kept.
@@ -79,7 +79,7 @@ struct Trail {
 }
 
 impl<'a> Tape<'a> {
-    pub(super) fn new(simulation: &'a Simulation<'a>) -> Result<Self> {
+    pub(super) fn new(simulation: &'a Simulation) -> Result<Self> {
         let (replay, mut checker) = (Replay::new(simulation)?, simulation.checker());
         for (buffer, &address) in simulation.job.buffers.iter().zip(&replay.addresses) {
             if simulation.starts_unwritten(&buffer.name) {

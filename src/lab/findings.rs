@@ -43,7 +43,7 @@ struct Run<'a> {
 impl<'a> Findings<'a> {
     /// `figures` has an entry for each of the lab's runs.
     pub(crate) fn new(lab: &'a Lab, figures: Vec<Figures>) -> Result<Self> {
-        let (card, suite) = (load_config(DEFAULT_CONFIG, &[])?.config, Suite::stored(DEFAULT_CONFIG)?);
+        let (card, suite) = (load_config(DEFAULT_CONFIG)?, Suite::stored(DEFAULT_CONFIG)?);
         let run = |(point, figures): (&'a Point, Figures)| {
             let is_as_measured =
                 point.config == card && point.plan.source.is_none() && point.options.max_registers.is_none();

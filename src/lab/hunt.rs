@@ -28,10 +28,8 @@ impl Lab {
 
     fn carry_out<'a>(&self, hunt: &'a Hunt) -> Result<Hunted<'a>> {
         let plan = Plan::from_file(self.files, &self.beside(&hunt.workload))?;
-        let (config, plain) = (
-            load_config(super::DEFAULT_CONFIG, &[])?.config,
-            Options { functional: true, ..Options::default() },
-        );
+        let (config, plain) =
+            (load_config(super::DEFAULT_CONFIG)?, Options { functional: true, ..Options::default() });
         let simulation = |options| Simulation::new(&plan, config.clone(), options);
         let run = |flags: &str, checks| -> Result<String> {
             let report = simulation(Options { checks, ..plain.clone() })?.run(&mut ())?;

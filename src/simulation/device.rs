@@ -10,7 +10,7 @@ use sim_core::{Address, Fault, Gpu, LaunchError, ModuleId, Probe};
 use super::Simulation;
 use super::transcript::Transcript;
 use crate::interrupt::Interruptible;
-use crate::{Error, Result, is_interrupted};
+use crate::{Error, Result};
 
 /// Why a job ended early.
 pub(super) enum Stop {
@@ -32,7 +32,7 @@ impl From<sim_core::MemoryError> for Stop {
 
 /// A GPU with a simulation's kernels loaded.
 pub(crate) struct Machine<'a> {
-    simulation: &'a Simulation<'a>,
+    simulation: &'a Simulation,
     pub(crate) gpu: Gpu,
     pub(crate) module: ModuleId,
     helper_module: ModuleId,
@@ -52,7 +52,7 @@ impl<'a> Machine<'a> {
     pub(crate) fn loaded(simulation: &'a Simulation) -> Result<(Self, Vec<u64>)> {
         let mut nobody = ();
         let mut device = SimulatedGpu::new(simulation, &mut nobody)?;
-        match Session::upload(simulation.job, &mut device).map(|session| session.addresses().to_vec()) {
+        match Session::upload(&simulation.job, &mut device).map(|session| session.addresses().to_vec()) {
             Ok(addresses) => Ok((device.machine, addresses)),
             Err(Stop::Refused(error)) => Err(error.into()),
             Err(Stop::Fault(fault)) => Err(Error::of_kernel(fault)),
@@ -153,7 +153,7 @@ impl Device for SimulatedGpu<'_, '_> {
                 return Ok(());
             }
             Err(LaunchError::Fault(fault)) => fault,
-            Err(LaunchError::Paused) if is_interrupted() => {
+            Err(LaunchError::Paused) => {
                 gpu.profiles()
                     .into_iter()
                     .filter(|_| !is_helper)

@@ -38,7 +38,7 @@ impl Kernels {
             indices.filter_map(|(name, full)| Some((name.map(str::to_owned), index(full)?))).collect();
         let is_handwritten = isa::text::is_machine_text(&code.source.text);
         Ok(Self {
-            listing: Arc::new(code.listing(&program, (!is_handwritten).then_some(options.assembler))),
+            listing: Arc::new(code.listing(&program, (!is_handwritten).then_some(&options))),
             is_handwritten,
             program: Arc::new(program),
             indices,

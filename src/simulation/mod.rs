@@ -8,6 +8,7 @@ mod reuse;
 mod transcript;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use job::{Argument, Job, Outputs, Role, Session};
 use report::Report;
@@ -23,8 +24,8 @@ use crate::{Code, Plan, Result};
 
 /// A plan that has been compiled for a GPU, and whose arguments fit its kernels.
 #[derive(Clone)]
-pub struct Simulation<'a> {
-    pub(crate) job: &'a Job,
+pub struct Simulation {
+    pub(crate) job: Arc<Job>,
     pub(crate) config: Config,
     options: Options,
     pub(crate) kernels: Kernels,
@@ -35,9 +36,11 @@ pub struct Simulation<'a> {
     warnings: BTreeSet<String>,
 }
 
-impl<'a> Simulation<'a> {
-    /// Compiles the plan's kernels and checks their arguments.
-    pub fn new(plan: &'a Plan, config: Config, options: Options) -> Result<Self> {
+impl Simulation {
+    /// Checks the config, compiles the plan's kernels and checks their arguments.
+    pub fn new(plan: &Plan, mut config: Config, options: Options) -> Result<Self> {
+        options.policies.fill_defaults(&mut config);
+        config.check()?;
         let (job, target) = (&plan.job, config.target());
         let helper_code = plan.helper_code(&target)?;
         let compile = |code: &Code, own_source: bool, options: assembler::Options| {
@@ -60,7 +63,8 @@ impl<'a> Simulation<'a> {
             );
             None
         });
-        let mut simulation = Self { job, config, options, kernels, literal, helpers, warnings };
+        let mut simulation =
+            Self { job: Arc::new(job.clone()), config, options, kernels, literal, helpers, warnings };
         for launch in &job.launches {
             let kernels = simulation.kernels_of(launch);
             let warnings =
@@ -81,7 +85,8 @@ impl<'a> Simulation<'a> {
         self.warnings.iter().map(String::as_str)
     }
 
-    /// Runs the job on a fresh GPU. `probe` watches every launch but the helpers.
+    /// Runs the job on a fresh GPU. `probe` watches every launch but the helpers. If it breaks off, the report has what
+    /// was counted until then, and does not pass.
     pub fn run(&self, probe: &mut dyn Probe) -> Result<Report> {
         Ok(self.run_and_sample(probe, &[])?.0)
     }
@@ -95,7 +100,7 @@ impl<'a> Simulation<'a> {
         self.options.save.iter().try_for_each(|folder| Outputs::check_folder(folder))?;
         let mut device = SimulatedGpu::new(self, probe)?;
         let (mut outputs, mut samples) = (Outputs::default(), Vec::new());
-        let checks = Session::upload(self.job, &mut device).and_then(|mut session| {
+        let checks = Session::upload(&self.job, &mut device).and_then(|mut session| {
             session.launch_all()?;
             for other in others {
                 samples.push(session.sample_like(other)?);

@@ -14,7 +14,7 @@ use crate::{Result, is_interrupted};
 
 pub(super) const PASSES: Passes = Passes::NONE.with(Pass::Reconverge).with(Pass::DeadCode).marking_unset();
 
-impl Simulation<'_> {
+impl Simulation {
     pub(super) fn rehearse(&self, report: &mut Report) -> Result<()> {
         let Some(kernels) = self.literal.clone() else { return Ok(()) };
         let mut code = kernels.program.kernels.iter().flat_map(|kernel| &kernel.code);

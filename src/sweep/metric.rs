@@ -21,8 +21,7 @@ pub(crate) fn check(names: &[String]) -> Result<()> {
 
 fn possible() -> Result<BTreeSet<String>> {
     let plan = Plan::workload("vector-add", &[("n".to_owned(), 32)].into())?;
-    let report =
-        Simulation::new(&plan, load_config("classroom", &[])?.config, Options::default())?.run(&mut ())?;
+    let report = Simulation::new(&plan, load_config("classroom")?, Options::default())?.run(&mut ())?;
     let names = report.kernels.into_iter().flat_map(|totals| report::figure_names(totals.longest));
     Ok(names.chain([SPEEDUP.to_owned()]).collect())
 }

@@ -103,7 +103,7 @@ impl Sweep {
 
 /// A point that is ready to run.
 enum Compiled<'a> {
-    Job(Box<Simulation<'a>>),
+    Job(Box<Simulation>),
     Pipeline(&'a Point, &'a pipeline::Pipeline, Options),
     Program(&'a Point, &'a Invocation, Options),
 }

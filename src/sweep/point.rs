@@ -42,7 +42,7 @@ impl Point {
     /// A built-in workload or a workload file on a preset or a `config.ron`, changed by `choices`.
     pub fn workload(name: impl AsRef<Path>, config: impl AsRef<Path>, choices: &[Choice]) -> Result<Self> {
         let plan = |parameters: &Parameters| Plan::workload(&name, parameters);
-        Self::new(plan, load_config(config, &[])?.config, Options::default(), choices)
+        Self::new(plan, load_config(config)?, Options::default(), choices)
     }
 
     /// Applies `choices` to a config, to options, and to what `plan` makes of the parameters among them.

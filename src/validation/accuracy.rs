@@ -23,15 +23,17 @@ pub struct Accuracy {
     pub card: Card,
     /// How it was timed.
     pub method: Method,
-    /// The name of the config that was simulated.
-    pub config: String,
+    /// The config that was simulated, each case at its measured clock.
+    pub config: Config,
     /// What compiled the PTX.
     pub assembler: String,
     /// Over all workloads.
     pub overall: Summary,
     /// Over those that the model could be tuned on, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tuned: Option<Summary>,
     /// Over those that played no part in tuning, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub held_out: Option<Summary>,
     /// Each case.
     pub workloads: Vec<Score>,
@@ -102,6 +104,7 @@ pub struct Summary {
     /// The largest.
     pub worst_error_percent: f64,
     /// Pearson's, between the logarithms of the times. It needs two different cases.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub correlation: Option<f64>,
 }
 
@@ -141,7 +144,7 @@ impl Accuracy {
             stamp: FORMAT.stamp(),
             card: suite.card().clone(),
             method: suite.measurements()[0].method,
-            config: config.name.clone(),
+            config: config.clone(),
             assembler: options.assembler.to_string(),
             overall,
             tuned: Summary::of(workloads.iter().filter(|score| !score.held_out)),
@@ -168,7 +171,7 @@ impl Accuracy {
     pub fn plot(&self) -> Chart {
         let times = || self.workloads.iter().map(|score| score.measured_us);
         let ends = [times().fold(f64::MAX, f64::min), times().fold(0.0, f64::max)];
-        let title = format!("{} against {}", self.config, self.card.name);
+        let title = format!("{} against {}", self.config.name, self.card.name);
         let mut chart = Chart::new(title, Axis::log("measured µs"), Axis::log("simulated µs"))
             .guide("no error", ends.map(|time| (time, time)));
         for (name, held_out, summary) in [("tuned", false, &self.tuned), ("held out", true, &self.held_out)] {

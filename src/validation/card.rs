@@ -57,7 +57,7 @@ pub fn mismatches(config: &Config, card: &Card) -> Vec<String> {
 
 /// The preset that is most like a card: with its kind of memory, of its generation, and then of its size.
 pub fn nearest_preset(card: &Card) -> Result<&'static str> {
-    let distances = presets().map(|name| Ok((distance(&load_config(name, &[])?.config, card), name)));
+    let distances = presets().map(|name| Ok((distance(&load_config(name)?, card), name)));
     let nearest = distances.collect::<Result<Vec<_>>>()?.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
     Ok(nearest.map_or("h100", |(_, name)| name))
 }

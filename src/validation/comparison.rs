@@ -29,10 +29,10 @@ pub struct Comparison {
     pub card: Card,
     /// How it was timed.
     pub method: Method,
-    /// The name of the config that was simulated.
-    pub config: String,
-    /// The clock that it was simulated at.
-    pub sm_clock_mhz: f64,
+    /// The config that was simulated, at the measured clock.
+    pub config: Config,
+    /// What compiled the PTX.
+    pub assembler: String,
     /// The sum over the launches.
     pub simulated_us: f64,
     /// Likewise.
@@ -61,12 +61,21 @@ pub struct LaunchPair {
     pub measured_us: f64,
     /// An empty kernel's measured time, less its simulated time.
     pub offset_us: f64,
-    /// Simulated, then measured.
-    pub registers_per_thread: [u32; 2],
-    /// Simulated, then measured.
-    pub blocks_per_sm: [u32; 2],
+    /// A thread's registers.
+    pub registers_per_thread: CountPair,
+    /// The blocks that fit an SM.
+    pub blocks_per_sm: CountPair,
     /// The counters that both sides have, those that differ most first.
     pub counters: Vec<CounterPair>,
+}
+
+/// A whole number on both sides.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct CountPair {
+    /// The simulator's.
+    pub simulated: u32,
+    /// The card's.
+    pub measured: u32,
 }
 
 /// One counter on both sides.
@@ -132,8 +141,8 @@ impl Comparison {
             stamp: FORMAT.stamp(),
             card: measured.card.clone(),
             method: measured.method,
-            config: config.name,
-            sm_clock_mhz: config.sm_clock_mhz,
+            config,
+            assembler: options.assembler.to_string(),
             simulated_us,
             measured_us,
             error_percent: error_percent(simulated_us, measured_us),
@@ -175,7 +184,8 @@ fn check_job(plan: &Plan, config: &Config, measured: &Measurement) -> Result<Vec
 
 fn refuse_failure(report: &Report) -> Result<()> {
     let failed_check = report.checks.iter().find(|check| !check.passed).map(ToString::to_string);
-    let failure = report.fault.as_ref().map(ToString::to_string).or(failed_check);
+    let defect = report.defects.iter().find(|defect| defect.is_error()).map(ToString::to_string);
+    let failure = defect.or(report.fault.as_ref().map(ToString::to_string)).or(failed_check);
     failure.map_or(Ok(()), |failure| Err(Error::of_kernel(format!("in the simulator, {failure}"))))
 }
 
@@ -191,8 +201,14 @@ fn pair_launches(report: &Report, measured: &Measurement, empty: EmptyKernel) ->
             simulated_us: profile.microseconds().unwrap_or_default() + offset_us,
             measured_us: launch.time_ns.microseconds(),
             offset_us,
-            registers_per_thread: [profile.demand.registers_per_thread, launch.registers_per_thread],
-            blocks_per_sm: [profile.occupancy.blocks_per_sm, launch.blocks_per_sm],
+            registers_per_thread: CountPair {
+                simulated: profile.demand.registers_per_thread,
+                measured: launch.registers_per_thread,
+            },
+            blocks_per_sm: CountPair {
+                simulated: profile.occupancy.blocks_per_sm,
+                measured: launch.blocks_per_sm,
+            },
             counters: pair_counters(profile, &launch.counters),
         }
     };

@@ -10,7 +10,7 @@
 //!
 //! let (suite, parameters) = (Suite::stored("h100")?, [("stride".to_owned(), 2)].into());
 //! let measured = suite.find("coalescing", &parameters).expect("a point of the series");
-//! let (plan, config) = (Plan::workload("coalescing", &parameters)?, warpsim::load_config("h100", &[])?.config);
+//! let (plan, config) = (Plan::workload("coalescing", &parameters)?, warpsim::load_config("h100")?);
 //! let comparison = Comparison::new(&plan, config, &Options::default(), measured, &mut ())?;
 //! assert!(comparison.error_percent.abs() < 25.0);
 //! # Ok::<(), warpsim::Error>(())

@@ -3,6 +3,9 @@
 use job::{Cache, Card, Difference, MeasuredLaunch, Measurement, Method};
 use report::grouped;
 
+use sim_core::Config;
+
+use super::comparison::CountPair;
 use super::comparison::error_percent;
 use super::{Accuracy, Comparison, LaunchPair, ResultPair, Slowdown, Table};
 
@@ -46,10 +49,11 @@ pub(crate) fn measurement_text(measured: &Measurement) -> String {
 }
 
 pub(crate) fn comparison_text(comparison: &Comparison) -> String {
-    let Comparison { card, method, sm_clock_mhz, config, launches, .. } = comparison;
+    let Comparison { card, method, config, launches, .. } = comparison;
+    let (config, sm_clock_mhz) = (&config.name, &config.sm_clock_mhz);
     let row = |(number, pair): (usize, &LaunchPair)| {
         let [simulated, measured, error] = times(pair.simulated_us, pair.measured_us);
-        let both = |[simulated, measured]: [u32; 2]| format!("{simulated} / {measured}");
+        let both = |CountPair { simulated, measured }| format!("{simulated} / {measured}");
         let name = numbered(number, &pair.kernel, launches.len());
         vec![name, simulated, measured, error, both(pair.registers_per_thread), both(pair.blocks_per_sm)]
     };
@@ -111,7 +115,7 @@ fn results_text(comparison: &Comparison) -> String {
 }
 
 pub(crate) fn accuracy_text(accuracy: &Accuracy) -> String {
-    let Accuracy { card, method, config, assembler, .. } = accuracy;
+    let Accuracy { card, method, config: Config { name: config, .. }, assembler, .. } = accuracy;
     let mut sections = vec![
         format!(
             "`{config}` with the {assembler} assembler, against {}, by {}\n",

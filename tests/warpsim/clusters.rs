@@ -70,7 +70,7 @@ fn as_many_clusters_fit_as_on_the_card() {
         (102_400, [264, 132, 79, 62, 47, 39, 32, 30, 23, 21, 16, 16, 14, 14, 14, 14]),
         (16_384, [1056, 528, 327, 248, 193, 163, 139, 124, 102, 88, 81, 74, 67, 65, 58, 58]),
     ];
-    let config = load_config("h100", &[]).unwrap().config;
+    let config = load_config("h100").unwrap();
     for (shared_bytes, counts) in measured {
         let demand = BlockDemand { threads: 256, registers_per_thread: 16, shared_bytes, barriers: 0 };
         let occupancy = Occupancy::of(&config, demand);

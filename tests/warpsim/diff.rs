@@ -61,3 +61,11 @@ fn what_is_not_a_report_is_refused_by_name() {
         folder.run("diff a.json b.json").exits(2, &[message]);
     }
 }
+
+#[test]
+fn a_limit_on_registers_is_among_the_settings_that_changed() {
+    let folder = Folder::new();
+    save(&folder, "free.json", RUN_SCALE);
+    save(&folder, "limited.json", &format!("{RUN_SCALE} --max-registers 24"));
+    assert!(folder.run("diff free.json limited.json").succeeds().stdout.contains("max_registers"));
+}

@@ -150,7 +150,7 @@ fn every_workload_checks_its_result_and_passes() {
         let sizes = small_sizes(names[index]);
         let mut options = Options::default();
         options.functional = true;
-        Point::new(|_| Plan::workload(names[index], &sizes), load_config("h100", &[])?.config, options, &[])
+        Point::new(|_| Plan::workload(names[index], &sizes), load_config("h100")?, options, &[])
     });
     for (name, outcome) in names.iter().zip(outcomes) {
         assert_eq!(outcome.err(), None, "{name}");

@@ -23,6 +23,7 @@ mod needs_gpu;
 mod occupancy;
 mod page;
 mod presets;
+mod public;
 mod races;
 mod released;
 mod reports;

@@ -22,7 +22,7 @@ const PUBLISHED: [(&str, f64, f64, f64); 10] = [
 /// Runs three blocks of a microbenchmark for each SM of each card. `share` is given the blocks, the microseconds
 /// after the launch, and the card's peaks in operations and bytes a microsecond.
 fn assert_near_peak(workload: &str, iterations: u32, share: impl Fn(f64, f64, [f64; 2]) -> f64) {
-    let blocks = |preset| 3 * load_config(preset, &[]).unwrap().config.sm_count;
+    let blocks = |preset| 3 * load_config(preset).unwrap().sm_count;
     let outcomes = Sweep::default().run(PUBLISHED.len(), |index| {
         let preset = PUBLISHED[index].0;
         Point::workload(
@@ -64,7 +64,14 @@ fn every_preset_adds_vectors_and_says_if_it_was_never_checked() {
 #[test]
 fn only_cards_before_volta_have_a_reconvergence_stack() {
     for preset in presets() {
-        let config = load_config(preset, &[]).unwrap().config;
+        let config = load_config(preset).unwrap();
         assert_eq!(config.sm.branch.independent_threads, config.compute_capability >= 70, "{preset}");
     }
+}
+
+#[test]
+fn a_changed_copy_of_a_preset_is_not_validated() {
+    let is_validated =
+        |flags| Folder::new().run(&format!("config h100 {flags}")).stdout.contains("validated: true");
+    assert_eq!(["", "--set name=mine", "--set sm_count=8"].map(is_validated), [true, true, false]);
 }

@@ -119,7 +119,7 @@ fn checked(plan: &Plan, checks: Checks) -> Report {
     let mut options = Options::default();
     // Without its barrier a kernel may compute anything, and loop on it.
     (options.functional, options.checks, options.max_cycles) = (true, checks, Some(3_000_000));
-    Simulation::new(plan, load_config("h100", &[]).unwrap().config, options).unwrap().run(&mut ()).unwrap()
+    Simulation::new(plan, load_config("h100").unwrap(), options).unwrap().run(&mut ()).unwrap()
 }
 
 fn errors(report: &Report) -> impl Iterator<Item = &KernelDefect> {
@@ -157,7 +157,7 @@ const RACY: [&str; 2] = ["bfs", "graph-relaxation"];
 /// Whether a workload, which must have no race, gets one when its first barrier is taken out; if it has a barrier.
 fn seed(name: &str) -> Option<bool> {
     let plan = Plan::workload(name, &small_sizes(name)).unwrap();
-    let text = plan.code(&load_config("h100", &[]).unwrap().config.target()).unwrap().source.text;
+    let text = plan.code(&load_config("h100").unwrap().target()).unwrap().source.text;
     let report = text.contains("bar.sync").then(|| checked(&plan, Checks::RACES))?;
     assert_eq!(report.failures().next(), None, "{name}");
     let race = without_line(&plan, &text, *barriers(&report).first()?);

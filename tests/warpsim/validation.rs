@@ -43,7 +43,7 @@ fn accuracy_is_no_worse_than_published() {
 fn every_case_was_measured_as_it_stands_on_both_cards() {
     assert_eq!(Suite::stored_cards().collect::<Vec<_>>(), ["h100", "h200"]);
     for card in Suite::stored_cards() {
-        let (suite, config) = (Suite::stored(card).unwrap(), warpsim::load_config(card, &[]).unwrap().config);
+        let (suite, config) = (Suite::stored(card).unwrap(), warpsim::load_config(card).unwrap());
         assert_eq!(
             (nearest_preset(suite.card()).unwrap(), mismatches(&config, suite.card())),
             (card, Vec::new())
@@ -87,4 +87,9 @@ fn a_stored_measurement_can_be_compared_alone() {
     folder.run("validate --record h300").exits(2, &["`h300`", "h100"]);
     folder.run("validate divergance").exits(2, &["did you mean `divergence`?"]);
     folder.run("validate --repeats 3").exits(2, &["--gpu"]);
+}
+
+#[test]
+fn a_comparison_does_not_hide_a_race() {
+    Folder::new().run("compare bfs --record h100 --check races").exits(1, &["in the simulator", "race"]);
 }

@@ -34,8 +34,8 @@ pub(super) struct Address {
 impl Address {
     /// The three sources that make a machine address, `extra` bytes further on.
     pub(super) fn sources(&self, extra: u32) -> [Value; 3] {
-        let is_wide = matches!(self.region, Region::Memory(isa::Space::Global | isa::Space::Generic));
-        let base = self.base.resized(if is_wide { 2 } else { 1 });
+        let words = if let Region::Memory(space) = self.region { space.address_words() } else { 1 };
+        let base = self.base.resized(words.into());
         [base, ZERO, wide(self.offset.wrapping_add(extra.into()) as u64)]
     }
 }

@@ -68,7 +68,17 @@ impl SavedRun {
     /// What was run, on what, and whether it passed.
     pub(super) fn settings(&self) -> BTreeMap<String, Value> {
         let mut settings = BTreeMap::new();
-        for key in ["version", "source", "compiler", "assembler", "passed", "parameters", "config"] {
+        for key in [
+            "version",
+            "source",
+            "compiler",
+            "defines",
+            "max_registers",
+            "assembler",
+            "passed",
+            "parameters",
+            "config",
+        ] {
             self.rest.get(key).into_iter().for_each(|value| flatten(key.to_owned(), value, &mut settings));
         }
         settings

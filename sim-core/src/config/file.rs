@@ -13,9 +13,6 @@ use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use super::schema::{Field, Leaf, Node, Section, walk};
 use super::{Config, ConfigError};
 
-/// The newest version of the format.
-const VERSION: u32 = 1;
-
 /// The settings that a complete file may leave out, with their values then. Each setting that is added after a release
 /// goes here, with the value that leaves older configs' results alone.
 const DEFAULTS: [(&str, &str); 2] =
@@ -35,13 +32,14 @@ pub struct ConfigFile {
 #[derive(Deserialize)]
 #[serde(rename = "Config")]
 struct Header {
-    version: Option<u32>,
     base: Option<String>,
 }
 
 impl ConfigFile {
+    /// The version of the format that is written. The caller of [`Self::parse`] refuses a later one.
+    pub const VERSION: u32 = 1;
+
     /// Reads a file's text. `base` is given the name of its base, if it has one.
-    #[doc(hidden)]
     pub fn parse<E: From<ConfigError>>(
         text: &str,
         base: impl FnOnce(&str) -> Result<Self, E>,
@@ -50,11 +48,6 @@ impl ConfigFile {
         let options =
             ron::Options::default().with_default_extension(ron::extensions::Extensions::IMPLICIT_SOME);
         let header: Header = options.from_str(text).map_err(placed)?;
-        if let Some(version) = header.version.filter(|&version| version > VERSION) {
-            let message =
-                format!("this config has `version` {version}, but this warpsim reads up to {VERSION}");
-            return Err(ConfigError::new(message).into());
-        }
         let mut file = header.base.as_deref().map(base).transpose()?.unwrap_or_default();
         let inherited = file.config.clone();
         let mut progress = Progress::default();
@@ -85,7 +78,7 @@ impl ConfigFile {
 
     /// A complete `config.ron`, with the meaning and the source of each setting.
     pub fn to_ron(&self) -> String {
-        let mut text = format!("(\n    version: {VERSION},\n");
+        let mut text = format!("(\n    version: {},\n", Self::VERSION);
         self.write_section(&mut text, &mut self.config.clone(), "");
         text + ")\n"
     }
@@ -120,9 +113,15 @@ impl Config {
     #[doc(hidden)]
     pub const POLICY_PREFIX: &str = "policy.";
 
-    /// Changes one setting by its dotted path, as `--set` does. Follow this with [`Config::check`].
+    /// Changes one setting by its dotted path, as `--set` does. Settings that must agree may be changed one by one, so
+    /// they are checked only by [`Config::check`], and before a simulation.
     pub fn set(&mut self, path: &str, value: &str) -> Result<(), ConfigError> {
         assign_path(self, path.trim(), value.trim()).map_err(ConfigError::new)
+    }
+
+    /// The value of a setting that is a number, by its dotted path.
+    pub fn number(&self, path: &str) -> Option<f64> {
+        self.settings().into_iter().find(|(known, _)| known == path)?.1.parse().ok()
     }
 
     /// The dotted path of every setting, with its value as RON.

@@ -122,19 +122,19 @@ impl Leaf for BTreeMap<String, f64> {
     }
 }
 
-/// Declares structs of settings. A field is `name: Type`, or `name: Type = least..=most`.
+/// Declares structs of settings. A field is `name: Type`, or `name: Type = least..=most`, and may end in `=> attribute`.
 macro_rules! settings {
     ($(
         $(#[doc = $section_doc:literal])*
         pub struct $section:ident {
-            $($(#[doc = $doc:literal])* $name:ident: $ty:ty $(= $least:literal..=$most:literal)?,)*
+            $($(#[doc = $doc:literal])* $name:ident: $ty:ty $(= $least:literal..=$most:literal)? $(=> $attribute:meta)?,)*
         }
     )*) => {$(
         $(#[doc = $section_doc])*
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
         #[non_exhaustive]
         pub struct $section {
-            $($(#[doc = $doc])* pub $name: $ty,)*
+            $($(#[doc = $doc])* $(#[$attribute])? pub $name: $ty,)*
         }
 
         impl $crate::config::schema::Section for $section {

@@ -28,9 +28,9 @@ impl fmt::Display for Address {
     }
 }
 
-/// The number of a 128-byte cache line.
+/// A 128-byte cache line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Line(pub u32);
+pub struct Line(#[doc(hidden)] pub u32);
 
 impl Line {
     /// The lines from here on stand for local memory, whose bytes the warps keep.

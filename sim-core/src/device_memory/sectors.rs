@@ -15,6 +15,11 @@ impl Sectors {
     /// The whole line.
     pub const ALL: Self = Self(0b1111);
 
+    /// Just this sector, or none if it lies past the line.
+    pub const fn only(index: usize) -> Self {
+        if index < 4 { Self(1 << index) } else { Self::NONE }
+    }
+
     /// Whether the set has no sector.
     #[inline(always)]
     pub const fn is_empty(self) -> bool {
@@ -50,7 +55,7 @@ impl Sectors {
 
     /// The number of each sector.
     #[inline(always)]
-    pub(crate) fn indices(self) -> impl Iterator<Item = usize> {
+    pub fn indices(self) -> impl Iterator<Item = usize> {
         bits(self.0.into())
     }
 }

@@ -44,12 +44,12 @@ impl Interests {
 
 /// An observer of a running GPU.
 pub trait Probe {
-    /// Asked each time that the GPU starts or resumes.
+    /// Asked each time that the GPU starts or resumes. Where other probes or checkers want more, that comes too.
     fn interests(&self) -> Interests {
         Interests::empty()
     }
 
-    /// [`Gpu::run`](crate::Gpu::run) is about to run a launch, whose profile has counted nothing yet.
+    /// A launch is about to start. Its profile has counted nothing yet.
     fn launch_started(&mut self, _profile: &Profile) {}
 
     /// That launch has ended without a fault.
@@ -58,7 +58,7 @@ pub trait Probe {
     /// Something happened.
     fn event(&mut self, _event: &Event) {}
 
-    /// Called between windows. `Break` pauses the GPU.
+    /// Called between windows. `Break` stops the GPU, which ends a simulation as Ctrl-C does.
     fn progress(&mut self, _progress: &Progress) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }

@@ -16,11 +16,11 @@ use std::sync::Arc;
 
 pub use cache::{CacheAccess, CacheLevel, CachePolicy};
 pub use dram::{Bank, DramQueue, DramRequest, DramScheduler};
-pub use placement::BlockPlacement;
+pub use placement::{BlockPlacement, NextBlock};
 pub use scheduler::{Greedy, L1Event, Pick, ReadyWarps, WarpId, WarpScheduler, WarpSet};
 pub use setting::Setting;
 
-pub use crate::support::time::Time;
+pub use crate::support::time::{Ticks, Time};
 use crate::{Config, ConfigError};
 
 type Maker<P> = Arc<dyn Fn(&Config) -> Box<P> + Send + Sync>;

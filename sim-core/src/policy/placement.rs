@@ -2,11 +2,20 @@
 
 use super::{PolicyCounters, Registry};
 
-/// Chooses the SM for each block.
+/// A block that waits for an SM.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct NextBlock<'a> {
+    /// Its number in the grid, counting along x first.
+    pub number: u64,
+    /// For each SM, how many more blocks of this launch it could take. Some SM has room.
+    pub room: &'a [u32],
+}
+
+/// Chooses the SM for each block that is in no cluster.
 pub trait BlockPlacement: Send {
-    /// `room` holds, for each SM, how many more blocks of this launch it could take; some SM has room. An SM
-    /// without room is replaced by the first that has some.
-    fn place(&mut self, block: u64, room: &[u32]) -> usize;
+    /// An SM's number. One without room is replaced by the first that has some.
+    fn place(&mut self, block: &NextBlock<'_>) -> usize;
 
     /// Adds any counters of its own.
     fn count(&self, _counters: &mut PolicyCounters) {}
@@ -35,7 +44,7 @@ impl RoundRobin {
 }
 
 impl BlockPlacement for RoundRobin {
-    fn place(&mut self, _: u64, room: &[u32]) -> usize {
+    fn place(&mut self, &NextBlock { room, .. }: &NextBlock<'_>) -> usize {
         self.next_with(1, room)
     }
 }
@@ -44,7 +53,7 @@ impl BlockPlacement for RoundRobin {
 struct MostRoom(RoundRobin);
 
 impl BlockPlacement for MostRoom {
-    fn place(&mut self, _: u64, room: &[u32]) -> usize {
+    fn place(&mut self, &NextBlock { room, .. }: &NextBlock<'_>) -> usize {
         self.0.next_with(room.iter().fold(0, |most, &blocks| most.max(blocks)), room)
     }
 }
@@ -53,7 +62,7 @@ impl BlockPlacement for MostRoom {
 struct FirstFit;
 
 impl BlockPlacement for FirstFit {
-    fn place(&mut self, _: u64, room: &[u32]) -> usize {
+    fn place(&mut self, &NextBlock { room, .. }: &NextBlock<'_>) -> usize {
         room.iter().position(|&blocks| blocks > 0).unwrap_or(0)
     }
 }

@@ -1,5 +1,6 @@
 //! Points and spans of simulated time.
 
+use std::fmt;
 use std::ops::{Add, AddAssign, Sub};
 
 /// A point in time, in SM cycles since the GPU was made.
@@ -23,6 +24,7 @@ const TICKS_PER_CYCLE: u64 = 4096;
 
 impl Cycle {
     /// Later than any event, and early enough that adding a latency cannot overflow.
+    #[doc(hidden)]
     pub const NEVER: Self = Self(1 << 50);
 
     /// The cycle after this one.
@@ -44,6 +46,12 @@ impl Cycles {
     }
 }
 
+impl fmt::Display for Cycles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl From<u32> for Cycles {
     #[inline(always)]
     fn from(count: u32) -> Self {
@@ -62,7 +70,7 @@ impl Time {
 
     /// The SM cycle in which this time falls.
     #[inline(always)]
-    pub(crate) const fn cycle(self) -> Cycle {
+    pub const fn cycle(self) -> Cycle {
         Cycle(self.0 / TICKS_PER_CYCLE)
     }
 }
@@ -73,7 +81,8 @@ impl Ticks {
         Self(((cycles * TICKS_PER_CYCLE as f64).round() as u64).max(1))
     }
 
-    pub(crate) fn as_cycles(self) -> f64 {
+    /// Its length in SM cycles.
+    pub fn as_cycles(self) -> f64 {
         self.0 as f64 / TICKS_PER_CYCLE as f64
     }
 

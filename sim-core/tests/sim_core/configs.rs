@@ -56,7 +56,6 @@ fn a_mistake_is_refused_by_name_and_line() {
     );
     assert_eq!(with("sm_count: 1, sm_count: 2"), at_line_3("`sm_count` is given twice"));
     assert_eq!(with("l2: (fetch_bytes: 96)").1, "`l2.fetch_bytes` must be a power of two, not 96");
-    assert!(with("version: 2").1.contains("reads up to 1"));
     assert!(refusal("(sm_count: 4)").1.starts_with("this config lacks `name` and "));
 
     let mut config = preset("h100").config;

@@ -13,7 +13,7 @@ use sim_core::Config;
 use super::JobFlags;
 use crate::cli::warn;
 use crate::validation::{CardCode, mismatches, nearest_preset};
-use crate::{Error, Plan, Result, load_config};
+use crate::{Error, Plan, Result, load_config_file};
 
 /// Which card, and how to time it.
 #[derive(Args, Clone)]
@@ -135,13 +135,13 @@ impl ModelFlags {
                 "--set sm_clock_mhz: a comparison is simulated at the clock that was measured",
             ));
         }
-        self.config.iter().try_for_each(|name| load_config(name, &self.overrides).map(drop))
+        self.config.iter().try_for_each(|name| load_config_file(name, &self.overrides).map(drop))
     }
 
     /// The config, and a warning if it is not the card's.
     pub(crate) fn load(&self, card: &Card) -> Result<(Config, Option<String>)> {
         let name = self.config.clone().map_or_else(|| nearest_preset(card).map(PathBuf::from), Ok)?;
-        let config = load_config(name, &self.overrides)?.config;
+        let config = load_config_file(name, &self.overrides)?.config;
         let warning = Some(mismatches(&config, card)).filter(|found| !found.is_empty()).map(|found| {
             let (name, card, found) = (&config.name, &card.name, found.join(", "));
             format!("the config `{name}` is not the {card}: it has {found}; `warpsim config --from-gpu` makes one that is")

@@ -111,7 +111,7 @@ pub(crate) struct Pictures<'a> {
 
 impl Pictures<'_> {
     /// Runs the simulation under these probes and `watcher`.
-    pub(crate) fn watch(&mut self, simulation: &Simulation<'_>, watcher: &mut dyn Probe) -> Result<Report> {
+    pub(crate) fn watch(&mut self, simulation: &Simulation, watcher: &mut dyn Probe) -> Result<Report> {
         self.watch_with(watcher, |probe| simulation.run(probe))
     }
 

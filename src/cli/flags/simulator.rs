@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use sim_core::Config;
 use sim_core::check::Checks;
 
-use crate::{Options, Result, load_config, parallel};
+use crate::{Options, Result, load_config_file, parallel};
 
 /// Which GPU.
 #[derive(Args, Clone)]
@@ -25,7 +25,7 @@ pub(crate) struct GpuFlags {
 
 impl GpuFlags {
     pub(crate) fn load(&self) -> Result<Config> {
-        Ok(load_config(&self.config, &self.overrides)?.config)
+        Ok(load_config_file(&self.config, &self.overrides)?.config)
     }
 }
 
@@ -76,7 +76,7 @@ pub(crate) struct EngineFlags {
     #[command(flatten)]
     threads: ThreadFlags,
     /// The most cycles between exchanges of messages; results never depend on it
-    #[arg(long, value_name = "N", hide_short_help = true)]
+    #[arg(long, value_name = "N", hide = true)]
     window: Option<NonZero<u64>>,
     /// Look for bugs that a run can hide; this changes no result and no cycle count
     #[arg(long = "check", value_name = "WHAT", value_delimiter = ',', help_heading = "Results")]

@@ -88,7 +88,11 @@ const FLOATS: &[Type] = &[F32, F64];
 const HALVES: &[Type] = &[F16, F16x2, Bf16, Bf16x2];
 
 fn table(families: &[Rules]) -> FxHashMap<&'static str, Rule> {
-    families.iter().copied().flatten().copied().collect()
+    let mut table = FxHashMap::default();
+    for &(mnemonic, rule) in families.iter().copied().flatten() {
+        assert!(table.insert(mnemonic, rule).is_none(), "`{mnemonic}` has two rules");
+    }
+    table
 }
 
 /// The rule for the current instruction.

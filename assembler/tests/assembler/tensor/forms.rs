@@ -53,7 +53,7 @@ pub(crate) fn input(ty: &str, pattern: &str) -> Vec<u8> {
     let mut state = ty
         .bytes()
         .chain(pattern.bytes())
-        .fold(0_u64, |seed, byte| seed.wrapping_mul(131) + u64::from(byte) & 0xffff_ffff);
+        .fold(0_u64, |seed, byte| (seed.wrapping_mul(131) + u64::from(byte)) & 0xffff_ffff);
     let mut random = || {
         state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -65,7 +65,7 @@ pub(crate) fn input(ty: &str, pattern: &str) -> Vec<u8> {
         if exponent_bits == 0 {
             // Sums that start near either end of the range overflow.
             return if pattern == "huge" {
-                noise & 0x8000_ffff ^ (noise >> 31 & 1 ^ 1) * 0x7fff_0000
+                noise & 0x8000_ffff ^ ((noise >> 31 & 1 ^ 1) * 0x7fff_0000)
             } else {
                 noise
             };
@@ -77,7 +77,7 @@ pub(crate) fn input(ty: &str, pattern: &str) -> Vec<u8> {
             ("wide", 0..8) | ("tiny", 0..16) | ("special", 0..40) => (0, 0),
             ("wide", _) => (bias + 4 - choice % (bias + 5).min(24), fraction),
             ("tiny", _) if is_sum || exponent_bits < 8 => {
-                (choice % 3, fraction >> (choice >> 16) % fraction_bits)
+                (choice % 3, fraction >> ((choice >> 16) % fraction_bits))
             }
             ("tiny", _) => (bias / 2 - choice % 12, fraction),
             ("huge", _) if is_sum => (top - 1 - choice % 4, fraction),

@@ -16,7 +16,7 @@ pub use self::sub_core::*;
 use crate::config::schema::settings;
 
 settings! {
-    /// A GPU.
+    /// A GPU. Its other settings are reached by their dotted paths, with [`Config::set`] and [`Config::number`].
     pub struct Config {
         /// The name in reports.
         name: String,
@@ -29,23 +29,23 @@ settings! {
         /// The SMs' clock. Cycles are SM cycles unless a setting says otherwise.
         sm_clock_mhz: f64 = 10..=100_000,
         /// How a launch reaches the SMs.
-        launch: LaunchConfig,
+        launch: LaunchConfig => doc(hidden),
         /// One SM.
-        sm: SmConfig,
+        sm: SmConfig => doc(hidden),
         /// The network between the SMs and the L2 slices.
-        crossbar: CrossbarConfig,
+        crossbar: CrossbarConfig => doc(hidden),
         /// Clusters of blocks, and the network between the SMs of a GPC.
-        cluster: ClusterConfig,
+        cluster: ClusterConfig => doc(hidden),
         /// The cache that all SMs share.
-        l2: L2Config,
+        l2: L2Config => doc(hidden),
         /// The card's memory.
-        dram: DramConfig,
+        dram: DramConfig => doc(hidden),
         /// The CPU, its driver and the link to the card, which only whole programs meet.
-        host: HostConfig,
+        host: HostConfig => doc(hidden),
         /// Costs to leave out, to see what they add. No real GPU can.
-        ideal: IdealConfig,
+        ideal: IdealConfig => doc(hidden),
         /// The settings of policies that a program has registered, by name. `--set policy.NAME=VALUE` changes one.
-        policy: BTreeMap<String, f64>,
+        policy: BTreeMap<String, f64> => doc(hidden),
     }
 
     /// Costs to leave out, to see what they add. Results stay the same.
