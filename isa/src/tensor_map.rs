@@ -208,6 +208,20 @@ impl TensorMap {
 
     /// Its bytes. It must have passed [`Self::check`].
     pub fn encode(&self) -> [u8; Self::BYTES] {
+        let spans = self.dimensions.iter().map(|one| u64::from(one.box_size / one.element_stride));
+        let box_bytes = spans.product::<u64>() * u64::from(self.element.bytes());
+        self.encode_with(&[
+            (MapField::BOX_BYTES, box_bytes),
+            (MapField::PATTERN_BYTES, (8 * self.swizzle).max(16).into()),
+        ])
+    }
+
+    /// The same without the fields that follow from the others.
+    pub fn encode_declared(&self) -> [u8; Self::BYTES] {
+        self.encode_with(&[])
+    }
+
+    fn encode_with(&self, derived: &[(MapField, u64)]) -> [u8; Self::BYTES] {
         let mut words = [0_u32; Self::BYTES / 4];
         let mut put = |field: MapField, value: u64| {
             words[field.offset as usize / 4] |= (value as u32) << field.shift & field.mask()
@@ -222,9 +236,7 @@ impl TensorMap {
         put(MapField::SWIZZLE, number(&Self::SWIZZLES, self.swizzle));
         put(MapField::L2_PROMOTION, number(&Self::L2_PROMOTIONS, self.l2_promotion));
         put(MapField::FILL, self.fills_nan.into());
-        let spans = self.dimensions.iter().map(|one| u64::from(one.box_size / one.element_stride));
-        put(MapField::BOX_BYTES, spans.product::<u64>() * u64::from(self.element.bytes()));
-        put(MapField::PATTERN_BYTES, (8 * self.swizzle).max(16).into());
+        derived.iter().for_each(|&(field, value)| put(field, value));
         for (dimension, k) in self.dimensions.iter().zip(0..Self::MOST_DIMENSIONS as u32) {
             put(MapField::size(k), dimension.size.wrapping_sub(1));
             put(MapField::box_size(k), dimension.box_size.wrapping_sub(1).into());

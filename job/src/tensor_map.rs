@@ -112,8 +112,8 @@ impl BufferMap {
         TensorMap { address: addresses[self.buffer.0] + self.map.address, ..self.map.clone() }
     }
 
-    /// Bytes that differ between any two maps.
+    /// Bytes that differ between any two maps. Stored records hold their checksum.
     pub(crate) fn fingerprint(&self) -> Vec<u8> {
-        [&self.map.encode()[..], &(self.buffer.0 as u64).to_le_bytes()].concat()
+        [&self.map.encode_declared()[..], &(self.buffer.0 as u64).to_le_bytes()].concat()
     }
 }

@@ -47,6 +47,7 @@ const SEEDED: [Seeded; 5] = [
         "matmul_hopper",
         "--param n=384",
         &[
+            ["bar.sync \t0;", "", "mbarrier.init", "mbarrier.try_wait"],
             ["wait_group.sync.aligned 1;", "wait_group.sync.aligned 2;", "wgmma", "cp.async.bulk.tensor"],
             [
                 "mbarrier.try_wait.parity.shared::cta.b64 p, [%r19], %r20;",

@@ -48,8 +48,8 @@ fn every_flag_in_the_book_exists() {
 }
 
 #[test]
-#[ignore = "needs nvcc, and minutes"]
-fn every_command_in_the_book_runs_needs_nvcc() {
+#[ignore = "needs a release build, and nvcc"]
+fn every_command_in_the_book_runs_needs_release() {
     each_command(|folder, command| {
         if command.split(' ').any(|word| NOT_RUN.contains(&word)) {
             return;

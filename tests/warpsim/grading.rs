@@ -31,7 +31,7 @@ fn a_bound_holds_the_sum_over_the_launches() {
         run(&folder, r#"(counter: "SECTORS", at_most: 15)"#, "--json --save out").exits(1, &[]).json();
     assert_eq!(
         report["checks"],
-        json!([{"counter": SECTORS, "value": 16.0, "at_most": 15.0, "passed": false}])
+        json!([{"kind": "bound", "counter": SECTORS, "value": 16.0, "at_most": 15.0, "passed": false}])
     );
     assert!(report["passed"] == false && !folder.path("out/x.npy").exists());
 }
@@ -81,7 +81,7 @@ fn the_books_submissions_get_the_books_verdicts_needs_nvcc() {
     for (name, cause) in [
         ("broken", "\"row\" is undefined"),
         ("copy", "does not match"),
-        ("endless", "still running at the limit"),
+        ("endless", "hang: the kernel can never finish"),
         ("scattered", "op_st.sum` is 262144, but must be at most 32768"),
     ] {
         let report = fs::read_to_string(folder.path(&format!("{name}.txt"))).unwrap();

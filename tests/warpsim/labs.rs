@@ -98,6 +98,11 @@ fn every_built_in_lab_loads_copies_and_has_a_chapter() {
     folder.run("lab atomics --out mine.ron").succeeds();
     folder.run("lab caches --out mine.ron").exits(2, &["exists and differs"]);
     let text = folder.run("lab mine.ron --threads 2").succeeds().stdout;
+    // One chapter stands for all, which only a release build is fast enough to repeat.
+    let chapter = fs::read_to_string(chapters().join("atomics.md")).unwrap();
+    for row in text.lines().filter(|line| line.starts_with("| ")) {
+        assert!(chapter.contains(row), "{row} is new; run `warpsim lab --all --save book/src/labs`");
+    }
     assert!(text.contains("| real H100 |") && text.contains("and a real H100"), "{text}");
 }
 

@@ -129,7 +129,7 @@ fn an_empty_kernel_has_no_error_whatever_the_fixed_cost() {
         let outcome = folder
             .on_fake_gpu("", &line)
             .exits(0, &["`h100` is not the Fake GPU", "132 SMs against the card's 4"]);
-        assert_eq!(outcome.json()["sm_clock_mhz"], 1500.0);
+        assert_eq!(outcome.json()["config"]["sm_clock_mhz"], 1500.0);
         assert!(outcome.json()["error_percent"].as_f64().unwrap().abs() < 1e-6, "{}", outcome.stdout);
     }
 }

@@ -71,7 +71,7 @@ fn mistakes_in_a_file_are_named() {
         "// Never compiled.\n#include <cstdint>\n__global__ void k() {}",
         "\u{fffd}\u{fffd}.\0v\0e\0r\0",
         ".version 8.0\n.address_size 32",
-        ".file 1 \"k.cu\"\n.entry k() {\n    .loc 1 12 3\n    cp.async.wait_all;\n}",
+        ".file 1 \"k.cu\"\n.entry k() {\n    .loc 1 12 3\n    tcgen05.fence::before_thread_sync;\n}",
         ".verison 8.0",
         ".entry k() {\n    st.global.u32 [%rd3",
         ".entry k() {\n    ret;\n.entry other() { ret; }",
@@ -87,14 +87,13 @@ fn mistakes_in_a_file_are_named() {
 
 #[test]
 fn an_instruction_that_is_not_implemented_stops_only_the_kernels_that_reach_it() {
-    let text =
-        ".func f() { wgmma.fence.sync.aligned; }\n.entry tensor() { call f; }\n.entry plain() { ret; }";
+    let text = ".func f() { tcgen05.fence::before_thread_sync; }\n.entry blackwell() { call f; }\n.entry plain() { ret; }";
     let source = Source::new("k.ptx", text);
     let module = Module::parse(&source).unwrap();
     assert_eq!(module.assemble(&options("plain")).unwrap().kernels.len(), 1);
-    let error = module.assemble(&options("tensor")).unwrap_err();
+    let error = module.assemble(&options("blackwell")).unwrap_err();
     assert_eq!(error.line(), Some(1));
-    assert!(error.message().starts_with("`wgmma.fence.sync.aligned` is not implemented"), "{error}");
+    assert!(error.message().starts_with("`tcgen05.fence::before_thread_sync` is not implemented"), "{error}");
 }
 
 #[test]

@@ -23,6 +23,8 @@ const NOTHING: i32 = -1000;
 const NOT_FINITE: i32 = 3000;
 /// While the largest exponent is within this of 0, `f32` holds exactly every product that is not cut off whole.
 const MODERATE: i32 = 100;
+/// Terms are never aligned to a smaller exponent than this.
+const LEAST_ALIGNMENT: i32 = -133;
 
 /// The bits that are kept below the largest exponent, and below the leading one of an `f32` result.
 #[derive(Clone, Copy)]
@@ -346,8 +348,9 @@ impl<const PARTS: usize> Terms<'_, PARTS> {
     #[inline(never)]
     fn add_any(&self) -> [u32; COLUMNS] {
         // Infinities and NaN pass through this as through any sum.
-        let units =
-            self.largest.map(|largest| power_of_two(largest.clamp(-300, 300) - self.precision.aligned));
+        let units = self
+            .largest
+            .map(|largest| power_of_two(largest.clamp(LEAST_ALIGNMENT, 300) - self.precision.aligned));
         let cut = |term: f64, unit: f64| (term / unit).trunc() * unit + 0.0;
         let mut totals: [f64; COLUMNS] =
             std::array::from_fn(|column| cut(self.old[column].into(), units[column]));
@@ -367,8 +370,11 @@ impl<const PARTS: usize> Terms<'_, PARTS> {
         let (bits, dropped) = (total.to_bits(), (1 << (52 - kept)) - 1);
         let cut = f64::from_bits(bits & !dropped) as f32;
         match self.sum {
-            // Rounding to odd first makes the second rounding right.
-            Element::F16 => to_half(f32::from_bits(cut.to_bits() | u32::from(bits & dropped != 0))),
+            // Rounding to odd first makes the second rounding right. No result is a negative zero.
+            Element::F16 => match to_half(f32::from_bits(cut.to_bits() | u32::from(bits & dropped != 0))) {
+                0x8000 => 0,
+                half => half,
+            },
             _ => canonical(cut),
         }
     }

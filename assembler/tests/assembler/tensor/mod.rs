@@ -120,5 +120,17 @@ fn needs_nvcc_every_form_gives_the_gpus_bits() {
 #[test]
 #[ignore = "needs ptxas and nvdisasm"]
 fn needs_nvcc_microbenchmarks_take_the_gpus_time() {
-    cycle_ratios(&timings::cases(), Assembler::Ptxas);
+    let cases = timings::cases();
+    let errors: Vec<_> =
+        cycle_ratios(&cases, Assembler::Ptxas).iter().map(|(_, ratio)| (ratio - 1.0).abs()).collect();
+    let (mean, near) = (
+        errors.iter().sum::<f64>() / errors.len() as f64,
+        errors.iter().filter(|&&error| error <= 0.1).count(),
+    );
+    // The book's figures.
+    assert!(
+        mean < 0.06 && near >= 461,
+        "the mean error is {mean}, and {near} of {} are within 10%",
+        errors.len()
+    );
 }

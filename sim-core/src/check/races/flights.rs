@@ -14,7 +14,7 @@ use super::history::{Accessor, Channel, Epoch, History, Visit};
 use super::shadow::{PAGE_BYTES, Shadow, page_of};
 use super::{Races, report};
 use crate::check::defect::Log;
-use crate::check::{Conflict, Subject, Thread};
+use crate::check::{Conflict, Deed, DefectKind, Remedy, Severity, Subject, Thread, Variable};
 use crate::{Actor, AsyncEvent, Completion, CopyPart, MatrixRead, MemorySpace};
 
 const WARPS_PER_GROUP: usize = 4;
@@ -34,6 +34,8 @@ pub(super) struct Mbarrier {
     /// What the clocks know it as. Its time is the count of its phases.
     name: u64,
     phases: Time,
+    /// Who initialised it, when and where.
+    made: (Thread, Time, Pc),
     /// What has been released to it so far, and up to the end of its last phase.
     arrived: Clock,
     released: Clock,
@@ -56,6 +58,17 @@ fn resolve(subject: &Subject, actor: &Actor, address: u64) -> (u64, u64) {
     let owner =
         if is_own { actor.block } else { subject.clusters.peer(subject.grid.place(actor.block), rank) };
     (owner, address % abi::WINDOW_BYTES)
+}
+
+/// The mbarrier that an event needs to have been initialised, and what it does there.
+fn use_of_mbarrier(event: &AsyncEvent) -> Option<(u32, Deed)> {
+    match *event {
+        AsyncEvent::Passed(address) => Some((address, Deed::Read)),
+        AsyncEvent::Arrive(address)
+        | AsyncEvent::ArriveAfterCopies(address)
+        | AsyncEvent::Copy { completion: Completion::Mbarrier(address), .. } => Some((address, Deed::Atomic)),
+        _ => None,
+    }
 }
 
 impl Span {
@@ -89,6 +102,20 @@ impl Races {
         }
         let block = self.blocks.get_mut(&actor.block)?;
         block.order.settle(warp, &self.signals, false);
+        // In a cluster, `fence.mbarrier_init` may be what orders the two, and that leaves no trace in machine code.
+        if let Some((address, deed)) = use_of_mbarrier(event).filter(|_| !self.has_cluster_barrier)
+            && let Some(&Mbarrier { made: (maker, time, made_at), .. }) =
+                block.mbarriers.get(&place(address).1)
+            && let user = Thread::of(actor, lanes.first())
+            && maker.warp() != user.warp()
+            && !block.order.is_before((maker, time), user)
+        {
+            log.add(subject, ([made_at, pc], Severity::Error), || {
+                let sites = vec![subject.site(maker, made_at, Deed::Write), subject.site(user, pc, deed)];
+                let variable = Variable::at(MemorySpace::Shared, place(address).1, 8);
+                (DefectKind::Unordered(Conflict::Race, Remedy::BlockBarrier), sites, variable)
+            });
+        }
         let channel = self.epochs.in_channel(Thread::of(actor, 0), Channel::Groups).block;
         let copies_before = |time| {
             Clock::of_warp(
@@ -118,7 +145,10 @@ impl Races {
             AsyncEvent::Init(address) => {
                 let (name, arrived, released) =
                     (self.epochs.name_mbarrier(), Clock::default(), Clock::default());
-                block.mbarriers.insert(place(address).1, Mbarrier { name, phases: 0, arrived, released });
+                let made = (Thread::of(actor, lanes.first()), block.order.now, pc);
+                block
+                    .mbarriers
+                    .insert(place(address).1, Mbarrier { name, phases: 0, made, arrived, released });
             }
             AsyncEvent::Arrive(address) => {
                 let known = block.order.release(warp, lanes);
