@@ -43,7 +43,7 @@ pub use trace::Trace;
 pub use view::View;
 pub use words::{awaited, counted, grouped, readable, wrapped};
 
-const SECTOR_BYTES: u64 = 32;
+const SECTOR_BYTES: u64 = sim_core::Sectors::BYTES;
 
 /// A ratio of nothing is zero.
 fn ratio(part: u64, whole: u64) -> f64 {

@@ -14,7 +14,7 @@ use crate::chart::svg::Pixels;
 use crate::words::{counted, percent};
 use crate::{SECTOR_BYTES, ratio};
 
-const LINE_BYTES: u64 = 128;
+const LINE_BYTES: u64 = sim_core::Line::BYTES;
 const WORD_BYTES: u64 = 4;
 const MOST_PICTURES: usize = 12;
 const OPEN_PICTURES: usize = 3;

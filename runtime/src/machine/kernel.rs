@@ -6,7 +6,7 @@ use report::Activity;
 use rustc_hash::FxHashSet;
 use sim_core::{
     AccessKind, Address, Cycle, Engine, Event, EventKind, Fault, Interests, Launch, LaunchError, LaunchId,
-    MemorySpace, Probe, Profile, Progress,
+    MemorySpace, Probe, Profile, Progress, Sectors,
 };
 
 use super::{Direction, Machine, State, StreamId, Task};
@@ -15,7 +15,6 @@ use crate::host::{Halt, Host, Order, Served};
 
 /// What kernels may print between two waits of the host. A real card keeps 8 MiB, and drops the rest too.
 pub(crate) const MOST_OUTPUT_BYTES: usize = 64 << 20;
-const SECTOR_BYTES: u64 = 32;
 
 pub(crate) struct KernelTask {
     pub compiled: Compiled,
@@ -67,7 +66,7 @@ impl Probe for Watcher<'_> {
                     .map(|lane| access.addresses[lane])
                     .filter(|at| mapped.iter().any(|range| range.contains(at)));
                 let sectors = if access.kind == AccessKind::Load { read } else { written };
-                sectors.extend(crossed.map(|address| address / SECTOR_BYTES));
+                sectors.extend(crossed.map(|address| address / Sectors::BYTES));
             }
             _ => {}
         }
@@ -140,7 +139,7 @@ impl Machine<'_> {
             profile.timing.as_ref().map(|timing| (timing.start, timing.cycles)).unwrap_or_default();
         self.gpu_time = self.gpu_time.max(start + cycles);
         let crossing = self.watch.crossings.extract_if(.., |it| it.launch == profile.launch).next();
-        let bytes = crossing.map_or(0, |it| it.read.len().max(it.written.len()) as u64 * SECTOR_BYTES);
+        let bytes = crossing.map_or(0, |it| it.read.len().max(it.written.len()) as u64 * Sectors::BYTES);
         let bytes = bytes + bytes.min(u64::from(self.config.host.cpu_cache_kib) << 10);
         let crossed = start + self.cycles(super::copy::transfer_us(bytes, self.config.host.mapped_gb_per_s));
         let mut heads = self.queues.values_mut().filter_map(|queue| queue.front_mut());

@@ -33,6 +33,8 @@ impl fmt::Display for Address {
 pub struct Line(#[doc(hidden)] pub u32);
 
 impl Line {
+    /// Its size.
+    pub const BYTES: u64 = LINE_BYTES as u64;
     /// The lines from here on stand for local memory, whose bytes the warps keep.
     pub(crate) const FIRST_LOCAL: Self = Self((ADDRESS_SPAN / LINE_BYTES as u64) as u32);
 

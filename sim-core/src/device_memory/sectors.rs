@@ -10,6 +10,8 @@ use crate::support::bits;
 pub struct Sectors(pub(crate) u8);
 
 impl Sectors {
+    /// The size of one.
+    pub const BYTES: u64 = SECTOR_BYTES as u64;
     /// No sector.
     pub const NONE: Self = Self(0);
     /// The whole line.
