@@ -1,6 +1,7 @@
 //! What the `warpsim` command costs from start to exit: its rate with and without timing, its use of threads, its memory,
 //! and how these grow. Each figure is the least of a few runs, since other work on the machine only ever adds time.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -66,22 +67,20 @@ fn warp_instructions(words: &str) -> Result<f64> {
 
 fn main() -> Result<()> {
     let cores = std::thread::available_parallelism()?.get();
-    println!(
-        "| Workload | Million warp instructions per CPU second | Functional | Two threads | {cores} threads | Peak MiB |"
-    );
-    println!("|---|--:|--:|--:|--:|--:|");
+    let teams = BTreeSet::from([2, cores.max(2)]);
+    let headings: String = teams.iter().map(|threads| format!(" {threads} threads |")).collect();
+    println!("| Workload | Million warp instructions per CPU second | Functional |{headings} Peak MiB |");
+    println!("|---|{}", "--:|".repeat(3 + teams.len()));
     for workload in LARGE {
         let with = |flags: &str| cost(&format!("{workload} {flags}"));
         let (one, functional) = (with("--threads 1")?, with("--functional")?);
-        let speed_up = |threads: usize| {
-            Ok::<_, Box<dyn Error>>(one.seconds / with(&format!("--threads {threads}"))?.seconds)
-        };
+        let speed_up =
+            |threads| Ok(format!(" {:.2}x |", one.seconds / with(&format!("--threads {threads}"))?.seconds));
         println!(
-            "| `{workload}` | {:.1} | {:.1}x | {:.2}x | {:.2}x | {:.0} |",
+            "| `{workload}` | {:.1} | {:.1}x |{} {:.0} |",
             warp_instructions(workload)? / one.cpu_seconds / 1e6,
             one.cpu_seconds / functional.cpu_seconds,
-            speed_up(2)?,
-            speed_up(cores)?,
+            teams.iter().map(speed_up).collect::<Result<String>>()?,
             one.mebibytes
         );
     }
