@@ -13,13 +13,8 @@ use crate::{Folder, Outcome};
 const TOLERANCE: f64 = 0.15;
 
 /// The times that are known to miss it, which the book explains, and how far they may.
-const KNOWN_MISSES: [&str; 5] = [
-    "100 grid barriers",
-    "100 more",
-    "6 steps",
-    "a kernel that faults its pages in",
-    "prefetches and the kernel",
-];
+const KNOWN_MISSES: [&str; 3] =
+    ["100 grid barriers", "a kernel that faults its pages in", "prefetches and the kernel"];
 const WORST_MISS: f64 = 0.30;
 
 /// Does one thing or another, by its argument. One build so serves many cases.
