@@ -1,6 +1,7 @@
 //! From a source file to a program, with the text that reports quote.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use assembler::{Source, cuda};
 use isa::{Program, Target};
@@ -13,6 +14,9 @@ use crate::shelf::Shelf;
 /// PTX names the files that it was compiled from. Only source code is read on its word.
 const SOURCE_EXTENSIONS: [&str; 12] =
     ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hpp", "inl", "py", "jl", "rs"];
+
+/// Files that were copied or checked out together may differ in age by this much.
+const SAME_AGE: Duration = Duration::from_secs(2);
 
 /// PTX or machine code, ready for the assembler or for a GPU's driver.
 #[derive(Clone, Debug)]
@@ -62,6 +66,18 @@ impl Code {
                 .map(|kernel| assembler::demangle(&kernel.signature.name))
                 .collect(),
         }
+    }
+
+    /// A warning if this is PTX whose `.cu` file was changed after it. A report would quote lines that did not run.
+    pub(crate) fn staleness(&self) -> Option<String> {
+        let ptx = Some(Path::new(&self.source.name)).filter(|path| {
+            self.files == Files::Disk && self.compiler.is_none() && has_extension(path, "ptx")
+        })?;
+        let (cuda, changed) = (ptx.with_extension("cu"), |path: &Path| path.metadata().ok()?.modified().ok());
+        (changed(&cuda)?.duration_since(changed(ptx)?).ok()? > SAME_AGE).then(|| {
+            let (cuda, ptx) = (cuda.display(), ptx.display());
+            format!("{cuda} is newer than {ptx}, which is what runs; name the .cu file instead, for a workload with --source")
+        })
     }
 
     /// Looks where the PTX says, and then beside it, since the two may have been moved together.

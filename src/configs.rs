@@ -1,6 +1,6 @@
 //! Finds a config, its bases and its overrides.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use assembler::{Diagnostic, Source};
 use job::Format;
@@ -25,6 +25,11 @@ pub fn load_config(name: impl AsRef<Path>) -> Result<Config> {
 /// The same with its values' sources, after `--set` flags of the form `PATH=VALUE`.
 pub(crate) fn load_config_file(name: impl AsRef<Path>, overrides: &[String]) -> Result<ConfigFile> {
     let mut file = load(name.as_ref(), Path::new(""), 0)?;
+    // A copy of a preset keeps that one's name and claim, whatever is then changed in it.
+    let own = PathBuf::from(&file.config.name);
+    if file.config.validated && own != name.as_ref() && presets().any(|preset| preset == file.config.name) {
+        file.config.validated = load(&own, Path::new(""), 0)?.config == file.config;
+    }
     crate::policy::installed().fill_defaults(&mut file.config);
     for text in overrides {
         let blame = |problem: &dyn std::fmt::Display| Error::new(format!("--set {text}: {problem}"));

@@ -89,7 +89,7 @@ impl Cost {
                 Self::DramBandwidth => widen_dram(&mut ideal),
                 Self::MemoryLatency => shorten_latencies(&mut ideal),
                 Self::Occupancy => make_room(&mut ideal, profile),
-                Self::Launch => ideal.launch.overhead_cycles = 0,
+                Self::Launch => (ideal.launch.overhead_cycles, ideal.launch.final_fence_cycles) = (0, 0),
             }
         }
         (ideal != *config).then_some(ideal)

@@ -32,6 +32,8 @@ pub(crate) struct Execution {
     pub report: Report,
     /// Why it was stopped, if it needed something that warpsim cannot do.
     pub refusal: Option<Error>,
+    /// Why a kernel did not start, if one did not.
+    pub failed_launch: Option<String>,
 }
 
 impl Program {
@@ -45,7 +47,7 @@ impl Program {
         runtime::check_system()?;
         let name = path.display().to_string();
         let built = match (Self::is_source(path), more.first()) {
-            (true, _) => Some(cuda::build(path, more, config.compute_capability)?),
+            (true, _) => Some(cuda::build(path, more, config.compute_capability).map_err(blame_arguments)?),
             (false, None) => None,
             (false, Some(word)) => {
                 return Err(Error::new(format!(
@@ -98,8 +100,18 @@ impl Program {
             warnings,
             streams: outcome.streams,
         });
-        Ok(Execution { report, refusal: outcome.refusal.map(Error::from) })
+        Ok(Execution {
+            report,
+            refusal: outcome.refusal.map(Error::from),
+            failed_launch: outcome.failed_launch,
+        })
     }
+}
+
+/// A word that nvcc takes for neither a flag nor a file was most likely meant for the program.
+fn blame_arguments(error: assembler::Diagnostic) -> assembler::Diagnostic {
+    let is_stray = error.to_string().contains("Don't know what to do with");
+    if is_stray { error.with_help("a program's own arguments go after `--`") } else { error }
 }
 
 /// An address far from all the GPU's has nothing to do with the nearest buffer.

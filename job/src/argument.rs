@@ -84,7 +84,9 @@ fn parse_hexadecimal(text: &str) -> Result<Vec<u8>> {
 /// Reads `X[,Y[,Z]]`.
 pub fn parse_dim3(text: &str, parameters: &Parameters) -> Result<Dim3> {
     let mut sizes = [1; 3];
-    let items = expression::split_list(text);
+    let is_product = text.split('x').all(|size| size.trim().parse::<u32>().is_ok_and(|size| size > 0));
+    let items =
+        if is_product { text.split('x').map(str::trim).collect() } else { expression::split_list(text) };
     if !(1..=sizes.len()).contains(&items.len()) {
         refuse!("expected X, X,Y or X,Y,Z, but there are {} sizes", items.len());
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::error::refuse;
-use crate::{Buffer, BufferId, Element, Layout, Number, Result};
+use crate::{Buffer, BufferId, Element, Number, Result};
 
 const MISMATCHES_KEPT: usize = 8;
 
@@ -137,13 +137,12 @@ impl Comparison {
             tolerance,
             first_wrong: Vec::new(),
         };
-        let element = |Layout { element, .. }: &Layout| *element;
-        Self {
-            actual: element(&actual.layout),
-            expected: element(&expected.layout),
-            mean_magnitude: 0.0,
-            result,
-        }
+        let (actual, expected) = match (actual.layout.element, expected.layout.element) {
+            // That is how a `.npy` file holds them.
+            (Element::Bf16, Element::U16) => (Element::Bf16, Element::Bf16),
+            others => others,
+        };
+        Self { actual, expected, mean_magnitude: 0.0, result }
     }
 
     /// Adds expected elements to the mean magnitude, before any is compared.

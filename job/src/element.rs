@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use half::f16;
+use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
@@ -27,6 +27,7 @@ pub enum Element {
     U32,
     U64,
     F16,
+    Bf16,
     F32,
     F64,
 }
@@ -74,7 +75,7 @@ impl Element {
     pub const fn bytes(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 | Self::F16 => 2,
+            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
         }
@@ -82,7 +83,7 @@ impl Element {
 
     /// Whether it is a floating-point type.
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
 
     pub(crate) const fn is_signed(self) -> bool {
@@ -120,6 +121,7 @@ impl Element {
     pub(crate) fn round(self, value: f64) -> u64 {
         match self {
             Self::F16 => f16::from_f32(round_to_odd(value)).to_bits().into(),
+            Self::Bf16 => bf16::from_f32(round_to_odd(value)).to_bits().into(),
             Self::F32 => (value as f32).to_bits().into(),
             _ => value.to_bits(),
         }
@@ -130,6 +132,7 @@ impl Element {
     pub(crate) fn widen(self, bits: u64) -> f64 {
         match self {
             Self::F16 => f16::from_bits(bits as u16).to_f64(),
+            Self::Bf16 => bf16::from_bits(bits as u16).to_f64(),
             Self::F32 => f32::from_bits(bits as u32).into(),
             _ => f64::from_bits(bits),
         }

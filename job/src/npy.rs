@@ -104,6 +104,8 @@ fn parse_dtype(value: &str) -> Result<(Element, bool, bool)> {
 fn dtype_code(element: Element, complex: bool) -> String {
     let kind = match element {
         Element::Bool => 'b',
+        // NumPy lacks it, so a file holds its bits.
+        Element::Bf16 => 'u',
         _ if complex => 'c',
         _ if element.is_float() => 'f',
         _ if element.is_signed() => 'i',

@@ -1,12 +1,17 @@
 //! Files that appear whole and together, or not at all.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
+use crate::error::refuse;
 use crate::{Error, Result};
+
+/// The kinds of file that people write by hand. One that exists is never replaced.
+const HANDWRITTEN: [&str; 11] = ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hpp", "py", "ptx", "ron"];
 
 /// The files that a command writes. Each is written beside its destination, and takes that name only in
 /// [`commit`](Self::commit); dropping the set leaves earlier files as they were.
@@ -49,6 +54,12 @@ impl Outputs {
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
             return File::create(path).map_err(failed);
         }
+        if is_handwritten(path) {
+            let path = path.display();
+            refuse!(
+                "{path} exists, and warpsim never replaces a source or a .ron file; move it, or choose another name"
+            );
+        }
         let destination = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let folder = destination.parent().unwrap_or(Path::new(""));
         let (file, temporary) = temporary_in(folder).map_err(failed)?.into_parts();
@@ -58,6 +69,9 @@ impl Outputs {
 
     /// Adds a file with these contents.
     pub fn write(&mut self, path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+        if is_handwritten(path) && fs::read(path).is_ok_and(|old| old == contents.as_ref()) {
+            return Ok(());
+        }
         self.create(path)?.write_all(contents.as_ref()).map_err(|error| Error::cannot_write(path, error))
     }
 
@@ -69,6 +83,11 @@ impl Outputs {
                 .map_err(|failure| Error::cannot_write(&destination, failure.error))
         })
     }
+}
+
+fn is_handwritten(path: &Path) -> bool {
+    let is_known = |extension: &OsStr| HANDWRITTEN.iter().any(|known| extension.eq_ignore_ascii_case(known));
+    path.is_file() && path.extension().is_some_and(is_known)
 }
 
 /// A file with the usual permissions, whose name no other process is using, on this machine or on one that shares the

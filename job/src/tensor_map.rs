@@ -44,6 +44,7 @@ fn element_of(element: Element) -> TensorElement {
         Element::I64 => TensorElement::I64,
         Element::U64 => TensorElement::U64,
         Element::F16 => TensorElement::F16,
+        Element::Bf16 => TensorElement::Bf16,
         Element::F32 => TensorElement::F32,
         Element::F64 => TensorElement::F64,
     }

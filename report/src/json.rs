@@ -252,7 +252,7 @@ fn fault(fault: &KernelFault) -> Value {
         "kernel": fault.kernel,
         "block": thread.map(|place| axes(place.block)),
         "thread": thread.map(|place| axes(place.thread)),
-        "waiting": waiting.collect::<Value>(),
+        "waiting": Some(waiting.collect::<Vec<_>>()).filter(|groups| !groups.is_empty()),
     });
     merged(fields, place(thread.map(|place| place.origin), &fault.listing))
 }

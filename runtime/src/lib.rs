@@ -85,6 +85,8 @@ pub struct Outcome {
     pub defects: Vec<Defect>,
     /// Calls that failed, and the like, which the program may have passed over.
     pub warnings: Vec<String>,
+    /// The first of those that is about a launch. The times then lack a kernel.
+    pub failed_launch: Option<String>,
     /// How the program ended.
     pub ending: Ending,
     /// Why it was stopped, if it needed something that warpsim cannot do.

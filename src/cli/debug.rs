@@ -49,8 +49,8 @@ pub(super) struct DebugCommand {
 
 impl DebugCommand {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let (config, plan, options) =
-            (self.gpu.load()?, self.job.plan()?, self.engine.options(self.job.compiler));
+        let ((config, plan), options) =
+            (self.job.plan_on(&self.gpu)?, self.engine.options(self.job.compiler));
         let scripts = self.files.iter().map(|file| Files::Disk.read(file)).collect::<Result<Vec<_>>>()?;
         let passes = match (self.optimised, options.checks.contains(Checks::UNINIT)) {
             (true, _) => Passes::ALL,
@@ -62,10 +62,15 @@ impl DebugCommand {
         let mut debugger = Debugger::new(&simulation, !has_extension(&self.job.input, "ptx"))?;
         catch_interrupt();
 
+        let mut refused = 0;
         for script in &scripts {
-            script_lines(&mut debugger, &script.name, script.text.lines().map(|line| Ok(line.to_owned())))?;
+            refused += script_lines(
+                &mut debugger,
+                &script.name,
+                script.text.lines().map(|line| Ok(line.to_owned())),
+            )?;
         }
-        script_lines(&mut debugger, "--ex", self.commands.into_iter().map(Ok))?;
+        refused += script_lines(&mut debugger, "--ex", self.commands.into_iter().map(Ok))?;
         if !self.batch && io::stdin().is_terminal() {
             converse(&mut debugger)?;
         } else if !self.batch {
@@ -77,26 +82,33 @@ impl DebugCommand {
             )?;
         }
         take_interrupt();
-        Ok(if debugger.has_seen_fault { Verdict::KernelAtFault } else { Verdict::Done })
+        match (debugger.has_seen_fault, self.batch && refused > 0) {
+            (true, _) => Ok(Verdict::KernelAtFault),
+            (false, true) => Err(Error::new(format!("{refused} of the commands could not be carried out"))),
+            (false, false) => Ok(Verdict::Done),
+        }
     }
 }
 
-/// Shows each command after a prompt, so that the output reads like a session.
+/// Shows each command after a prompt, so that the output reads like a session. Counts those that are refused.
 fn script_lines(
     debugger: &mut Debugger<'_>,
     name: &str,
     mut lines: impl Iterator<Item = io::Result<String>>,
-) -> Result<()> {
+) -> Result<usize> {
+    let mut refused = 0;
     for number in 1.. {
         let Some(line) = (!debugger.has_quit).then(|| lines.next()).flatten() else { break };
         let line = line.map_err(|error| Error::new(format!("cannot read {name}: {error}")))?;
         let line = line.trim_start_matches('\u{feff}').trim();
         if !line.is_empty() && !line.starts_with('#') {
             print_with(|out| writeln!(out, "{PROMPT}{}", line.replace(char::is_control, " ")))?;
-            answer(debugger.execute(line).map_err(|error| error.at(format_args!("{name}:{number}"))))?;
+            let outcome = debugger.execute(line).map_err(|error| error.at(format_args!("{name}:{number}")));
+            refused += usize::from(outcome.is_err());
+            answer(outcome)?;
         }
     }
-    Ok(())
+    Ok(refused)
 }
 
 fn converse(debugger: &mut Debugger<'_>) -> Result<()> {

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use clap::Args;
 use job::Outputs;
 use report::{Ending, Report};
+use sim_core::check::Checks;
 
 use super::flags::{CompilerFlags, EngineFlags, GpuFlags, PictureFlags, ProgramFlags};
 use super::{Verdict, check_destination, command, judge, tell, warn};
@@ -21,7 +22,8 @@ Examples:
   warpsim exec main.cu kernels.cu -O3 -Iinclude --html report.html
   warpsim exec ./built-by-make --time-launches 2..3 --json report.json -- input.txt
 
-The exit code is the program's own, or 2 if warpsim could not run it.";
+The exit code is the program's own, 1 in place of its 0 if --check finds an error or a kernel faults under it,
+or 2 if warpsim could not run it.";
 
 /// Run a whole CUDA program, unmodified, and report on it to stderr
 #[derive(Args)]
@@ -103,6 +105,9 @@ impl Exec {
             timed: self.flags.timed(&simulator),
             ..simulator.for_programs(config.target())
         };
+        if simulator.checks.contains(Checks::UNINIT) && !simulator.functional {
+            warn("registers that nothing set are found only with --functional");
+        }
         let (gpu, mut pictures, mut refusal) = (simulator.gpu(&config)?, self.pictures.open(&view)?, None);
         let mut report = pictures.watch_with(&mut (), |probe| {
             let execution = program.run(&self.flags.arguments, gpu, &options, probe, interrupt)?;
@@ -112,10 +117,10 @@ impl Exec {
         report.overrides.clone_from(&self.gpu.overrides);
         self.deliver(&report)?;
         pictures.save(&report)?;
-        let has_defects = report.defects.iter().any(report::KernelDefect::is_error);
+        let fails_check = !report.checked.is_empty() && !report.passed();
         match (refusal, report.program.map(|run| run.ending)) {
             (Some(refusal), _) => Err(refusal),
-            (_, Some(Ending::Exited(0))) if has_defects => Ok(Verdict::KernelAtFault),
+            (_, Some(Ending::Exited(0))) if fails_check => Ok(Verdict::KernelAtFault),
             (_, Some(Ending::Exited(code))) => Ok(Verdict::Exit(code)),
             (_, Some(Ending::Killed(signal) | Ending::Interrupted(signal))) => {
                 Ok(Verdict::Exit(128 + signal))
@@ -150,14 +155,7 @@ impl Exec {
             Some(file) => outputs.write(file, text)?,
             None => tell(format_args!("\n{}", text.trim_end())),
         }
-        let is_unmatched =
-            |name: &&String| !report.listing.kernel_names.iter().any(|kernel| kernel.contains(*name));
-        let unmatched = self
-            .flags
-            .names
-            .iter()
-            .filter(is_unmatched)
-            .map(|name| format!("no kernel's name contains `{name}`"));
+        let unmatched = self.flags.unmatched(report).chain(self.pictures.unmatched(report));
         let dropped = (report.output_dropped > 0).then(|| {
             format!(
                 "{} calls of printf came past the limit of 64 MiB between two waits",

@@ -32,8 +32,8 @@ pub(super) struct Explain {
 
 impl Explain {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let (config, mut plan, options) =
-            (self.gpu.load()?, self.job.plan()?, self.engine.options(self.job.compiler));
+        let ((config, mut plan), options) =
+            (self.job.plan_on(&self.gpu)?, self.engine.options(self.job.compiler));
         if options.functional || plan.job.timed_launches().next().is_none() {
             return Err(Error::new("explain compares times, so it needs a launch that is not functional"));
         }

@@ -31,7 +31,7 @@ pub(super) struct Run {
 
 impl Run {
     pub(super) fn execute(self) -> Result<Verdict> {
-        let (config, plan) = (self.gpu.load()?, self.job.plan()?);
+        let (config, plan) = self.job.plan_on(&self.gpu)?;
         let options =
             Options { save: self.save, keep_launches: self.json, ..self.engine.options(self.job.compiler) };
         let view = self.pictures.view(&config, &plan.job)?;

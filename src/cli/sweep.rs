@@ -12,7 +12,7 @@ use clap::Args;
 use indicatif::ProgressBar;
 use job::{Job, Outputs, Parameters};
 
-use super::flags::{EngineFlags, JobFlags, ProgramFlags};
+use super::flags::{EngineFlags, JobFlags, ProgramFlags, svg_file};
 use super::{Verdict, print_with, progress, tell, warn};
 use crate::code::Sources;
 use crate::sweep::study::{Baseline, Study};
@@ -59,7 +59,7 @@ pub(super) struct Sweep {
     #[arg(long, value_name = "FILE", help_heading = "Results")]
     csv: Option<PathBuf>,
     /// Write the plot as SVG
-    #[arg(long, value_name = "FILE.svg", help_heading = "Results")]
+    #[arg(long, value_name = "FILE.svg", value_parser = svg_file, help_heading = "Results")]
     plot: Option<PathBuf>,
     /// Print every figure of every point as JSON
     #[arg(long, help_heading = "Results")]

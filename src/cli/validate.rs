@@ -7,7 +7,7 @@ use clap::Args;
 use job::Cache;
 use measure::Gpu;
 
-use super::flags::{CardFlags, ModelFlags, ThreadFlags, assemblers};
+use super::flags::{CardFlags, ModelFlags, ThreadFlags, assemblers, svg_file};
 use super::{Verdict, check_destination, deliver, json_text, progress, tell, warn};
 use crate::validation::{Accuracy, CardCode, Case, Suite, accuracy_text, cases};
 use crate::{Error, ErrorKind, Options, Result};
@@ -36,7 +36,7 @@ pub(super) struct Validate {
     #[arg(long)]
     json: bool,
     /// Draw simulated against measured time
-    #[arg(long, value_name = "FILE.svg")]
+    #[arg(long, value_name = "FILE.svg", value_parser = svg_file)]
     plot: Option<PathBuf>,
     #[command(flatten)]
     card: CardFlags,

@@ -46,6 +46,8 @@ impl Format {
 
     pub(super) fn of(element: Element) -> Self {
         let letter = match element {
+            // Two bytes under `/f` are an f16.
+            Element::Bf16 => 'x',
             _ if element.is_float() => 'f',
             Element::I8 | Element::I16 | Element::I32 | Element::I64 => 'd',
             _ => 'u',
@@ -63,6 +65,13 @@ impl Format {
 
     pub(super) fn bytes(self) -> u64 {
         self.size.unwrap_or(4) as u64
+    }
+
+    /// What to add below a value that may be a float, in memory whose type nobody gave.
+    fn doubt(self, bits: u64) -> Option<&'static str> {
+        let may_be_float =
+            self.letter.is_none() && self.size.is_none() && (bits as i32).unsigned_abs() >= 1 << 24;
+        may_be_float.then_some("PTX gives no type for this memory; /f after the command shows it as floats")
     }
 
     pub(super) fn show(self, bits: u64) -> String {
@@ -248,7 +257,10 @@ impl Debugger<'_> {
                 "at most {MOST_VALUES} values are shown at once; `run --save` keeps whole buffers"
             )));
         }
-        let (mut values, mut is_coming) = (Vec::new(), false);
+        if count == 0 {
+            return Err(Error::new("a count must be at least 1"));
+        }
+        let (mut values, mut is_coming, mut doubt) = (Vec::new(), false, None);
         for index in 0..count {
             let Some((held, coming)) = self.read(Place { address: place.address + index * size, ..place })?
             else {
@@ -256,6 +268,7 @@ impl Debugger<'_> {
             };
             values.push(place.format.show(coming) + if held == coming { "" } else { "*" });
             is_coming |= held != coming;
+            doubt = doubt.or(place.format.doubt(coming));
         }
         let width = values.iter().map(String::len).max().ok_or_else(|| {
             Error::new(format!(
@@ -277,7 +290,8 @@ impl Debugger<'_> {
                 values.iter().map(|value| format!(" {value:>width$}")).collect::<String>()
             );
         }
-        Ok(said + if is_coming { "* stored, and still on its way to memory\n" } else { "" })
+        let notes = is_coming.then_some("* stored, and still on its way to memory").into_iter().chain(doubt);
+        Ok(notes.fold(said, |said, note| said + note + "\n"))
     }
 
     /// What a lane is about to do to a watched place.
@@ -292,12 +306,14 @@ impl Debugger<'_> {
             bits << 8
                 | stored(access, lane, place.address + k).flatten().map_or(old >> (8 * k) & 0xff, u64::from)
         });
+        let doubt = place.format.doubt(old).or(place.format.doubt(new));
         let [old, new] = [old, new].map(|bits| place.format.show(bits));
-        Ok(match access.kind {
+        let said = match access.kind {
             AccessKind::Load => format!(": about to be read\nValue = {old}"),
             AccessKind::Store => format!(": about to be written\nOld value = {old}\nNew value = {new}"),
             _ => format!(": about to be changed by an atomic\nOld value = {old}"),
-        })
+        };
+        Ok(doubt.into_iter().fold(said, |said, note| said + "\n" + note))
     }
 }
 

@@ -53,7 +53,7 @@ impl Simulation {
         let helpers = helper_code
             .as_ref()
             .map(|code| compile(code, true, assembler::Options { assembler, ..plain.clone() }));
-        let (helpers, mut warnings) = (helpers.transpose()?, BTreeSet::new());
+        let (helpers, mut warnings) = (helpers.transpose()?, BTreeSet::from_iter(code.staleness()));
         let literal = (options.checks.contains(Checks::UNINIT) && !kernels.is_handwritten)
             .then(|| compile(&code, false, assembler::Options { passes: rehearsal::PASSES, ..plain }));
         let literal = literal.transpose().unwrap_or_else(|_| {

@@ -62,6 +62,14 @@ impl Axis {
             }
         }
         count_points([steps.len()])?;
+        if let ([path], Some([size, _])) = (&paths[..], steps.array_windows().find(|[a, b]| a == b))
+            && ["grid", "block", "cluster"].contains(&path.as_str())
+        {
+            let size = size.concat();
+            return Err(Error::new(format!(
+                "{size} is there twice; commas part the values, so write a shape as {size}x{size}"
+            )));
+        }
         Ok(Self { paths, steps })
     }
 
@@ -166,6 +174,7 @@ mod tests {
             ("a=", "expected PATH=V1,V2"),
             ("a=1,,2", "expected PATH=V1,V2"),
             ("a=1,000", "starts with a zero"),
+            ("block=32,32", "write a shape as 32x32"),
             ("a=4..1", "rising range"),
             ("a=0..8*2", "rising range"),
             ("a=1..8+0", "rising range"),

@@ -1,5 +1,6 @@
 //! A study as a chart: one figure against the last axis that changes, with a series for each step of the others.
 
+use report::ELAPSED;
 use report::chart::{Axis, BarChart, Chart, Drawing};
 
 use super::label;
@@ -14,7 +15,7 @@ const WIDE_SPAN: f64 = 8.0;
 /// Lines where the axis is numbers, and otherwise bars.
 pub(crate) struct Plot {
     pub(crate) drawing: Drawing,
-    /// Whether a terminal can show it: it is not too crowded, and has more than a single bar.
+    /// Whether a terminal can show it: it is neither empty nor too crowded, and has more than a single bar.
     pub(crate) suits_terminal: bool,
 }
 
@@ -36,7 +37,10 @@ impl Study<'_> {
         let Some(xs) = numbers.collect::<Option<Vec<_>>>() else {
             let chart = BarChart::new(title, Axis::linear(figure), categories);
             let drawing = Drawing::Bars(series.fold(chart, |chart, (name, ys)| chart.series(name, ys)));
-            return Plot { drawing, suits_terminal: (2..=MOST_TEXT_BARS).contains(&grid.points()) };
+            return Plot {
+                drawing,
+                suits_terminal: self.has(figure) && (2..=MOST_TEXT_BARS).contains(&grid.points()),
+            };
         };
         let chart = Chart::new(title, spread(&name, &xs), Axis::linear(figure));
         let chart = series.fold(chart, |chart, (name, ys)| {
@@ -44,7 +48,10 @@ impl Study<'_> {
             points.sort_by(|a, b| a.0.total_cmp(&b.0));
             chart.line(name, points)
         });
-        Plot { drawing: Drawing::Lines(chart), suits_terminal: grid.points() / steps <= MOST_TEXT_LINES }
+        Plot {
+            drawing: Drawing::Lines(chart),
+            suits_terminal: self.has(figure) && grid.points() / steps <= MOST_TEXT_LINES,
+        }
     }
 
     /// The first metric that was asked for. Otherwise speed-ups, where they put unlike runs on one scale, or time.
@@ -52,6 +59,7 @@ impl Study<'_> {
         match self.metrics.first() {
             Some(metric) => metric,
             None if self.has(SPEEDUP) && !self.free_paths().is_empty() => SPEEDUP,
+            None if self.has(ELAPSED) => ELAPSED,
             None if self.has("time_us") => "time_us",
             None => "warp_instructions",
         }

@@ -172,10 +172,8 @@ fn take_parameters(
 
 /// Commas part an axis's values, so a shape is `16x8` or `[n / 16, 8]`.
 fn parse_shape(text: &str, parameters: &Parameters) -> job::Result<Dim3> {
-    let is_size = |size: &str| size.parse::<u32>().is_ok_and(|size| size > 0);
-    match text.strip_prefix('[').and_then(|text| text.strip_suffix(']')) {
-        Some(sizes) => job::parse_dim3(sizes, parameters),
-        None if text.split('x').all(is_size) => job::parse_dim3(&text.replace('x', ","), parameters),
-        None => job::parse_dim3(text, parameters),
-    }
+    job::parse_dim3(
+        text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text),
+        parameters,
+    )
 }

@@ -40,7 +40,11 @@ impl Invocation {
             (_, Some(ending)) if ending != Ending::Exited(0) && execution.report.passed() => Err(
                 Failure::Kernel(format!("{} {ending}; `warpsim exec` shows what it prints", path.display())),
             ),
-            _ => Ok(execution.report),
+            // It would otherwise be the fastest point of all.
+            _ => match execution.failed_launch.filter(|_| execution.report.passed()) {
+                Some(why) => Err(Failure::Kernel(why)),
+                None => Ok(execution.report),
+            },
         }
     }
 }

@@ -82,7 +82,11 @@ impl Study<'_> {
         let points = self.outcomes.iter().enumerate().map(|(point, outcome)| {
             let (choices, status) = (object(self.grid.choices(point)), status(outcome));
             match outcome {
-                Ok(figures) => json!({"choices": choices, "status": status, "figures": figures}),
+                Ok(figures) => {
+                    let figures: BTreeMap<_, _> =
+                        figures.iter().map(|(name, &figure)| (name, number(figure))).collect();
+                    json!({"choices": choices, "status": status, "figures": figures})
+                }
                 Err(failure) => json!({"choices": choices, "status": status, "message": failure.to_string()}),
             }
         });
@@ -95,6 +99,11 @@ impl Study<'_> {
             "geometric_means": means.collect::<Value>(),
         }))
     }
+}
+
+/// A count is written whole, as `run` writes it.
+fn number(figure: f64) -> Value {
+    if figure as u64 as f64 == figure { json!(figure as u64) } else { json!(figure) }
 }
 
 fn status(outcome: &Outcome) -> &'static str {

@@ -217,3 +217,35 @@ fn a_stop_changes_nothing_that_follows() {
         assert_eq!(run(engine, ""), run(engine, "stepi 3; x arg0; cycle 7; x tile; cycle; x tile"));
     }
 }
+
+#[test]
+fn a_line_after_a_join_is_not_reached_before_the_lines_above_it() {
+    let stops = answers("", "break 15; run; step; step; step; step; step; step; step; step");
+    let line =
+        |stop: &String| stop.split_once("k.ptx:").unwrap().1.split(':').next().unwrap().parse().unwrap();
+    let lines: Vec<u32> = stops[1..].iter().map(line).collect();
+    // The even lanes come first, and wait for the odd ones on line 14.
+    assert_eq!(lines, [15, 14, 15, 16, 17, 18, 19, 20, 21]);
+}
+
+#[test]
+fn a_batch_with_a_refused_command_goes_on_and_fails() {
+    let outcome =
+        folder().run(&format!("{DEBUG} --batch -e bogus -e start")).exits(2, &["1 of the commands"]);
+    assert!(outcome.stdout.contains("thread (0, 0, 0)"));
+}
+
+#[test]
+fn untyped_memory_that_looks_like_floats_says_how_to_show_them() {
+    let folder = Folder::new();
+    folder.write(
+        "k.ptx",
+        kernel(
+            ".shared .f32 tile[2];",
+            "st.shared.f32 [tile], 16.0;\nst.shared.u32 [tile+4], 16;\nbar.sync 0;",
+        ),
+    );
+    let shown = |command| piped(&folder, DEBUG, &format!("break 10; run; {command}")).succeeds().stdout;
+    assert!(shown("print tile[0]").contains("/f after the command"));
+    assert!(shown("print/f tile[0]").ends_with("= 16.0\n") && shown("print tile[1]").ends_with("= 16\n"));
+}

@@ -145,6 +145,12 @@ fn however_a_program_ends_its_kernels_are_reported_and_it_is_gone_needs_nvcc() {
     assert!(run("hasty").succeeds().stdout.ends_with("hello"));
     folder.run("exec moods --check uninit -- unwritten").exits(1, &["allocation 2", "moods.cu:8"]);
     folder.run("exec moods --check all --functional").succeeds();
+    folder.run("exec moods --check all -- host").exits(1, &["only with --functional"]);
+    folder
+        .run("exec moods --time-launches 9 --html p.html --launch 3")
+        .exits(0, &["chose no launch", "made 3"]);
+    folder.run("sweep moods -- unchecked").exits(1, &["2000 threads"]);
+    folder.run("exec moods.cu 512").exits(2, &["go after `--`"]);
     folder.run("exec moods --check races -- race").exits(1, &["race", "moods.cu:10"]);
 
     for mood in ["long", "sleep"] {
@@ -250,6 +256,7 @@ fn chunks_in_streams_overlap_as_far_as_the_copy_engines_allow() {
         .run(&format!("sweep polynomial --config classroom {vary} {fast} {axes}"))
         .succeeds()
         .json();
+    assert!(sweep["points"][0]["figures"]["cycles"].is_u64());
     let figure = |point: usize, name: &str| sweep["points"][point]["figures"][name].as_f64().unwrap();
     let (kernels, submit_and_wake) = (figure(0, "time_us"), 4.0);
     assert!((figure(0, "copy_to_device_us") - 24.0).abs() < 0.01);

@@ -75,3 +75,14 @@ fn a_changed_copy_of_a_preset_is_not_validated() {
         |flags| Folder::new().run(&format!("config h100 {flags}")).stdout.contains("validated: true");
     assert_eq!(["", "--set name=mine", "--set sm_count=8"].map(is_validated), [true, true, false]);
 }
+
+#[test]
+fn nor_is_one_that_is_changed_in_an_editor() {
+    let folder = Folder::new();
+    let copy = folder.run("config h100").stdout;
+    let is_validated = |text: String| {
+        folder.write("copy.ron", text);
+        folder.run("config copy.ron").succeeds().stdout.contains("validated: true")
+    };
+    assert_eq!([copy.replace("sm_count: 132", "sm_count: 66"), copy].map(is_validated), [false, true]);
+}

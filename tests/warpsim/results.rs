@@ -70,3 +70,64 @@ fn printf_keeps_out_of_the_json_and_has_a_limit() {
     let flood = run("--grid 101 --block 1000 --functional").exits(0, &["1,000 calls of printf"]);
     assert_eq!(flood.stdout.lines().filter(|line| *line == "hi").count(), 100_000);
 }
+
+#[test]
+fn no_output_replaces_a_source_or_a_changed_config() {
+    let folder = Folder::new();
+    for line in [format!("{RUN_SCALE} --html scale.ptx"), "asm scale.ptx --out scale.ptx".to_owned()] {
+        folder.run(&line).exits(2, &["scale.ptx exists", "never replaces"]);
+    }
+    assert_eq!(fs::read_to_string(folder.path("scale.ptx")).unwrap(), crate::SCALE);
+    for (flags, code) in [("", 0), ("", 0), ("--set sm_count=8", 2)] {
+        folder.run(&format!("config h100 --out config.ron {flags}")).exits(code, &[]);
+    }
+}
+
+#[test]
+fn a_source_that_is_newer_than_its_ptx_gets_a_warning() {
+    let folder = Folder::new();
+    folder.run("workloads vector-add --out mine").succeeds();
+    let run = || folder.run("run mine/vector-add.ron --param n=32").succeeds().stderr;
+    let changed_at = |name: &str, seconds| {
+        let file = fs::File::options().write(true).open(folder.path("mine/kernels").join(name)).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds)).unwrap();
+    };
+    changed_at("vector_add.ptx", 1000);
+    changed_at("vector_add.cu", 1001);
+    assert_eq!(run(), "");
+    changed_at("vector_add.cu", 1060);
+    assert!(run().contains("vector_add.cu is newer than"));
+}
+
+#[test]
+fn bf16_is_rounded_to_nearest_and_saved_as_its_bits() {
+    let folder = Folder::new();
+    folder.write("k.ptx", crate::kernel("", ""));
+    let run = |flags| folder.run(&format!("run k.ptx --grid 1 --block 1 --functional {flags}"));
+    run("--arg bf16[3]:values(1,-2.5,3.1415) --save out").succeeds();
+    let saved = fs::read(folder.path("out/arg0.npy")).unwrap();
+    assert!(
+        saved.ends_with(&[0x80, 0x3f, 0x20, 0xc0, 0x49, 0x40])
+            && String::from_utf8_lossy(&saved).contains("<u2")
+    );
+    run("--arg bf16[3]:values(1,-2.5,3.14) --expect 0=out/arg0.npy").succeeds();
+    run("--arg bf16[3]:values(1,-2.5,3.2) --expect 0=out/arg0.npy").exits(1, &["3.140625", "3.203125"]);
+}
+
+#[test]
+fn a_shape_may_be_written_as_reports_write_it() {
+    let block = |shape| {
+        let line = RUN_SCALE.replace("--block 32", &format!("--json --block {shape}"));
+        Folder::new().run(&line).succeeds().json()["kernels"][0]["block"].to_string()
+    };
+    assert_eq!(["16x2", "16,2", "0x20"].map(block), ["[16,2,1]", "[16,2,1]", "[32,1,1]"]);
+}
+
+#[test]
+fn a_flag_for_another_purpose_gets_the_right_one() {
+    let folder = Folder::new();
+    folder.write("whole.cu", "");
+    folder.run("run vector-add --set n=100").exits(2, &["write --param n=100"]);
+    folder.run("run whole.cu").exits(2, &["`warpsim exec`"]);
+    folder.run("sweep vector-add --plot p.png").exits(2, &["plots are SVG"]);
+}

@@ -21,7 +21,7 @@ pub struct Diff {
     stamp: Stamp,
     /// The settings, parameters and other facts about the runs that differ, by dotted path.
     settings: BTreeMap<String, Change<Value>>,
-    cycles: Change<f64>,
+    cycles: Change<u64>,
     time_us: Change<f64>,
     kernels: Vec<KernelDiff>,
 }
@@ -41,7 +41,7 @@ struct KernelDiff {
     /// What differs, by its dotted path in a launch's JSON.
     figures: BTreeMap<String, Change<Value>>,
     /// The warp cycles of each line whose cost differs, by its text.
-    lines: BTreeMap<String, Change<f64>>,
+    lines: BTreeMap<String, Change<u64>>,
     findings_gone: Vec<SavedFinding>,
     findings_new: Vec<SavedFinding>,
 }

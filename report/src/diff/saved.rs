@@ -12,7 +12,7 @@ use crate::json::FORMAT;
 /// What `warpsim run --json` printed.
 #[derive(Debug, Deserialize)]
 pub struct SavedRun {
-    pub(super) cycles: Option<f64>,
+    pub(super) cycles: Option<u64>,
     pub(super) time_us: Option<f64>,
     #[serde(rename = "kernels")]
     launches: Vec<Launch>,
@@ -44,7 +44,7 @@ pub(super) struct SavedFinding {
 struct Line {
     line: Option<u32>,
     source: Option<SourceLine>,
-    warp_cycles: Option<f64>,
+    warp_cycles: Option<u64>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -123,12 +123,13 @@ impl Launch {
 
     /// The warp cycles of each line, if it was timed. A source line is known by its text, which an edit elsewhere
     /// does not change.
-    pub(super) fn line_costs(&self) -> Option<BTreeMap<String, f64>> {
+    pub(super) fn line_costs(&self) -> Option<BTreeMap<String, u64>> {
         let mut costs = BTreeMap::new();
         for line in &self.lines {
             let by_number = || format!("line {}", line.line.unwrap_or(0));
             let name = line.source.as_ref().map_or_else(by_number, |source| source.text.clone());
-            *costs.entry(name).or_default() += line.warp_cycles?;
+            let cost: &mut u64 = costs.entry(name).or_default();
+            *cost = cost.saturating_add(line.warp_cycles?);
         }
         Some(costs)
     }

@@ -1,5 +1,7 @@
 //! A diff for a terminal.
 
+use std::cmp::Reverse;
+
 use serde_json::Value;
 
 use super::{Change, Diff, KernelDiff};
@@ -26,7 +28,7 @@ impl Diff {
     fn verdict(&self) -> String {
         match (self.cycles.before, self.cycles.after) {
             (Some(before), Some(after)) => {
-                format!("Time: {}; {} -> {} cycles", times(self.time_us), number(before), number(after))
+                format!("Time: {}; {} -> {} cycles", times(self.time_us), grouped(before), grouped(after))
             }
             _ => format!("Time: {}", times(self.time_us)),
         }
@@ -69,7 +71,7 @@ impl KernelDiff {
         });
         counters.sort_by(|a, b| size(&b.1).total_cmp(&size(&a.1)));
         let mut lines: Vec<_> = self.lines.iter().collect();
-        lines.sort_by(|a, b| difference(b.1).total_cmp(&difference(a.1)));
+        lines.sort_by_key(|(_, cost)| Reverse(cost.before.unwrap_or(0).abs_diff(cost.after.unwrap_or(0))));
         let lines: Vec<_> = lines
             .into_iter()
             .map(|(line, cost)| (line.as_str(), cost.map(|&cycles| Some(cycles.into()))))
@@ -94,15 +96,11 @@ fn times(change: Change<f64>) -> String {
     }
 }
 
-fn difference(change: &Change<f64>) -> f64 {
-    (change.after.unwrap_or(0.0) - change.before.unwrap_or(0.0)).abs()
-}
-
 /// How large a change is, up to 1. The floor keeps a figure that was next to nothing from looking important.
 fn size(change: &Change<Value>) -> f64 {
     let numbers = change.map(Value::as_f64);
     match numbers.before.zip(numbers.after) {
-        Some((before, after)) => difference(&numbers) / (before.abs().max(after.abs()) + 1.0),
+        Some((before, after)) => (after - before).abs() / (before.abs().max(after.abs()) + 1.0),
         None => 1.0,
     }
 }

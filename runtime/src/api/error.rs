@@ -120,10 +120,19 @@ impl Failures {
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {
-        let kinds = self.kinds.iter().map(|(call, code, why, count)| match count {
-            1 => format!("{call} failed with {code}: {why}"),
-            _ => format!("{call} failed with {code} {count} times, first because {why}"),
-        });
-        kinds.chain((self.others > 0).then(|| format!("{} more calls failed", self.others))).collect()
+        let others = (self.others > 0).then(|| format!("{} more calls failed", self.others));
+        self.kinds.iter().map(describe).chain(others).collect()
+    }
+
+    /// The warning about the first launch that failed.
+    pub(super) fn of_launch(&self) -> Option<String> {
+        self.kinds.iter().find(|(call, ..)| call.to_lowercase().contains("launch")).map(describe)
+    }
+}
+
+fn describe((call, code, why, count): &(String, Code, String, u64)) -> String {
+    match count {
+        1 => format!("{call} failed with {code}: {why}"),
+        _ => format!("{call} failed with {code} {count} times, first because {why}"),
     }
 }

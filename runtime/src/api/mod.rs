@@ -187,6 +187,7 @@ impl Runtime<'_> {
             fault,
             defects,
             warnings: self.failures.warnings(),
+            failed_launch: self.failures.of_launch(),
             ending: Ending::Stopped,
             refusal: if let Halt::Refused(refusal) = halt { Some(refusal) } else { None },
         }

@@ -6,10 +6,10 @@ use clap::Args;
 use isa::{Dim3, Target};
 use job::{Job, Launch, Parameters, parse_dim3};
 
-use super::CompilerFlags;
+use super::{CompilerFlags, GpuFlags};
 use crate::files::has_extension;
 use crate::simulation::Kernels;
-use crate::{Error, Plan, Result};
+use crate::{Config, Error, Plan, Result};
 
 /// What to run.
 #[derive(Args, Clone)]
@@ -87,6 +87,23 @@ impl JobFlags {
         let given = single.into_iter().filter_map(|(flag, value)| Some((flag, value?))).chain(repeated);
         let flags = given.flat_map(|(flag, value)| [flag.to_owned(), value]);
         std::iter::once(self.input.display().to_string()).chain(flags).collect()
+    }
+
+    /// The GPU and the whole job.
+    pub(crate) fn plan_on(&self, gpu: &GpuFlags) -> Result<(Config, Plan)> {
+        let config = gpu.load().map_err(|error| {
+            let parameters = self.plan().map(|plan| plan.job.parameters).unwrap_or_default();
+            let names_one = |text: &&String| {
+                text.split('=').next().is_some_and(|name| parameters.contains_key(name.trim()))
+            };
+            let misplaced = |text| {
+                Error::new(format!(
+                    "--set {text}: --set changes the GPU; for the workload, write --param {text}"
+                ))
+            };
+            gpu.overrides.iter().find(names_one).map_or(error, misplaced)
+        })?;
+        Ok((config, self.plan()?))
     }
 
     /// The whole job.
@@ -183,9 +200,17 @@ impl JobFlags {
             .metadata()
             .map_err(|error| Error::new(format!("cannot read {}: {error}", self.input.display())))?;
         let parameters = self.parameters()?;
+        let or_whole = if has_extension(&self.input, "cu") {
+            "; `warpsim exec` runs a program with a `main`"
+        } else {
+            ""
+        };
         let size = |flag, text: &Option<String>| {
-            let missing =
-                || job::Error::new(format!("{flag} is missing: a kernel's file needs --grid and --block"));
+            let missing = || {
+                job::Error::new(format!(
+                    "{flag} is missing: a kernel's file needs --grid and --block{or_whole}"
+                ))
+            };
             self.shape(flag, text.as_ref().ok_or_else(missing)?)
         };
         let mut launch = Launch::new(size("--grid", &self.grid)?, size("--block", &self.block)?);

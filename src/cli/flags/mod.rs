@@ -7,12 +7,21 @@ mod program;
 mod simulator;
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 pub(super) use self::card::{CardFlags, ModelFlags, open_gpu, profile};
 pub(super) use self::job::JobFlags;
 pub(super) use self::pictures::PictureFlags;
 pub(super) use self::program::ProgramFlags;
 pub(super) use self::simulator::{CompilerFlags, EngineFlags, GpuFlags, ThreadFlags, assemblers};
+use crate::files::has_extension;
+
+/// A file for a plot. One whose name promises another format would not open.
+pub(super) fn svg_file(text: &str) -> Result<PathBuf, &'static str> {
+    let path = PathBuf::from(text);
+    let is_svg = path.extension().is_none() || has_extension(&path, "svg");
+    if is_svg { Ok(path) } else { Err("plots are SVG, so end the name with .svg") }
+}
 
 /// Reads `FROM..TO`, of which either end may be left out.
 fn range(text: &str, example: &str, unit: &str) -> Result<Range<u64>, String> {

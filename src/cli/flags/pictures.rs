@@ -84,6 +84,15 @@ impl PictureFlags {
         Ok(view)
     }
 
+    /// A warning if a run, whose launches could not be counted beforehand, lacks the one that was chosen.
+    pub(crate) fn unmatched(&self, report: &Report) -> Option<String> {
+        let launches: u64 = report.kernels.iter().map(|kernel| kernel.launches).sum();
+        let launch = self.launch.filter(|&launch| launch >= launches)?;
+        Some(format!(
+            "--launch {launch} shows nothing: they are counted from 0, and the program made {launches}"
+        ))
+    }
+
     /// Opens the files, so that a path that cannot be written is refused before the run.
     pub(crate) fn open(&self, view: &View) -> Result<Pictures<'_>> {
         let place = |path: &Option<PathBuf>| path::absolute(path.as_ref()?).ok();

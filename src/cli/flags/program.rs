@@ -6,7 +6,7 @@ use std::ops::Range;
 use clap::Args;
 use runtime::Filter;
 
-use crate::Options;
+use crate::{Options, Report};
 
 /// How to build and run a program, for every command that takes one.
 #[derive(Args, Clone)]
@@ -17,7 +17,7 @@ pub(crate) struct ProgramFlags {
     pub(crate) nvcc: Vec<OsString>,
     /// Time only kernels whose names contain this; the rest run without timing, and faster
     #[arg(long = "time-kernel", value_name = "NAME", conflicts_with = "functional")]
-    pub(crate) names: Vec<String>,
+    names: Vec<String>,
     /// Of those kernels' launches, counted from 0, time only N, or from FROM up to but not including TO
     #[arg(long = "time-launches", value_name = "N|FROM..TO", conflicts_with = "functional", value_parser = launches)]
     launches: Option<Range<u64>>,
@@ -39,6 +39,16 @@ impl ProgramFlags {
             && self.names.is_empty()
             && self.launches.is_none()
             && self.arguments.is_empty())
+    }
+
+    /// A warning for each flag that chose nothing of this run.
+    pub(crate) fn unmatched(&self, report: &Report) -> impl Iterator<Item = String> {
+        let is_absent =
+            |name: &&String| !report.listing.kernel_names.iter().any(|kernel| kernel.contains(*name));
+        let names =
+            self.names.iter().filter(is_absent).map(|name| format!("no kernel's name contains `{name}`"));
+        let is_past = self.launches.is_some() && report.cycles().is_none();
+        names.chain(is_past.then(|| "--time-launches chose no launch; they are counted from 0".to_owned()))
     }
 
     /// The launches to time.

@@ -71,8 +71,8 @@ pub(crate) struct EngineFlags {
     #[arg(long)]
     functional: bool,
     /// Stop a launch after N cycles or, with --functional, when a warp has executed N instructions
-    #[arg(long, value_name = "N")]
-    max_cycles: Option<NonZero<u64>>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_cycles: Option<u64>,
     #[command(flatten)]
     threads: ThreadFlags,
     /// The most cycles between exchanges of messages; results never depend on it
@@ -102,7 +102,7 @@ impl EngineFlags {
         };
         Options {
             functional: self.functional,
-            max_cycles: self.max_cycles.map(NonZero::get),
+            max_cycles: self.max_cycles,
             threads: self.threads.count(),
             window: self.window.map(NonZero::get),
             checks: self.checks.iter().map(checks).collect(),

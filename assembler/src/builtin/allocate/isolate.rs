@@ -23,8 +23,12 @@ pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Vec<Bundle>
     }
     let return_address = this.function.new_reg(RegisterFile::General);
     for block in this.function.block_ids() {
-        let (origin, parameters) =
-            (this.function[block].origin, std::mem::take(&mut this.function[block].parameters));
+        // A block's own origin is its last line, which a debugger must not reach before the first.
+        let origin = this.function[block]
+            .instructions
+            .first()
+            .map_or(this.function[block].origin, |first| first.origin);
+        let parameters = std::mem::take(&mut this.function[block].parameters);
         if block != Function::ENTRY {
             let copies = parameters.iter().zip(&carriers[block.index()]);
             this.code.extend(copies.map(|(&to, &from)| Instruction::copy(to, from, origin)));
