@@ -237,6 +237,7 @@ fn visit(
     let MemoryAccess { addresses, bytes, lanes: mut left, .. } = *access;
     let (first, shortcut) =
         (epochs.pack(accessor, Thread::of(actor, 0), order.now), epochs.shortcut(order.synced_at));
+    shadow.prefetch(left.lanes().map(|lane| addresses[lane]));
     while !left.is_empty() {
         let number = page_of(addresses[left.first()]);
         let lanes = left & LaneMask::from_fn(|lane| page_of(addresses[lane]) == number);

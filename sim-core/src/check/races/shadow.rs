@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::support::bits;
+use crate::support::host::prefetch;
 
 pub(super) const PAGE_BYTES: u64 = 1024;
 
@@ -38,6 +39,21 @@ impl<T: Cell> Shadow<T> {
     /// For a small memory: a page gets all its cells at once, which is quicker.
     pub(super) fn dense() -> Self {
         Self { is_dense: true, ..Self::default() }
+    }
+
+    /// Asks the host for the cells at some addresses all at once, so that their cache misses overlap.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, addresses: impl Iterator<Item = u64>) {
+        let mut last = (u64::MAX, None);
+        for address in addresses {
+            if page_of(address) != last.0 {
+                let page = self.indices.get(&page_of(address)).map(|&index| &self.pages[index as usize]);
+                last = (page_of(address), page.filter(|page| page.is_full()));
+            }
+            if let (_, Some(page)) = last {
+                prefetch(page.cells.as_ptr().wrapping_add(page.location(address)));
+            }
+        }
     }
 
     /// A page, with cells for accesses of `bytes` at each of `addresses`, which must be in it.
