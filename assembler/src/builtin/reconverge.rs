@@ -81,7 +81,7 @@ fn add_barrier(function: &mut Function, join: &Join) {
         }
     }
     let block = &mut function[join.block];
-    let origin = block.instructions.first().map_or(block.origin, |first| first.origin);
+    let origin = block.first_origin();
     block.instructions.insert(0, wait(barrier, origin));
 }
 
@@ -106,7 +106,7 @@ fn add_yields(function: &mut Function, cfg: &Cfg, convergence: &Convergence) {
         let end = around.map_or(0, |around| around.span().end).max(last.index() + 1);
         if polls_before[end] > polls_before[header.index()] {
             let block = &mut function[header];
-            let origin = block.instructions.first().map_or(block.origin, |first| first.origin);
+            let origin = block.first_origin();
             block.instructions.insert(0, Instruction::new(Op::Yield, [], [], origin));
         }
     }

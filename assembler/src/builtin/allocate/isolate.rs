@@ -23,11 +23,7 @@ pub(super) fn run(function: &mut Function, request: &Request<'_>) -> Vec<Bundle>
     }
     let return_address = this.function.new_reg(RegisterFile::General);
     for block in this.function.block_ids() {
-        // A block's own origin is its last line, which a debugger must not reach before the first.
-        let origin = this.function[block]
-            .instructions
-            .first()
-            .map_or(this.function[block].origin, |first| first.origin);
+        let origin = this.function[block].first_origin();
         let parameters = std::mem::take(&mut this.function[block].parameters);
         if block != Function::ENTRY {
             let copies = parameters.iter().zip(&carriers[block.index()]);

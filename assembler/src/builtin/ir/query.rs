@@ -1,7 +1,7 @@
 //! What instructions and blocks read, write and may do.
 
 use isa::compute::Opcode as Arithmetic;
-use isa::{AtomicOp, Compute, MatrixOp, Op, Pipe, SpecialRegister};
+use isa::{AtomicOp, Compute, MatrixOp, Op, Origin, Pipe, SpecialRegister};
 use rustc_hash::FxHashMap;
 
 use super::{Behaviour, Block, BlockId, Edge, Function, Instruction, Opcode, Reg, Source, Terminator, Word};
@@ -174,6 +174,11 @@ impl Terminator {
 impl Block {
     pub(crate) fn successors(&self) -> impl DoubleEndedIterator<Item = BlockId> {
         self.terminator.edges().iter().map(|edge| edge.to)
+    }
+
+    /// Where it starts, for code that is put at its head. A debugger must not reach its last line before that.
+    pub(crate) fn first_origin(&self) -> Origin {
+        self.instructions.first().map_or(self.origin, |first| first.origin)
     }
 
     /// Whether it does nothing but end the thread.
