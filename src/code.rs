@@ -11,10 +11,6 @@ use crate::Result;
 use crate::files::{Files, folder_of, has_extension};
 use crate::shelf::Shelf;
 
-/// PTX names the files that it was compiled from. Only source code is read on its word.
-const SOURCE_EXTENSIONS: [&str; 12] =
-    ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hpp", "inl", "py", "jl", "rs"];
-
 /// Files that were copied or checked out together may differ in age by this much.
 const SAME_AGE: Duration = Duration::from_secs(2);
 
@@ -83,7 +79,8 @@ impl Code {
     /// Looks where the PTX says, and then beside it, since the two may have been moved together.
     fn find_source(&self, recorded: &str) -> Option<Text> {
         let name = recorded.rsplit(['/', '\\']).next()?;
-        SOURCE_EXTENSIONS.iter().find(|extension| has_extension(Path::new(name), extension))?;
+        // PTX may name any file, and only source code is read on its word.
+        job::SOURCE_EXTENSIONS.iter().find(|extension| has_extension(Path::new(name), extension))?;
         let path = [self.folder.join(recorded), self.folder.join(name)]
             .into_iter()
             .find(|path| self.files.has(path))?;

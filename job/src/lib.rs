@@ -39,7 +39,7 @@ pub use format::{Format, Stamp, Versioned};
 pub use job::Job;
 pub use launch::{Cache, Launch, Role};
 pub use measurement::{Card, EmptyKernel, MeasuredLaunch, Measurement, Method, Spread, Timer};
-pub use outputs::Outputs;
+pub use outputs::{Outputs, SOURCE_EXTENSIONS};
 pub use sample::{Deviation, Difference, Sample};
 pub use session::{Device, Filler, Session};
 pub use tensor_map::BufferMap;

@@ -10,8 +10,9 @@ use tempfile::{NamedTempFile, TempPath};
 use crate::error::refuse;
 use crate::{Error, Result};
 
-/// The kinds of file that people write by hand. One that exists is never replaced.
-const HANDWRITTEN: [&str; 11] = ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hpp", "py", "ptx", "ron"];
+/// The extensions of the source code that kernels are compiled from.
+pub const SOURCE_EXTENSIONS: [&str; 12] =
+    ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hpp", "inl", "py", "jl", "rs"];
 
 /// The files that a command writes. Each is written beside its destination, and takes that name only in
 /// [`commit`](Self::commit); dropping the set leaves earlier files as they were.
@@ -85,8 +86,11 @@ impl Outputs {
     }
 }
 
+/// Whether a file exists, and is of a kind that people write by hand.
 fn is_handwritten(path: &Path) -> bool {
-    let is_known = |extension: &OsStr| HANDWRITTEN.iter().any(|known| extension.eq_ignore_ascii_case(known));
+    let is_known = |extension: &OsStr| {
+        SOURCE_EXTENSIONS.iter().chain(&["ptx", "ron"]).any(|known| extension.eq_ignore_ascii_case(known))
+    };
     path.is_file() && path.extension().is_some_and(is_known)
 }
 
