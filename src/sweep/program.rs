@@ -35,16 +35,18 @@ impl Invocation {
         let (gpu, timed) = (options.gpu(&point.config)?, self.timed.clone());
         let options = runtime::Options { timed, silent: true, ..options.for_programs(point.config.target()) };
         let execution = program.run(&self.arguments, gpu, &options, &mut (), &AtomicI32::new(0))?;
-        match (execution.refusal, execution.report.program.as_ref().map(|run| run.ending)) {
-            (Some(refusal), _) => Err(refusal.into()),
-            (_, Some(ending)) if ending != Ending::Exited(0) && execution.report.passed() => Err(
-                Failure::Kernel(format!("{} {ending}; `warpsim exec` shows what it prints", path.display())),
-            ),
+        let ending = execution.report.program.as_ref().map(|run| run.ending);
+        match (execution.refusal, ending, execution.failed_launch) {
+            (Some(refusal), ..) => Err(refusal.into()),
+            // The report has the better message.
+            _ if !execution.report.passed() => Ok(execution.report),
+            (_, Some(ending), _) if ending != Ending::Exited(0) => Err(Failure::Kernel(format!(
+                "{} {ending}; `warpsim exec` shows what it prints",
+                path.display()
+            ))),
             // It would otherwise be the fastest point of all.
-            _ => match execution.failed_launch.filter(|_| execution.report.passed()) {
-                Some(why) => Err(Failure::Kernel(why)),
-                None => Ok(execution.report),
-            },
+            (.., Some(why)) => Err(Failure::Kernel(why)),
+            _ => Ok(execution.report),
         }
     }
 }

@@ -264,3 +264,9 @@ fn chunks_in_streams_overlap_as_far_as_the_copy_engines_allow() {
     assert!((figure(1, "elapsed_us") - (48.0 + submit_and_wake)).abs() < 0.01);
     assert!((figure(2, "elapsed_us") - (30.0 + kernels / 4.0 + submit_and_wake)).abs() < 1.0);
 }
+
+#[test]
+fn a_pipeline_is_plotted_by_its_whole_time() {
+    let line = "sweep vector-add --param n=64 --config classroom --vary chunks=1,2 --no-store";
+    assert!(Folder::new().run(line).succeeds().stdout.contains("elapsed_us by chunks"));
+}
